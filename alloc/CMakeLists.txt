@@ -1,5 +1,5 @@
-add_library(tarn_alloc
-  arena.cpp bfc.cpp caching.cpp device.cpp first_touch.cpp foreign_heap.cpp library.cpp memory.cpp plugin.cpp registry.cpp
-  system.cpp trace.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX /alloc/cuda/)  # these are in ops/cuda/CMakeLists.txt
+add_library(tarn_alloc ${sources})
 target_link_libraries(tarn_alloc PUBLIC tarn_core PRIVATE ${CMAKE_DL_LIBS} tarn_warnings)
 compile_by_folder(tarn_alloc)

@@ -4,7 +4,7 @@
 
 #include "alloc/system.h"
 #include "core/error.h"
-#include "core/machine.h"
+#include "core/os/machine.h"
 
 namespace tarn {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "app/progress.h"
-#include "app/streams.h"
+#include "app/terminal/progress.h"
+#include "app/terminal/streams.h"
 #include "core/error.h"
 #include "core/log.h"
 #include "models/io/adapter.h"

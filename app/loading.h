@@ -2,7 +2,7 @@
 
 #include "app/options.h"
 #include "models/io/open.h"
-#include "models/text/tokenizer.h"
+#include "models/text/tokenizer/tokenizer.h"
 
 // From flags to what the commands work with.
 namespace tarn {

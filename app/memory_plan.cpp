@@ -3,7 +3,7 @@
 #include "app/loading.h"
 #include "core/error.h"
 #include "core/log.h"
-#include "core/machine.h"
+#include "core/os/machine.h"
 #include "core/units.h"
 
 namespace tarn {

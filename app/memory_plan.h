@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/options.h"
-#include "models/runtime/forecast.h"
+#include "models/runtime/memory_estimate.h"
 
 namespace tarn {
 

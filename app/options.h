@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "alloc/registry.h"
-#include "app/batch/shard.h"
+#include "alloc/memory/registry.h"
+#include "app/commands/batch/shard.h"
 #include "app/placement.h"
 #include "app/settings.h"
 #include "core/strings.h"

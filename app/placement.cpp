@@ -2,7 +2,7 @@
 
 #include "alloc/cuda/gpus.h"
 #include "core/error.h"
-#include "core/machine.h"
+#include "core/os/machine.h"
 #include "core/strings.h"
 
 namespace tarn {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "alloc/registry.h"
+#include "alloc/memory/registry.h"
 
 // From --device and --allocator to where a model's memory lies.
 namespace tarn {

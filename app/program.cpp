@@ -2,12 +2,12 @@
 
 #include <filesystem>
 
-#include "alloc/library.h"
-#include "alloc/trace.h"
-#include "app/interrupt.h"
+#include "alloc/plugins/library.h"
+#include "alloc/adaptors/trace.h"
+#include "app/terminal/interrupt.h"
 #include "app/options.h"
-#include "app/process.h"
-#include "app/streams.h"
+#include "core/os/process.h"
+#include "app/terminal/streams.h"
 #include "core/error.h"
 #include "core/log.h"
 #include "core/strings.h"

@@ -7,7 +7,7 @@
 #include "core/log.h"
 #include "core/strings.h"
 #include "core/text_file.h"
-#include "models/io/conventions.h"
+#include "models/io/generation_config.h"
 
 namespace tarn {
 namespace {

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "app/options.h"
-#include "app/streams.h"
-#include "models/grammar/guides.h"
-#include "models/runtime/reply.h"
-#include "models/text/chat_template.h"
-#include "models/text/conventions.h"
+#include "app/terminal/streams.h"
+#include "models/grammar/grammar_cache.h"
+#include "models/service/output_processor.h"
+#include "models/text/chat/chat_template.h"
+#include "models/text/chat/generation_config.h"
 
 namespace tarn {
 

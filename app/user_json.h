@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "app/streams.h"
-#include "models/io/json_file.h"
-#include "models/text/answer_stream.h"
+#include "app/terminal/streams.h"
+#include "models/io/common/json_file.h"
+#include "models/text/chat/reasoning_parser.h"
 
 // JSON that users write. The order of its keys is kept.
 namespace tarn {

@@ -1,5 +1,4 @@
-add_library(tarn_core
-  checksum.cpp digest.cpp log.cpp machine.cpp mapped_file.cpp portable_math.cpp statistics.cpp text_file.cpp units.cpp
-  utf8.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(tarn_core ${sources})
 target_link_libraries(tarn_core PUBLIC spdlog::spdlog PRIVATE OpenSSL::Crypto PkgConfig::XXHASH tarn_warnings)
 compile_by_folder(tarn_core)

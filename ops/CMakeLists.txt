@@ -1,6 +1,5 @@
-add_library(tarn_ops
-  cpu/attention.cpp cpu/cache.cpp cpu/context.cpp cpu/cpu_backend.cpp cpu/delta_net.cpp cpu/experts.cpp cpu/isa.cpp
-  cpu/linear.cpp cpu/packing.cpp cpu/panel.cpp cpu/product.cpp cpu/quantizer.cpp cpu/team.cpp)
+file(GLOB sources CONFIGURE_DEPENDS cpu/*.cpp)
+add_library(tarn_ops ${sources})
 target_link_libraries(tarn_ops PUBLIC tarn_alloc PRIVATE OpenMP::OpenMP_CXX tarn_warnings)
 compile_by_folder(tarn_ops)
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/stored_tensor.h"
+#include "ops/stored_tensor.h"
 #include "core/tensor.h"
 #include "ops/delta_shape.h"
 #include "ops/kv_layout.h"

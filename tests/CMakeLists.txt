@@ -4,15 +4,9 @@ add_library(tarn_test_support alloc/property.cpp ops/oracles.cpp ops/support.cpp
 target_link_libraries(tarn_test_support PUBLIC tarn_models doctest::doctest)
 target_compile_definitions(tarn_test_support PUBLIC TARN_EXAMPLE_PLUGIN="$<TARGET_FILE:example_plugin>")
 
+file(GLOB unit_tests CONFIGURE_DEPENDS core/*_test.cpp alloc/*_test.cpp ops/*_test.cpp models/*_test.cpp app/*_test.cpp)
 add_executable(tarn_tests
-  main.cpp heap_count.cpp
-  core/machine_test.cpp core/portable_math_test.cpp core/statistics_test.cpp core/text_file_test.cpp
-  core/units_test.cpp core/utf8_test.cpp
-  alloc/allocators_test.cpp alloc/memory_test.cpp
-  ops/attention_test.cpp ops/checksums.cpp ops/products_test.cpp ops/rowwise_test.cpp
-  models/answer_stream_test.cpp models/engine_test.cpp models/grammar_test.cpp models/hub_files_test.cpp
-  models/prefix_cache_test.cpp models/sampler_test.cpp
-  app/comparison_test.cpp ${PROJECT_SOURCE_DIR}/app/ab/comparison.cpp)
+  main.cpp heap_count.cpp ops/checksums.cpp ${unit_tests} ${PROJECT_SOURCE_DIR}/app/commands/ab/comparison.cpp)
 target_link_libraries(tarn_tests PRIVATE tarn_test_support tarn_no_cuda nlohmann_json::nlohmann_json)
 compile_by_folder(tarn_tests)
 add_test(NAME unit COMMAND tarn_tests)

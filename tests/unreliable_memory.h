@@ -3,7 +3,7 @@
 #include <cstring>
 #include <limits>
 
-#include "alloc/registry.h"
+#include "alloc/memory/registry.h"
 
 namespace tarn::test {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <filesystem>
 
-#include "app/ab/workload.h"
+#include "app/commands/ab/workload.h"
 #include "app/cli/flag_parsing.h"
 #include "core/error.h"
 #include "core/log.h"

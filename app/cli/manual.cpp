@@ -2,7 +2,7 @@
 
 #include "app/cli/outline.h"
 #include "app/options.h"
-#include "app/streams.h"
+#include "app/terminal/streams.h"
 #include "core/strings.h"
 
 namespace tarn {

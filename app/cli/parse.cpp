@@ -1,9 +1,9 @@
 #include "app/cli/commands.h"
 #include "app/cli/outline.h"
-#include "app/streams.h"
+#include "app/terminal/streams.h"
 #include "core/error.h"
 #include "core/log.h"
-#include "core/machine.h"
+#include "core/os/machine.h"
 #include "core/strings.h"
 #include "ops/cpu/isa.h"
 

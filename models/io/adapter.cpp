@@ -3,12 +3,12 @@
 #include <cmath>
 
 #include "core/strings.h"
-#include "models/io/gguf_file.h"
-#include "models/io/gguf_model.h"
-#include "models/io/hf_tensors.h"
-#include "models/io/joined_tensors.h"
-#include "models/io/json_file.h"
-#include "models/io/wrong_file.h"
+#include "models/io/gguf/gguf_file.h"
+#include "models/io/gguf/gguf_model.h"
+#include "models/io/hf/hf_tensors.h"
+#include "models/checkpoint/joined_tensors.h"
+#include "models/io/common/json_file.h"
+#include "models/io/common/wrong_file.h"
 #include "ops/batch.h"
 
 namespace tarn {

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "models/families/checkpoint.h"
+#include "models/checkpoint/checkpoint.h"
 
 namespace tarn {
 

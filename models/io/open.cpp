@@ -2,10 +2,10 @@
 
 #include "core/error.h"
 #include "core/strings.h"
-#include "models/families/weights.h"
-#include "models/io/gguf_model.h"
-#include "models/io/hf_model.h"
-#include "models/io/safetensors.h"
+#include "models/layers/weights.h"
+#include "models/io/gguf/gguf_model.h"
+#include "models/io/hf/hf_model.h"
+#include "models/io/hf/safetensors.h"
 
 namespace tarn {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "models/families/checkpoint.h"
-#include "models/io/hub.h"
-#include "models/text/vocabulary.h"
+#include "models/checkpoint/checkpoint.h"
+#include "models/hub/hub.h"
+#include "models/text/tokenizer/vocabulary.h"
 
 // The way in to every format.
 namespace tarn {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "models/runtime/model.h"
+#include "models/runtime/model_runner.h"
 #include "models/runtime/scheduler.h"
 
 namespace tarn {

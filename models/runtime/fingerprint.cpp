@@ -1,6 +1,6 @@
 #include "models/runtime/fingerprint.h"
 
-#include "models/families/weights.h"
+#include "models/layers/weights.h"
 
 namespace tarn {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "core/checksum.h"
-#include "models/runtime/model.h"
+#include "models/runtime/model_runner.h"
 #include "models/runtime/request.h"
 
 namespace tarn {

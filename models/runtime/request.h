@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "models/families/checkpoint.h"
-#include "models/grammar/constraint.h"
+#include "models/checkpoint/checkpoint.h"
+#include "models/grammar/matcher.h"
 #include "models/runtime/sampler.h"
 #include "ops/batch.h"
 

@@ -2,8 +2,8 @@
 
 #include <list>
 
-#include "models/runtime/drafter.h"
-#include "models/runtime/kv_cache.h"
+#include "models/runtime/speculative/ngram_proposer.h"
+#include "models/runtime/cache/kv_cache.h"
 #include "models/runtime/request.h"
 #include "ops/batch.h"
 

@@ -3,7 +3,7 @@
 #include <memory_resource>
 
 #include "ops/cpu/kernels/kernels.h"
-#include "ops/cpu/team.h"
+#include "ops/cpu/thread_pool.h"
 
 namespace tarn::cpu {
 

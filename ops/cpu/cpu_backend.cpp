@@ -4,9 +4,9 @@
 
 #include "core/portable_math.h"
 #include "ops/cpu/attention.h"
-#include "ops/cpu/cache.h"
+#include "ops/cpu/kv_store.h"
 #include "ops/cpu/delta_net.h"
-#include "ops/cpu/experts.h"
+#include "ops/cpu/moe.h"
 #include "ops/cpu/linear.h"
 #include "ops/cpu/packing.h"
 

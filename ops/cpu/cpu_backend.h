@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "alloc/memory.h"
+#include "alloc/memory/memory.h"
 #include "ops/backend.h"
 #include "ops/cpu/kernels/kernels.h"
 

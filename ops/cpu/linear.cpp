@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/cpu/product.h"
+#include "ops/cpu/matmul.h"
 
 namespace tarn::cpu {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/stored_tensor.h"
+#include "ops/stored_tensor.h"
 #include "ops/cpu/context.h"
 
 namespace tarn::cpu {

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include "core/stored_tensor.h"
+#include "ops/stored_tensor.h"
 
 // Built with the scalar primitives, so that one description of each format serves products and decoding alike.
 #include "ops/formats.h"

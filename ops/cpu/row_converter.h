@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/stored_tensor.h"
+#include "ops/stored_tensor.h"
 #include "core/tensor.h"
 #include "ops/cpu/context.h"
 #include "ops/cpu/quantizer.h"

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "alloc/memory.h"
+#include "alloc/memory/memory.h"
 #include "ops/backend.h"
 #include "ops/cpu/context.h"
 

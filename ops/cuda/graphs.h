@@ -3,7 +3,7 @@
 #include <map>
 #include <tuple>
 
-#include "alloc/arena.h"
+#include "alloc/policies/arena.h"
 #include "alloc/cuda/gpu.h"
 #include "ops/backend.h"
 #include "ops/cuda/cuda_backend.h"

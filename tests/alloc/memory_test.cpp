@@ -1,8 +1,8 @@
-#include "alloc/memory.h"
+#include "alloc/memory/memory.h"
 
 #include <doctest/doctest.h>
 
-#include "alloc/malloc.h"
+#include "alloc/policies/malloc.h"
 #include "core/tensor.h"
 #include "tests/unreliable_memory.h"
 

@@ -1,4 +1,4 @@
-#include "app/ab/comparison.h"
+#include "app/commands/ab/comparison.h"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "core/machine.h"
+#include "core/os/machine.h"
 
 #include <doctest/doctest.h>
 #include <unistd.h>

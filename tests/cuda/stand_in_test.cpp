@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 
 #include "alloc/cuda/gpu.h"
-#include "core/descriptor.h"
+#include "core/os/descriptor.h"
 #include "tests/cuda/rig.h"
 
 namespace tarn::test {

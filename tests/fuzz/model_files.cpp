@@ -1,11 +1,11 @@
 #include <cstring>
 
 #include "models/io/adapter.h"
-#include "models/io/conventions.h"
+#include "models/io/generation_config.h"
 #include "models/io/open.h"
 #include "models/runtime/engine.h"
-#include "models/runtime/forecast.h"
-#include "models/text/tokenizer.h"
+#include "models/runtime/memory_estimate.h"
+#include "models/text/tokenizer/tokenizer.h"
 #include "ops/cpu/isa.h"
 #include "tests/fuzz/targets.h"
 

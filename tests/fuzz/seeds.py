@@ -13,15 +13,15 @@ from synth_gguf import Shape
 
 # The strings in these files are the words that a target's parser knows.
 SOURCES = {
-    "gguf": ["models/io/gguf_[cm]*.cpp", "models/io/joined_tensors.cpp", "models/families/[df]*.cpp"],
+    "gguf": ["models/io/gguf_[cm]*.cpp", "models/checkpoint/joined_tensors.cpp", "models/families/[df]*.cpp"],
     "safetensors": ["models/io/hf_[cet]*.cpp", "models/io/adapter.cpp", "models/families/family.cpp"],
-    "tokenizer": ["models/io/hf_vocabulary.cpp", "models/io/gguf_model.cpp", "models/io/conventions.cpp"],
+    "tokenizer": ["models/io/hf/hf_vocabulary.cpp", "models/io/gguf/gguf_model.cpp", "models/io/generation_config.cpp"],
     "jinja": ["models/text/jinja/*.cpp"],
     "schema": ["models/grammar/*.cpp"],
-    "batch": ["app/batch/task.cpp", "app/settings.cpp", "app/user_json.cpp"],
-    "chat": ["app/chat/conversation.cpp", "app/settings.cpp", "app/user_json.cpp"],
-    "snapshot": ["models/runtime/snapshot.cpp"],
-    "trace": ["alloc/trace.cpp"],
+    "batch": ["app/api/openai_request.cpp", "app/settings.cpp", "app/user_json.cpp"],
+    "chat": ["app/commands/chat/conversation.cpp", "app/settings.cpp", "app/user_json.cpp"],
+    "snapshot": ["models/runtime/cache/prompt_cache_file.cpp"],
+    "trace": ["alloc/adaptors/trace.cpp"],
 }
 NUMBERS = ["0", "-1", "0.5", "1e308", "65536", "2147483647", "4294967296", "9223372036854775807", "null", "true", "[]"]
 BETWEEN = b"\n~~~~\n"

@@ -1,6 +1,6 @@
-#include "models/runtime/snapshot.h"
+#include "models/runtime/cache/prompt_cache_file.h"
 
-#include "core/mapped_file.h"
+#include "core/os/mapped_file.h"
 #include "tests/fuzz/targets.h"
 #include "tests/models/tiny_model.h"
 

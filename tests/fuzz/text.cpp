@@ -2,9 +2,9 @@
 #include <random>
 
 #include "app/user_json.h"
-#include "models/grammar/guides.h"
+#include "models/grammar/grammar_cache.h"
 #include "models/io/open.h"
-#include "models/text/chat_template.h"
+#include "models/text/chat/chat_template.h"
 #include "tests/fuzz/targets.h"
 
 namespace tarn::fuzz {

@@ -1,7 +1,7 @@
-#include "alloc/trace.h"
-#include "app/batch/answers.h"
-#include "app/batch/response.h"
-#include "app/chat/conversation.h"
+#include "alloc/adaptors/trace.h"
+#include "app/commands/batch/answers.h"
+#include "app/api/openai_response.h"
+#include "app/commands/chat/conversation.h"
 #include "app/loading.h"
 #include "tests/fuzz/targets.h"
 

@@ -7,7 +7,7 @@
 
 #include "core/error.h"
 #include "core/utf8.h"
-#include "models/grammar/constraint.h"
+#include "models/grammar/matcher.h"
 #include "models/grammar/json_schema.h"
 
 namespace tarn::test {

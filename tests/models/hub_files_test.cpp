@@ -1,8 +1,8 @@
-#include "models/io/hub_files.h"
+#include "models/hub/hub_files.h"
 
 #include <doctest/doctest.h>
 
-#include "models/io/gguf_model.h"
+#include "models/io/gguf/gguf_model.h"
 
 namespace tarn {
 

@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "models/runtime/forecast.h"
+#include "models/runtime/memory_estimate.h"
 #include "tests/models/tiny_model.h"
 
 namespace tarn::test {

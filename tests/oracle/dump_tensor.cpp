@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "models/io/gguf_file.h"
+#include "models/io/gguf/gguf_file.h"
 #include "ops/cpu/panel.h"
 
 int main(int argc, char** argv) try {

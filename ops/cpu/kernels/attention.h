@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/cpu/kernels/product.h"
+#include "ops/cpu/kernels/matmul.h"
 #include "ops/cpu/kernels/quantize.h"
 
 // Attention with an online softmax, one cache block at a time, read in place.

@@ -4,7 +4,7 @@
 
 #include "ops/cpu/kernels/attention.h"
 #include "ops/cpu/kernels/delta_net.h"
-#include "ops/cpu/kernels/product.h"
+#include "ops/cpu/kernels/matmul.h"
 #include "ops/cpu/kernels/quantize.h"
 #include "ops/cpu/kernels/rowwise.h"
 

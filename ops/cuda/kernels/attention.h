@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/cuda/kernels/cache.h"
+#include "ops/cuda/kernels/kv_store.h"
 
 // Attention over the paged cache, which is read in place.
 //

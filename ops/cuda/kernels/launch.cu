@@ -2,8 +2,8 @@
 
 #include "ops/cuda/kernels/attention.h"
 #include "ops/cuda/kernels/delta_net.h"
-#include "ops/cuda/kernels/experts.h"
-#include "ops/cuda/kernels/product.h"
+#include "ops/cuda/kernels/moe.h"
+#include "ops/cuda/kernels/matmul.h"
 
 namespace tarn::cuda {
 namespace {

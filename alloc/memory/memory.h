@@ -1,0 +1,106 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "alloc/policies/arena.h"
+#include "alloc/adaptors/count.h"
+#include "alloc/adaptors/limit.h"
+#include "alloc/memory/registry.h"
+#include "alloc/adaptors/slab.h"
+#include "alloc/watcher.h"
+#include "core/profiler.h"
+
+namespace tarn {
+
+struct MemoryOptions {
+  Index limit = kMostBytes;        // on the weights and on what the chosen allocator reserves, together
+  Index cache_limit = kMostBytes;  // so that the cache's slack cannot starve the temporaries
+  std::vector<Watcher*> watchers = {};
+  Index weights_bytes = 0;  // if known; a GPU would round each tensor of its own up to whole pages
+};
+
+struct Usage {
+  Tally requested;  // of the chosen allocator
+  Tally reserved;   // by the chosen allocator, of the system
+  Index page_faults = 0;
+  std::optional<DriverFigures> driver = {};  // of one pool
+
+  // The share of requests that were served without a call upstream.
+  double hit_rate() const {
+    return requested.calls == 0
+               ? 0
+               : std::max(0.0, 1 - static_cast<double>(reserved.calls) / static_cast<double>(requested.calls));
+  }
+};
+
+// All the memory of one loaded model. It must outlive whatever draws from it.
+class Memory {
+ public:
+  explicit Memory(const AllocatorChoice& choice, MemoryOptions options = {});
+  ~Memory();
+
+  std::pmr::memory_resource& pool(Pool pool);
+  std::pmr::memory_resource& temporaries() { return pool(Pool::kTemporaries); }
+  std::pmr::memory_resource& cache() { return pool(Pool::kCache); }
+
+  // For what the host itself reads or writes: that pool, unless it is on a GPU.
+  std::pmr::memory_resource& on_host(Pool which) { return device().is_host() ? pool(which) : beside_gpu_; }
+  Device& device() const { return *choice_.device; }
+
+  // Weights are allocated once, so no policy has anything to decide about them.
+  std::pmr::memory_resource& weights() { return counted_weights_; }
+
+  // Gives the system back whatever no live block needs.
+  void trim();
+
+  // What the next requests are for. The texts must last, and hold no comma.
+  void set_phase(std::string_view phase) { phase_ = phase; }
+  void set_operation(std::string_view operation) {
+    operation_ = operation;
+    if (profiler_ != nullptr) profiler_->turn_to(operation);
+  }
+
+  // It is told of each operation, until this is called with null.
+  void set_profiler(Profiler* profiler) { profiler_ = profiler; }
+
+  // Starts the counts afresh, so that they leave out the loading.
+  void reset_counts();
+
+  const std::string& allocator_name() const { return choice_.name; }
+  Usage usage() const;
+  Usage usage(Pool pool) const;
+  Index weights_bytes() const { return weights_tally_.live_bytes; }
+
+ private:
+  class Stack;
+
+  void trim_pools(void (Allocator::*how)());
+  void tell_watchers(MemoryEvent::Kind kind, Pool pool, const void* block, size_t bytes) const;
+
+  AllocatorChoice choice_;
+  MemoryOptions options_;  // its limits count down, as budgets
+  Index live_budget_;      // the same limit on live bytes, for a plug-in that goes around its upstream
+  std::string_view phase_ = "load";
+  std::string_view operation_ = "other";
+  Profiler* profiler_ = nullptr;
+  Usage total_;
+  Index faults_before_;
+  Index cache_faults_before_ = 0;
+
+  Limit limited_system_;
+  Count counted_system_;
+  Limit cache_share_;
+  std::array<std::unique_ptr<Stack>, kPools.size()> stacks_;
+
+  Tally weights_tally_;
+  Arena host_weights_;
+  Slab device_weights_;
+  Limit limited_weights_;
+  Limit live_weights_;
+  Count counted_weights_;
+
+  Arena beside_gpu_{system_heap(), kMiB};
+};
+
+}  // namespace tarn

@@ -1,0 +1,72 @@
+#include "app/commands/ab/child.h"
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "core/os/process.h"
+#include "app/terminal/streams.h"
+#include "core/os/descriptor.h"
+#include "core/error.h"
+#include "core/strings.h"
+
+namespace tarn::ab {
+namespace {
+
+Error cannot_start() {
+  return Error("cannot start a process: {}; free some memory or processes", describe_errno(errno));
+}
+
+std::string contents_of(const Descriptor& file) {
+  lseek(file.get(), 0, SEEK_SET);
+  return read_all(file, "a sample's output");
+}
+
+ChildResult describe_failure(int status, std::string_view errors) {
+  ChildResult result;
+  if (WIFSIGNALED(status)) {
+    const int signal = WTERMSIG(status);
+    result.failure = signal == SIGKILL ? "was killed, most likely because the system ran out of memory"
+                                       : fmt::format("crashed with signal {} ({})", signal, strsignal(signal));
+    return result;
+  }
+  constexpr std::string_view kLabel = "tarn: error: ";
+  if (const size_t at = errors.rfind(kLabel); at != std::string_view::npos) {
+    result.error = split(errors.substr(at + kLabel.size()), '\n').front();
+  }
+  result.exit_status = WEXITSTATUS(status);
+  result.failure =
+      result.error.empty() ? fmt::format("exited with status {}", result.exit_status) : "failed: " + result.error;
+  return result;
+}
+
+}  // namespace
+
+ChildResult run_child(std::vector<std::string> arguments, std::string_view input) {
+  // Files in memory, not pipes: nobody has to read them meanwhile, so this process sleeps through the sample.
+  const std::array<Descriptor, 3> streams = {Descriptor(memfd_create("input", 0)),
+                                             Descriptor(memfd_create("output", 0)),
+                                             Descriptor(memfd_create("errors", 0))};
+  if (!streams[2].is_open() || !streams[0].write_all(input)) throw cannot_start();
+  lseek(streams[0].get(), 0, SEEK_SET);
+
+  const pid_t child = fork();
+  if (child < 0) throw cannot_start();
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (int number = 0; number < 3; ++number) dup2(streams[number].get(), number);
+    replace_process(std::move(arguments));
+    _exit(127);
+  }
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR) throw Error("cannot wait for a sample: {}; run this again", describe_errno(errno));
+  }
+  if (WIFEXITED(status) && WEXITSTATUS(status) == 0) return {.output = contents_of(streams[1])};
+  return describe_failure(status, contents_of(streams[2]));
+}
+
+}  // namespace tarn::ab

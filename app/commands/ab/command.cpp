@@ -1,0 +1,184 @@
+#include <csignal>
+#include <filesystem>
+#include <random>
+#include <sstream>
+
+#include "alloc/cuda/gpus.h"
+#include "alloc/adaptors/trace.h"
+#include "app/commands/ab/child.h"
+#include "app/commands/ab/report.h"
+#include "app/commands/ab/sample.h"
+#include "app/loading.h"
+#include "app/terminal/progress.h"
+#include "core/os/atomic_file.h"
+#include "core/error.h"
+#include "core/log.h"
+
+namespace tarn::ab {
+namespace {
+
+// Without -r: as many rounds as fit the time, within these bounds. The number is fixed before any result is in, since
+// stopping when a difference shows would find differences that are not there.
+constexpr double kSecondsToSpend = 55;
+constexpr Index kFewestRounds = 8;
+constexpr Index kMostRounds = 50;
+
+// Before the work, so that none is lost.
+void check_outputs(const Options& options) {
+  std::vector<std::string> taken = {options.model, options.ab.replay.value_or(""), options.text.file.value_or("")};
+  for (const std::optional<std::string>& path : {options.ab.html, options.ab.csv, options.ab.trace}) {
+    if (!path) continue;
+    for (const std::string& other : taken) {
+      std::error_code ignored;
+      const auto whole = [&](const std::string& name) {
+        return std::filesystem::weakly_canonical(std::filesystem::absolute(name, ignored), ignored);
+      };
+      if (other.empty() || (whole(*path) != whole(other) && !std::filesystem::equivalent(*path, other, ignored)))
+        continue;
+      throw UsageError("'{}' is named twice, and would be overwritten; give each output a file of its own", *path);
+    }
+    check_writable(*path);
+    taken.push_back(*path);
+  }
+  if (options.ab.trace) TraceWriter(*options.ab.trace).finish();  // refuses a file that is something else
+}
+
+// A misspelling or a missing library ends the command at once. Another process finds out, since a library can crash.
+Arm checked_arm(const std::string& allocator, DeviceFlag device) {
+  const ChildResult probe = run_child({"info", "--allocator", allocator, "--device", device.text()}, "");
+  if (probe.error.empty()) return {allocator, probe.failure};
+  if (probe.exit_status == 2) throw UsageError("{}", probe.error);
+  throw Error("{}", probe.error);
+}
+
+void add_default_arms(DeviceFlag device, Comparison& comparison) {
+  std::optional<std::string>& obstacle = comparison.why_no_cuda_pool;
+  if (!device.gpu) {
+    obstacle = lack_of_gpus().value_or("it needs --device cuda");
+  } else if (!cuda::usable_gpu(*device.gpu).has_pools) {
+    obstacle = "the device has no memory pools";
+  }
+  for (const AllocatorKind& kind : allocator_kinds()) {
+    if (kind.is_built_in && (kind.name != kCudaPool || !obstacle)) comparison.arms.push_back({std::string(kind.name)});
+  }
+}
+
+// Also finds, once and not in every child, whatever is wrong with the trace or the model.
+Order prepare(const Options& options, Comparison& comparison) {
+  Order order;
+  if (options.ab.replay) {
+    const Trace trace = read_trace(*options.ab.replay);
+    comparison.workload = "replay";
+    comparison.lower_bound = trace.peak_live_bytes;
+    comparison.subject = fmt::format("Replay of {}: {} requests, and a lower bound of {} live at once",
+                                     *options.ab.replay, trace.blocks, format_bytes(trace.peak_live_bytes));
+    return order;
+  }
+  order.model_path = locate_model(options.model, Need::kWholeModel);
+  const Checkpoint checkpoint = load_checkpoint(order.model_path, options.engine);
+  order.workload = make_workload(options, order.model_path, checkpoint.config);
+  job_of(order.workload, options.engine, checkpoint.config);
+  comparison.workload = options.ab.workload;
+  const DeviceFlag device = options.engine.device;
+  comparison.subject =
+      fmt::format("{} on {}: {}; {}{}", options.ab.workload, options.model, order.workload.describe(),
+                  device.gpu ? "" : fmt::format("{} threads of ", options.engine.threads.front()), device.hardware());
+  return order;
+}
+
+// Null if the arm fails.
+JsonOutput sample(const Options& options, Order order, Arm& arm) {
+  if (arm.failed()) return nullptr;
+  order.allocator = arm.allocator;
+  std::vector<std::string> arguments = options.arguments;
+  arguments.emplace_back("--sample");
+  const ChildResult child = run_child(arguments, order.serialize());
+  const size_t at = child.output.rfind("\n{\"seconds\"");
+  JsonOutput result;
+  if (child.failure.empty() && at != std::string::npos) {
+    std::istringstream(child.output.substr(at)) >> result;
+    arm.hashes.push_back(result["hash"]);
+  } else {
+    arm.failure = child.failure.empty() ? "exited without a result" : child.failure;
+  }
+  return result;
+}
+
+// An untimed round, which fills the page cache, records the timelines, and tells how long a round takes.
+Index warm_up(const Options& options, Order order, Comparison& comparison, ProgressBar& bar) {
+  const Stopwatch clock;
+  order.records_timeline = true;
+  order.trace_path = options.ab.trace.value_or("");
+  for (Index done = 0; Arm & arm : comparison.arms) {
+    bar.show(fmt::format("warming up: {}", arm.allocator), done++, std::ssize(comparison.arms));
+    const JsonOutput result = sample(options, order, arm);
+    if (result.is_null()) continue;
+    result["timeline"].get_to(arm.timeline);
+    order.trace_path.clear();
+  }
+  return std::clamp(static_cast<Index>(kSecondsToSpend / clock.seconds()), kFewestRounds, kMostRounds);
+}
+
+void run_rounds(const Options& options, const Order& order, Comparison& comparison) {
+  ProgressBar bar;
+  const Index rounds_that_fit = warm_up(options, order, comparison, bar);
+  comparison.rounds = options.ab.rounds.value_or(rounds_that_fit);
+  std::vector<Arm*> turns;
+  for (Arm& arm : comparison.arms) turns.push_back(&arm);
+  std::mt19937 random(std::random_device{}());
+  for (Index round = 0, done = 0; round < comparison.rounds; ++round) {
+    std::ranges::shuffle(turns, random);
+    for (Arm* arm : turns) {
+      bar.show(fmt::format("round {} of {}: {}", round + 1, comparison.rounds, arm->allocator), done++,
+               comparison.rounds * std::ssize(turns));
+      const JsonOutput result = sample(options, order, *arm);
+      if (result.is_null()) continue;
+      arm->seconds.push_back(result["seconds"]);
+      arm->counts.push_back(result["counts"]);
+    }
+  }
+}
+
+void compare(const Options& options) {
+  if (options.model.empty() && !options.ab.replay)
+    throw UsageError("there is nothing to run; give -m MODEL, or --replay TRACE");
+  std::signal(SIGCHLD, SIG_DFL);  // were it ignored, children would leave no status
+  Comparison comparison;
+  const DeviceFlag device = options.engine.device;
+  for (const std::string& name : options.ab.arms) comparison.arms.push_back(checked_arm(name, device));
+  check_outputs(options);
+  const Order order = prepare(options, comparison);
+  if (comparison.arms.empty()) add_default_arms(device, comparison);
+  run_rounds(options, order, comparison);
+
+  if (comparison.baseline() == nullptr)
+    throw Error("no allocator got through; {} {}", comparison.arms[0].allocator, comparison.arms[0].failure);
+  comparison.subject += fmt::format("; {} rounds", comparison.rounds);
+  comparison.judge();
+  if (comparison.why_no_cuda_pool) log::info("{} is left out: {}", kCudaPool, *comparison.why_no_cuda_pool);
+  for (const Arm& arm : comparison.arms) {
+    if (arm.failed()) log::warn("{} {}", arm.allocator, arm.failure);
+  }
+  // Whichever output fails, the others are still written.
+  std::exception_ptr failure;
+  const auto attempt = [&](const auto& write) {
+    try {
+      write();
+    } catch (const std::exception&) {
+      if (!failure) failure = std::current_exception();
+    }
+  };
+  if (options.ab.html) attempt([&] { write_file(*options.ab.html, as_html(comparison)); });
+  if (options.ab.csv) attempt([&] { write_file(*options.ab.csv, as_csv(comparison)); });
+  attempt([&] { options.json ? write_json(as_json(comparison)) : write_output(as_text(comparison)); });
+  if (failure) std::rethrow_exception(failure);
+  if (!comparison.outputs_identical())
+    throw Error("the allocators gave different outputs; fix or leave out the one that the report names");
+}
+
+}  // namespace
+}  // namespace tarn::ab
+
+void tarn::ab_command(const Options& options) {
+  options.ab.is_sample ? ab::take_sample(options) : ab::compare(options);
+}

@@ -1,0 +1,138 @@
+#include "app/commands/ab/sample.h"
+
+#include <nlohmann/json.hpp>
+
+#include "alloc/adaptors/trace.h"
+#include "app/loading.h"
+#include "app/terminal/usage_report.h"
+#include "core/checksum.h"
+#include "core/os/machine.h"
+#include "core/units.h"
+
+namespace tarn::ab {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload::Item, prompt, new_tokens)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload, items, is_conversation, parallel)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Order, allocator, model_path, workload, records_timeline, trace_path)
+
+namespace {
+
+// Live and reserved bytes over time, in a bounded number of points. Each has the peaks of its stretch.
+class Timeline final : public Watcher {
+ public:
+  using Point = std::array<double, 3>;  // seconds, live, reserved
+
+  void restart() { *this = {}; }
+  const std::vector<Point>& points() const { return points_; }
+
+  void on(const MemoryEvent& event) noexcept override {
+    add({clock_.seconds(), static_cast<double>(event.live_bytes), static_cast<double>(event.reserved_bytes)});
+    if (points_.size() < kMostPoints) return;
+    stretch_ *= 2;
+    for (const Point& point : std::exchange(points_, {})) add(point);
+  }
+
+ private:
+  static constexpr size_t kMostPoints = 400;
+
+  void add(const Point& point) {
+    if (points_.empty() || point[0] >= points_.back()[0] + stretch_) return points_.push_back(point);
+    for (const int i : {1, 2}) points_.back()[i] = std::max(points_.back()[i], point[i]);
+  }
+
+  Stopwatch clock_;
+  double stretch_ = 1e-6;
+  std::vector<Point> points_;
+};
+
+// Touches each page, as the engine would. The hash is of a byte that each block must have kept.
+Outcome replay(const Trace& trace, std::vector<unsigned char*>& blocks, Memory& memory) {
+  constexpr Index kPage = 4096;
+  std::uint64_t hash = 0;
+  const Stopwatch clock;
+  for (const Trace::Step& step : trace.steps) {
+    unsigned char*& block = blocks[step.block];
+    if (step.kind == MemoryEvent::Kind::kAllocate) {
+      block = static_cast<unsigned char*>(memory.pool(step.pool).allocate(step.bytes, kCacheLine));
+      for (Index at = 0; at < step.bytes; at += kPage) block[at] = static_cast<unsigned char>(step.block);
+    } else if (step.kind == MemoryEvent::Kind::kRelease) {
+      if (step.bytes > 0) hash = hash * 0x100000001B3U + block[0];
+      memory.pool(step.pool).deallocate(block, step.bytes, kCacheLine);
+    } else {
+      memory.trim();
+    }
+  }
+  return {clock.seconds(), hash};
+}
+
+// A GPU has no pages to touch. Copies of each block's mark, in and out, keep the stream busy as kernels would.
+Outcome replay_on_gpu(const Trace& trace, std::vector<unsigned char*>& blocks, Memory& memory) {
+  Device& gpu = memory.device();
+  std::vector<std::byte> marks(trace.blocks + 1);
+  const Buffer<std::byte> kept(gpu.heap(), 1, std::ssize(marks));
+  gpu.write(marks, kept.data());
+  const Stopwatch clock;
+  for (const Trace::Step& step : trace.steps) {
+    unsigned char*& block = blocks[step.block];
+    if (step.kind == MemoryEvent::Kind::kAllocate) {
+      block = static_cast<unsigned char*>(memory.pool(step.pool).allocate(step.bytes, kCacheLine));
+      gpu.write(std::array{static_cast<std::byte>(step.block)}, block);
+    } else if (step.kind == MemoryEvent::Kind::kRelease) {
+      gpu.copy(block, 1, kept.data() + step.block);
+      memory.pool(step.pool).deallocate(block, step.bytes, kCacheLine);
+    } else {
+      memory.trim();
+    }
+  }
+  gpu.read(kept.data(), marks);
+  return {clock.seconds(), Checksum().add_all(std::span(marks)).value()};
+}
+
+void measure(Memory& memory, Timeline& timeline, FunctionRef<Outcome()> work) {
+  memory.trim();  // or whatever loading left in the heap would spare some allocators their page faults
+  memory.reset_counts();
+  reset_peak_rss();
+  timeline.restart();
+  const auto [seconds, hash] = work();
+  JsonOutput counts = usage_json(memory);
+  counts["peak_rss_bytes"] = peak_rss_bytes();
+  write_output("\n");  // a plug-in may have printed something
+  write_json({{"seconds", seconds}, {"hash", hash}, {"counts", counts}, {"timeline", timeline.points()}});
+}
+
+}  // namespace
+
+// Paths need not be UTF-8, which JSON's text insists on.
+std::string Order::serialize() const {
+  std::string bytes;
+  nlohmann::json::to_cbor(*this, bytes);
+  return bytes;
+}
+
+void take_sample(const Options& options) {
+  lseek(STDIN_FILENO, 0, SEEK_SET);  // loading a library may have restarted this process
+  const auto order = nlohmann::json::from_cbor(read_input("-")).get<Order>();
+  EngineFlags flags = options.engine;
+  flags.allocator = choose_allocator_on(flags.device, order.allocator);
+  std::optional<TraceWriter> trace_writer;
+  if (!order.trace_path.empty()) flags.trace = &trace_writer.emplace(order.trace_path);
+  Timeline timeline;
+  Watcher* watcher = order.records_timeline ? &timeline : nullptr;
+
+  if (options.ab.replay) {
+    const Trace trace = read_trace(*options.ab.replay);
+    std::vector<unsigned char*> blocks(trace.blocks);
+    MemoryOptions settings = {.limit = memory_limit(flags)};
+    if (watcher != nullptr) settings.watchers = {watcher};
+    Memory memory(flags.allocator, settings);
+    measure(memory, timeline, [&] { return (flags.device.gpu ? replay_on_gpu : replay)(trace, blocks, memory); });
+  } else {
+    const Checkpoint checkpoint = load_checkpoint(order.model_path, flags);
+    const LoadedModel loaded(flags, checkpoint, job_of(order.workload, flags, checkpoint.config), watcher);
+    Engine engine(loaded.model(), loaded.engine_options());
+    measure(loaded.memory(), timeline, [&] { return run_workload(order.workload, engine); });
+  }
+  if (trace_writer) trace_writer->finish();
+}
+
+}  // namespace tarn::ab

@@ -1,0 +1,119 @@
+#include "app/commands/ab/workload.h"
+
+#include <random>
+
+#include "app/loading.h"
+#include "core/error.h"
+#include "core/strings.h"
+#include "core/text_file.h"
+#include "core/units.h"
+
+namespace tarn::ab {
+namespace {
+
+struct Size {
+  Index prompt;
+  Index answer;
+};
+
+// Each takes about a second on a small model.
+std::vector<Size> sizes_of(std::string_view name) {
+  if (name == "decode") return {{16, 64}};
+  if (name == "prefill") return {{768, 1}};
+  if (name == "chat") return {{40, 12}, {24, 8}, {56, 16}, {32, 12}};
+  return {{96, 6}, {12, 24}, {40, 10}, {150, 4}, {8, 16}, {64, 20}, {20, 8}, {110, 12}, {30, 5}, {16, 14}};
+}
+
+std::vector<std::vector<Token>> read_prompts(const Options& options, const std::string& model_path, bool by_lines) {
+  const std::string text = decode_text(read_text(options.text));
+  const std::unique_ptr<Tokenizer> tokenizer = load_tokenizer(model_path);
+  std::vector<std::vector<Token>> prompts;
+  for (const std::string_view part : by_lines ? split(text, '\n') : std::vector<std::string_view>{text}) {
+    if (trim(part).empty()) continue;
+    const bool starts_sequence = prompts.empty() || options.ab.workload != "chat";
+    prompts.push_back(tokenizer->encode(part, controls_of(options.text), starts_sequence && !options.text.no_bos));
+  }
+  if (prompts.empty()) throw Error("the prompt is empty; give some text, or leave out -p and -f");
+  return prompts;
+}
+
+}  // namespace
+
+Index Workload::longest_sequence() const {
+  Index longest = 0;
+  for (const Item& item : items)
+    longest = std::max(longest, (is_conversation ? longest : 0) + std::ssize(item.prompt) + item.new_tokens);
+  return longest;
+}
+
+std::string Workload::describe() const {
+  Index given = 0;
+  Index generated = 0;
+  for (const Item& item : items) {
+    given += std::ssize(item.prompt);
+    generated += item.new_tokens;
+  }
+  const std::string tokens = fmt::format("{} tokens in and {} out", given, generated);
+  if (is_conversation) return fmt::format("{} turns, {}", items.size(), tokens);
+  return items.size() == 1 ? tokens : fmt::format("{} requests, {} at a time, {}", items.size(), parallel, tokens);
+}
+
+Workload make_workload(const Options& options, const std::string& model_path, const Config& config) {
+  const std::vector<Size> sizes = sizes_of(options.ab.workload);
+  std::vector<std::vector<Token>> prompts;
+  if (options.text.prompt || options.text.file) {
+    prompts = read_prompts(options, model_path, sizes.size() > 1);
+  } else {
+    std::minstd_rand random;
+    for (const Size size : sizes) {
+      std::ranges::generate(prompts.emplace_back(size.prompt), [&] { return random() % config.vocabulary_size; });
+    }
+  }
+  Workload workload = {.items = {}, .is_conversation = options.ab.workload == "chat"};
+  if (options.ab.workload == "batch")
+    workload.parallel = std::min(options.engine.parallel.front(), std::ssize(prompts));
+  for (size_t i = 0; i < prompts.size(); ++i) {
+    workload.items.push_back({std::move(prompts[i]), options.ab.new_tokens.value_or(sizes[i % sizes.size()].answer)});
+  }
+  return workload;
+}
+
+Job job_of(const Workload& workload, const EngineFlags& flags, const Config& config) {
+  EngineOptions engine = engine_options(flags, config);
+  const Index longest = workload.longest_sequence();
+  if (longest > engine.context) {
+    throw Error("the workload needs a context of {} tokens, and has {}; raise -c, or give a shorter text", longest,
+                engine.context);
+  }
+  engine.context = longest;
+  engine.parallel = workload.parallel;
+  engine.prefix_cache = workload.is_conversation && !flags.no_prefix_cache;
+  return {engine, longest};
+}
+
+Outcome run_workload(const Workload& workload, Engine& engine) {
+  Outcome outcome = {};
+  std::vector<Token> history;
+  Stopwatch since_last;
+  const auto listen = [&](const Event& event) {
+    outcome.seconds += since_last.seconds();
+    const std::span<const float> logits = event.distribution.logits();
+    outcome.hash = outcome.hash * 0x100000001B3U +
+                   std::hash<std::string_view>()({reinterpret_cast<const char*>(logits.data()), logits.size_bytes()});
+    history.push_back(event.token);
+    since_last = {};
+  };
+  for (const Workload::Item& item : workload.items) {
+    if (!workload.is_conversation) history.clear();
+    history.insert(history.end(), item.prompt.begin(), item.prompt.end());
+    engine.submit({.prompt = history, .max_new_tokens = item.new_tokens, .sampling = {.temperature = 0}});
+    if (!workload.is_conversation) continue;
+    engine.finish(listen);
+    engine.trim();  // while the user would type
+    since_last = {};
+  }
+  engine.finish(listen);
+  return outcome;
+}
+
+}  // namespace tarn::ab

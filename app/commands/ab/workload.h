@@ -1,0 +1,38 @@
+#pragma once
+
+#include "app/loaded_model.h"
+#include "models/text/tokenizer/tokenizer.h"
+
+namespace tarn::ab {
+
+inline constexpr std::array<std::string_view, 4> kWorkloads = {"decode", "prefill", "chat", "batch"};
+
+// The requests that every sample runs. Answers are greedy, and ignore end tokens.
+struct Workload {
+  struct Item {
+    std::vector<Token> prompt;
+    Index new_tokens;
+  };
+
+  std::vector<Item> items;
+  bool is_conversation = false;  // each item follows the prompts and answers before it
+  Index parallel = 1;
+
+  Index longest_sequence() const;
+  std::string describe() const;
+};
+
+// Of random tokens, or of the user's own text: whole for decode and prefill, and a line an item for chat and batch.
+Workload make_workload(const Options& options, const std::string& model_path, const Config& config);
+
+Job job_of(const Workload& workload, const EngineFlags& flags, const Config& config);
+
+struct Outcome {
+  double seconds;
+  std::uint64_t hash;
+};
+
+// The time is what a user would wait, from each request to its last token. The hash is of all the logits.
+Outcome run_workload(const Workload& workload, Engine& engine);
+
+}  // namespace tarn::ab

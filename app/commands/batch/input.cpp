@@ -1,0 +1,116 @@
+#include "app/commands/batch/input.h"
+
+#include <filesystem>
+
+#include "core/checksum.h"
+#include "core/strings.h"
+
+namespace tarn::batch {
+namespace {
+
+JsonOutput read_request(const std::string& text, bool is_text) {
+  if (!is_text) return parse_user_json(text);
+  if (valid_utf8_prefix(text) < text.size() || contains(text, '\0'))
+    throw Error("it is not text in UTF-8; save the file as UTF-8, or convert it with iconv");
+  return {{"prompt", text}};
+}
+
+}  // namespace
+
+bool Source::is_file() const { return path != "-" && std::filesystem::is_regular_file(path); }
+
+std::optional<Entry> Input::next() {
+  while (const std::optional<std::string> text = next_text()) {
+    // Those of other shards too, so that all agree on which id is the repeated one.
+    Entry entry = parse(*text);
+    if (source_.shard.has(requests_++)) return entry;
+  }
+  return {};
+}
+
+std::optional<std::string> Input::next_text() {
+  if (std::exchange(is_at_start_, false) && !source_.is_text) detect_array();
+  is_element_ = is_in_array_;
+  while (std::optional<std::string> text = is_in_array_ ? next_element() : reader_.next()) {
+    ++number_;
+    if (!trim(*text).empty()) return text;
+  }
+  return {};
+}
+
+// Of objects. Any other is more likely one bad line among good ones.
+void Input::detect_array() {
+  const auto skip_space = [&](size_t at) {
+    while (contains(kWhiteSpace, reader_.peek(at).value_or('\0'))) ++at;
+    return at;
+  };
+  const size_t bracket = skip_space(0);
+  if (reader_.peek(bracket) != '[') return;
+  const char first = reader_.peek(skip_space(bracket + 1)).value_or('\0');
+  if (first != '{' && first != ']') return;
+  // So is one that ends with its line, where more follows.
+  size_t end = bracket;
+  while (end < kMiB && reader_.peek(end).value_or('\n') != '\n') ++end;
+  std::string line;
+  for (size_t at = bracket; at < end; ++at) line += *reader_.peek(at);
+  is_in_array_ = end >= kMiB || !nlohmann::json::accept(line) || !reader_.peek(skip_space(end));
+  if (is_in_array_) reader_.take(bracket + 1);
+}
+
+// Finds its end without parsing it, so that a bad one costs only itself.
+std::optional<std::string> Input::next_element() {
+  Index depth = 0;
+  bool is_in_string = false;
+  size_t size = 0;
+  for (; reader_.peek(size); ++size) {
+    const char c = *reader_.peek(size);
+    if (is_in_string) {
+      size += c == '\\' ? 1 : 0;
+      is_in_string = c != '"' && c != '\n';
+    } else if (depth == 0 && (c == ',' || c == ']')) {
+      std::string element = reader_.take(size);
+      is_in_array_ = reader_.take(1) == ",";
+      return element;
+    } else {
+      is_in_string = c == '"';
+      if (c == '{' || c == '[') ++depth;
+      if ((c == '}' || c == ']') && depth > 0) --depth;
+    }
+  }
+  is_in_array_ = false;
+  is_unclosed_ = true;
+  return "[" + reader_.take(size);
+}
+
+Entry Input::parse(const std::string& text) {
+  Entry entry = {
+      fmt::format("{} {}", is_element_ ? "element" : "line", number_), fmt::format("line-{}", number_), nullptr, {}};
+  try {
+    entry.request = read_request(text, source_.is_text);
+  } catch (const Error& error) {
+    const bool looks_like_text = !source_.is_text && !contains(std::string_view("{["), trim(text)[0]);
+    entry.failure = Failure(source_.is_text ? "invalid_request" : "invalid_json", "{}{}", error.what(),
+                            looks_like_text ? ", or give --text if each line is a prompt" : "");
+  }
+  if (is_unclosed_) {
+    entry.failure = Failure("invalid_json",
+                            "the array is truncated, or a bracket or quote here is not closed, so nothing from here on "
+                            "was read; correct it");
+  }
+  const JsonOutput& id = member(entry.request, "custom_id");
+  if (id.is_string() || id.is_number_integer()) {
+    entry.custom_id = id.is_string() ? id.get<std::string>() : id.dump();
+  } else if (!id.is_null()) {
+    entry.failure = Failure("invalid_request", "its custom_id is not a string; make it one");
+  }
+  Checksum key = Checksum().add(entry.custom_id);
+  if (!ids_.insert(key.value())) {
+    entry.failure = Failure("duplicate_custom_id", "an earlier request has the custom_id '{:.80}'; give each its own",
+                            entry.custom_id);
+    key.add_numbers(number_);
+  }
+  entry.key = key.add(entry.request.is_null() ? std::string(trim(text)) : entry.request.dump()).value();
+  return entry;
+}
+
+}  // namespace tarn::batch

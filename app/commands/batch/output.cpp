@@ -1,0 +1,80 @@
+#include "app/commands/batch/output.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <optional>
+
+#include "app/terminal/streams.h"
+
+namespace tarn::batch {
+namespace {
+
+constexpr double kSyncSeconds = 2;
+
+std::optional<struct stat> regular_file_at(const std::string& path, int for_dash) {
+  struct stat status {};
+  const bool exists = (path == "-" ? fstat(for_dash, &status) : stat(path.c_str(), &status)) == 0;
+  return exists && S_ISREG(status.st_mode) ? std::optional(status) : std::nullopt;
+}
+
+}  // namespace
+
+Output::Output(std::string path)
+    : path_(std::move(path)),
+      is_new_(access(path_.c_str(), F_OK) != 0),
+      file_(path_ == "-" ? -1 : open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)),
+      is_file_(file_.is_open() && regular_file_at(path_, -1)) {
+  if (path_ != "-" && !file_.is_open())
+    throw Error("{}: cannot write: {}; give another path", path_, describe_errno(errno));
+  // A file system without locks is no reason to refuse.
+  if (is_file_ && flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    throw Error("{}: another tarn is already writing to it; wait for that one, or give another -o", path_);
+}
+
+Output::~Output() {
+  if (is_file_ && is_new_) unlink(path_.c_str());  // the job was refused
+}
+
+void Output::keep(Index bytes) {
+  is_new_ = false;
+  if (!is_file_) return;
+  size_ = synced_ = lseek(file_.get(), 0, SEEK_END);
+  if (size_ < bytes) return append("\n");
+  if (size_ > bytes && ftruncate(file_.get(), bytes) != 0) fail(errno);
+  size_ = synced_ = bytes;
+}
+
+void Output::append(std::string_view line) {
+  if (!file_.is_open()) return write_output(line);
+  if (!file_.write_all(line)) {
+    const int cause = errno;
+    if (cause == EPIPE) throw OutputClosed();
+    [[maybe_unused]] const int mended = ftruncate(file_.get(), size_);  // or else the next run will
+    fail(cause);
+  }
+  size_ += std::ssize(line);
+}
+
+void Output::sync() {
+  since_sync_ = {};
+  if (is_file_ && std::exchange(synced_, size_) != size_ && fdatasync(file_.get()) != 0) fail(errno);
+}
+
+void Output::sync_if_due() {
+  if (since_sync_.seconds() >= kSyncSeconds) sync();
+}
+
+void Output::fail(int cause) const {
+  throw Error("{}: cannot write: {}; free some space and run the same command again, which resumes", path_,
+              describe_errno(cause));
+}
+
+bool is_same_file(const std::string& output, const std::string& input) {
+  const auto written = regular_file_at(output, STDOUT_FILENO);
+  const auto read = regular_file_at(input, STDIN_FILENO);
+  return written && read && written->st_dev == read->st_dev && written->st_ino == read->st_ino;
+}
+
+}  // namespace tarn::batch

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+
+#include "app/terminal/progress.h"
+#include "app/terminal/streams.h"
+
+namespace tarn::batch {
+
+// How far a job has come.
+class Tally {
+ public:
+  std::optional<Index> requests;  // unknown for a pipe
+  Index done_before = 0;
+  Index done = 0;    // in this run
+  Index failed = 0;  // in any run
+  Index prompt_tokens = 0;
+  Index cached_tokens = 0;
+  Index completion_tokens = 0;
+  Index unfinished_json = 0;  // answers under a schema that ran out of tokens
+
+  void start() { clock_ = {}; }
+
+  // A bar on a terminal, and elsewhere a line now and then.
+  void show_progress();
+
+  // Of the first few.
+  void log_failure(std::string_view message);
+
+  void log_summary(bool is_finished);
+  JsonOutput to_json() const;
+
+ private:
+  Stopwatch clock_;
+  ProgressBar bar_;
+  double next_report_ = 0;
+  Index failures_logged_ = 0;
+};
+
+}  // namespace tarn::batch

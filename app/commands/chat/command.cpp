@@ -1,0 +1,120 @@
+#include "app/commands/chat/editor.h"
+#include "app/commands/chat/interpreter.h"
+#include "app/terminal/interrupt.h"
+#include "app/terminal/line_reader.h"
+#include "app/loading.h"
+#include "core/error.h"
+#include "core/log.h"
+#include "core/strings.h"
+
+namespace tarn {
+namespace chat {
+namespace {
+
+constexpr std::string_view kFence = R"(""")";
+
+struct Entry {
+  std::string text;
+  bool is_command;
+};
+
+// From the terminal, or else one a line from standard input.
+class Entries {
+ public:
+  Entries() {
+    if (input_is_terminal()) {
+      editor_.emplace(Interpreter::complete);
+    } else {
+      lines_.emplace("-");
+    }
+  }
+
+  // Nothing at the end of input.
+  std::optional<Entry> next() {
+    std::optional<std::string> text = next_line(">>> ");
+    if (!text) return {};
+    const bool is_command = Interpreter::is_command(*text);
+    // A fence opens a message, or a command's argument.
+    const size_t fence = is_command ? text->find_first_not_of(' ', text->find(' ')) : 0;
+    const auto inside = [&] { return trim_right(std::string_view(*text).substr(fence + kFence.size())); };
+    const bool opens = fence != std::string::npos && text->find(kFence) == fence;
+    const bool spans_lines = opens && inside().find(kFence) == std::string_view::npos;
+    while (spans_lines && !inside().ends_with(kFence)) {
+      const std::optional<std::string> more = next_line("... ");
+      if (!more) throw Error("the input ended within {0}, so that message was not sent; close it with {0}", kFence);
+      *text += "\n" + *more;
+    }
+    if (editor_ && !trim(*text).empty()) editor_->remember(*text);
+    require_text(*text, "the message");
+    // Any other fences are part of the message, as in pasted docstrings.
+    if (!spans_lines && !(opens && inside().find(kFence) + kFence.size() == inside().size()))
+      return Entry{*text, is_command};
+    std::string_view message = inside().substr(0, inside().size() - kFence.size());
+    if (message.starts_with('\n')) message.remove_prefix(1);
+    if (message.ends_with('\n')) message.remove_suffix(1);
+    return Entry{text->substr(0, fence).append(message), is_command};
+  }
+
+  void leave_a_line() const {
+    if (editor_) editor_->show("\n");
+  }
+
+ private:
+  std::optional<std::string> next_line(const char* prompt) { return editor_ ? editor_->read(prompt) : lines_->next(); }
+
+  std::optional<Editor> editor_;
+  std::optional<LineReader> lines_;
+};
+
+std::optional<Entry> first_entry(const TextFlags& flags) {
+  if (!flags.prompt && !flags.file) return {};
+  const std::string text = flags.prompt ? *flags.prompt : read_text_file(*flags.file);
+  require_text(text, "--prompt");
+  return Entry{text, false};
+}
+
+// Returns whether every entry succeeded.
+bool converse(Interpreter& interpreter, std::optional<Entry> first) {
+  Entries entries;
+  bool all_succeeded = true;
+  const auto fail = [&](std::string_view message) {
+    log::write(log::Level::kError, message);
+    all_succeeded = false;
+  };
+  while (!interpreter.has_left()) {
+    try {
+      const std::optional<Entry> entry = first ? std::exchange(first, {}) : entries.next();
+      if (!entry) break;
+      if (trim(entry->text).empty()) continue;
+      entry->is_command ? interpreter.obey(entry->text) : interpreter.say(entry->text);
+    } catch (const Interrupted&) {
+      log::info("Ctrl-D or /bye leaves");
+    } catch (const StreamError&) {
+      throw;
+    } catch (const std::runtime_error& error) {
+      fail(error.what());
+    } catch (const std::bad_alloc&) {
+      fail("out of memory; the conversation is kept, so /save it, and go on with a lower -c or a higher memory limit");
+    }
+    if (!interpreter.has_left()) entries.leave_a_line();
+  }
+  return all_succeeded;
+}
+
+}  // namespace
+}  // namespace chat
+
+void chat_command(const Options& options) {
+  if (options.generate.raw) throw UsageError("a chat needs a template; use tarn run --raw to continue a text");
+  std::optional<chat::Entry> first = chat::first_entry(options.text);
+  chat::Chat chat(options);
+  chat::Interpreter interpreter(chat, options);
+  if (input_is_terminal()) log::info("write a message, or /help for commands; Ctrl-D leaves");
+  const bool all_succeeded = chat::converse(interpreter, std::move(first));
+  if (interpreter.has_unsent_files()) log::warn("a /file was never sent, as no message followed it");
+  if (options.json) write_json(chat.report());
+  // Someone at a terminal has seen each error and gone on; a script has not.
+  if (chat.is_unsaved() || (!all_succeeded && !input_is_terminal())) throw AlreadyReported(kFailed);
+}
+
+}  // namespace tarn

@@ -1,0 +1,93 @@
+#include "app/commands/chat/conversation.h"
+
+#include "core/error.h"
+#include "core/text_file.h"
+
+namespace tarn::chat {
+namespace {
+
+constexpr std::string_view kFormat = "tarn-chat";
+constexpr int kVersion = 1;
+
+Index count_in(const JsonOutput& document, std::string_view key) {
+  const JsonOutput& value = member(document, key);
+  if (value.is_null()) return 0;
+  if (!value.is_number_unsigned() || value > 1 << 30) throw Error("\"{}\" is not a count; correct it", key);
+  return value.get<Index>();
+}
+
+Conversation from_json(const JsonOutput& document) {
+  if (member(document, "format") == kFormat && count_in(document, "version") > kVersion)
+    throw Error("this chat has version {}, which a newer tarn wrote; upgrade tarn", document["version"].dump());
+  if (!document.is_array() && !document.contains("messages"))
+    throw Error("this is not a saved chat, as it has no \"messages\"; give another file");
+  Conversation conversation;
+  conversation.messages = plain_messages(document.is_array() ? document : document["messages"]);
+  conversation.settings = read_settings(member(document, "settings"));
+  conversation.dropped_turns = std::min(count_in(document, "dropped_turns"), conversation.turns());
+  conversation.context = count_in(document, "context");
+  if (document.is_object()) conversation.other_keys = document;
+  conversation.other_keys.erase("messages");
+  return conversation;
+}
+
+}  // namespace
+
+bool Conversation::is_saved_chat(std::string_view text) {
+  try {
+    const JsonOutput document = parse_user_json(decode_text(text));
+    return member(document, "format") == kFormat && count_in(document, "version") <= kVersion;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Conversation Conversation::read(const std::string& path) {
+  return at_place(path, [&] { return from_json(read_user_json(path)); });
+}
+
+std::string Conversation::to_text(const std::string& model) const {
+  JsonOutput document = {{"format", kFormat},   {"version", kVersion},
+                         {"model", model},      {"settings", settings.to_json()},
+                         {"context", context},  {"dropped_turns", dropped_turns},
+                         {"messages", messages}};
+  for (const auto& other : other_keys.items()) document.emplace(other.key(), JsonOutput(other.value()));
+  return document.dump(2, ' ', false, JsonOutput::error_handler_t::replace) + "\n";
+}
+
+JsonOutput Conversation::visible_messages(Index dropped) const {
+  JsonOutput visible = JsonOutput::array();
+  Index turn = 0;
+  for (const JsonOutput& message : messages) {
+    if (message["role"] == "user") ++turn;
+    if (dropped == 0 || turn > dropped || is_system(message)) visible.push_back(message);
+  }
+  return visible;
+}
+
+std::string Conversation::system_prompt() const {
+  return !messages.empty() && is_system(messages[0]) ? messages[0]["content"].get<std::string>() : "";
+}
+
+void Conversation::set_system_prompt(const std::string& text) {
+  if (!messages.empty() && is_system(messages[0])) messages.erase(0);
+  if (!text.empty()) messages.insert(messages.begin(), make_message("system", text));
+}
+
+JsonOutput Conversation::remove_last_turn() {
+  const auto start = messages.begin() + turn_starts().back();
+  JsonOutput question = *start;
+  messages.erase(start, messages.end());
+  dropped_turns = std::min(dropped_turns, turns());
+  return question;
+}
+
+std::vector<Index> Conversation::turn_starts() const {
+  std::vector<Index> starts;
+  for (Index i = 0; i < std::ssize(messages); ++i) {
+    if (messages[i]["role"] == "user") starts.push_back(i);
+  }
+  return starts;
+}
+
+}  // namespace tarn::chat

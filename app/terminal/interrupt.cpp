@@ -1,0 +1,71 @@
+#include "app/terminal/interrupt.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <string_view>
+
+namespace tarn {
+namespace {
+
+constexpr std::array kRequestsToEnd = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
+
+std::atomic<const char*> unfinished_file = nullptr;
+std::atomic<bool> is_pending = false;
+std::atomic<void (*)()> last_act = nullptr;
+
+void exit_from_signal(std::string_view message, int status) {
+  // Several threads can fault at once, and only one may speak.
+  static std::atomic_flag is_exiting;
+  while (is_exiting.test_and_set()) pause();
+  if (const char* path = unfinished_file) unlink(path);
+  if (last_act != nullptr) last_act.load()();
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, message.data(), message.size());
+  _exit(status);
+}
+
+// One that is ignored, as under nohup, stays so, but for the usual two ways to stop a job, and a fault.
+void handle(int number, void (*handler)(int)) {
+  struct sigaction action {};
+  sigaction(number, nullptr, &action);
+  if (action.sa_handler == SIG_IGN && number != SIGINT && number != SIGTERM && number != SIGBUS) return;
+  action = {};
+  action.sa_handler = handler;
+  sigfillset(&action.sa_mask);  // or one handler could interrupt another, and wait for it
+  sigaction(number, &action, nullptr);
+}
+
+}  // namespace
+
+void handle_signals() {
+  // Both then show as a failed write.
+  handle(SIGPIPE, SIG_IGN);
+  handle(SIGXFSZ, SIG_IGN);
+  // Output is unbuffered and downloads resume, so nothing needs saving.
+  for (const int number : kRequestsToEnd)
+    handle(number, [](int) { exit_from_signal(isatty(STDERR_FILENO) != 0 ? "\n" : "", kInterrupted); });
+  handle(SIGBUS, [](int) {
+    exit_from_signal("tarn: error: a model file was truncated or became unreadable while in use; run this again\n",
+                     kFailed);
+  });
+}
+
+void defer_signal(int number) {
+  handle(number, [](int) { is_pending = true; });
+}
+
+void defer_all_signals() {
+  for (const int number : kRequestsToEnd) defer_signal(number);
+}
+
+void check_interrupt() {
+  if (is_pending.exchange(false)) throw Interrupted();
+}
+
+void set_last_act(void (*act)()) { last_act = act; }
+
+void set_unfinished_file(const char* path) { unfinished_file = path; }
+
+}  // namespace tarn

@@ -1,0 +1,70 @@
+#include "app/terminal/line_reader.h"
+
+#include <poll.h>
+
+#include <filesystem>
+
+#include "app/terminal/streams.h"
+#include "core/strings.h"
+
+namespace tarn {
+namespace {
+
+constexpr std::string_view kEndings = "\r\n";
+
+int open_nameless() {
+  std::string path = std::filesystem::temp_directory_path() / "tarn-XXXXXX";
+  const int number = mkstemp(path.data());
+  if (number >= 0) unlink(path.c_str());
+  return number;
+}
+
+}  // namespace
+
+LineReader::LineReader(const std::string& path) : name_(input_name(path)), file_(open_input(path)) {}
+
+std::optional<std::string> LineReader::next() {
+  if (!peek(0)) return {};
+  size_t size = 0;
+  while (!contains(kEndings, peek(size).value_or('\n')))
+    size = std::min(text_.find_first_of(kEndings, start_ + size), text_.size()) - start_;
+  std::string line = take(size);
+  if (take(1) == "\r" && peek(0) == '\n') take(1);
+  return line;
+}
+
+std::optional<char> LineReader::peek(size_t ahead) {
+  while (start_ + ahead >= text_.size() && !at_end_) read_more();
+  return start_ + ahead < text_.size() ? std::optional(text_[start_ + ahead]) : std::nullopt;
+}
+
+std::string LineReader::take(size_t size) {
+  std::string taken = text_.substr(start_, size);
+  start_ += taken.size();
+  return taken;
+}
+
+bool LineReader::is_ready() const {
+  pollfd request = {file_.get(), POLLIN, 0};
+  return at_end_ || contains(trim_left(std::string_view(text_).substr(start_)), '\n') || poll(&request, 1, 0) > 0;
+}
+
+void LineReader::read_more() {
+  text_.erase(0, std::exchange(start_, 0));
+  const std::string bytes = read_some(file_, name_);
+  at_end_ = bytes.empty();
+  if (std::ssize(text_) + std::ssize(bytes) > kMostTextBytes)
+    throw StreamError("{}: a line passes the limit of {} MiB; check that this is text", name_, kMostTextBytes / kMiB);
+  text_ += at_end_ ? decoder_.finish() : decoder_.push(bytes);
+}
+
+Spool::Spool(const std::string& source) : file_(open_nameless()) {
+  const auto check = [&](bool succeeded) {
+    if (!succeeded) throw Error("cannot copy the input: {}; give a file, or set TMPDIR", describe_errno(errno));
+  };
+  check(file_.is_open());
+  const Descriptor input = open_input(source);
+  for (std::string bytes; !(bytes = read_some(input, input_name(source))).empty();) check(file_.write_all(bytes));
+}
+
+}  // namespace tarn

@@ -1,0 +1,107 @@
+#include "app/terminal/streams.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "app/terminal/interrupt.h"
+#include "core/error.h"
+#include "core/strings.h"
+#include "core/text_file.h"
+#include "core/utf8.h"
+
+namespace tarn {
+namespace {
+
+constexpr std::string_view kStandardInput = "standard input";
+
+// Whether to try again after a failed call. A parent may have left a pipe in non-blocking mode.
+bool wait_until_ready(int descriptor, short event) {
+  pollfd request = {descriptor, event, 0};
+  return errno == EINTR || (errno == EAGAIN && (poll(&request, 1, -1) >= 0 || errno == EINTR));
+}
+
+std::string cannot_read(std::string_view name) {
+  return fmt::format("{}: cannot read: {}; give the path of a text file", name, describe_errno(errno));
+}
+
+}  // namespace
+
+void occupy_standard_streams() {
+  // Each is opened for reading, so that input is empty and output still fails.
+  for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(number, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
+void write_output(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(STDOUT_FILENO, bytes.data(), bytes.size());
+    if (written >= 0) {
+      bytes.remove_prefix(written);
+    } else if (errno == EPIPE) {
+      throw OutputClosed();
+    } else if (!wait_until_ready(STDOUT_FILENO, POLLOUT)) {
+      throw StreamError("cannot write to standard output: {}; send it somewhere else", describe_errno(errno));
+    }
+  }
+}
+
+void write_text(std::string_view text) {
+  output_is_terminal() ? write_output(escape_controls(text, "\n\t")) : write_output(text);
+}
+
+std::string json_line(const JsonOutput& document) {
+  // JSON leaves the C1 controls as they are, and escape_controls() spells them as JSON would.
+  const std::string text = escape_controls(document.dump(-1, ' ', false, JsonOutput::error_handler_t::replace), "\x7F");
+  // Some readers of lines end one at these two.
+  return replace_all(replace_all(text, "\u2028", "\\u2028"), "\u2029", "\\u2029") + "\n";
+}
+
+void write_json(const JsonOutput& document) { write_output(json_line(document)); }
+
+void write_aside(std::string_view bytes) { std::fwrite(bytes.data(), 1, bytes.size(), stderr); }
+
+std::string input_name(const std::string& path) { return path == "-" ? std::string(kStandardInput) : path; }
+
+Descriptor open_input(const std::string& path) {
+  const int number = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (number < 0) throw Error("{}", cannot_read(path));
+  return Descriptor(number);
+}
+
+std::string read_input(const std::string& path) { return read_all(open_input(path), input_name(path)); }
+
+std::string read_text_file(const std::string& path) {
+  std::string text = decode_text(read_input(path));
+  require_text(text, input_name(path));
+  return text;
+}
+
+std::string read_some(const Descriptor& file, std::string_view name) {
+  std::array<char, 65536> buffer;
+  do {
+    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
+    if (count >= 0) return {buffer.data(), static_cast<size_t>(count)};
+    check_interrupt();
+  } while (wait_until_ready(file.get(), POLLIN));
+  if (name == kStandardInput) throw StreamError("{}", cannot_read(name));
+  throw Error("{}", cannot_read(name));
+}
+
+std::string read_all(const Descriptor& file, std::string_view name) {
+  std::string bytes;
+  for (std::string more; !(more = read_some(file, name)).empty(); bytes += more) {
+    if (std::ssize(bytes) + std::ssize(more) > kMostTextBytes)
+      throw Error("{}: the text passes the limit of {} MiB; divide it", name, kMostTextBytes / kMiB);
+  }
+  return bytes;
+}
+
+bool input_is_terminal() { return isatty(STDIN_FILENO) != 0; }
+bool errors_go_to_terminal() { return isatty(STDERR_FILENO) != 0; }
+bool output_is_terminal() { return isatty(STDOUT_FILENO) != 0; }
+
+}  // namespace tarn

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+#include "core/os/descriptor.h"
+
+namespace tarn {
+
+// A file being written anew. Until commit() has succeeded, an older one of that name stays whole, even if the machine
+// fails. A link stays one, and a private file stays private. A device or a pipe is written in place.
+// There is one at a time.
+class Replacement {
+ public:
+  explicit Replacement(std::string path);
+  Replacement(const Replacement&) = delete;
+  Replacement& operator=(const Replacement&) = delete;
+  ~Replacement();
+
+  void write(std::string_view bytes) const { check(file_.write_all(bytes)); }
+  void commit();
+
+ private:
+  void check(bool succeeded) const;
+
+  std::string path_;
+  std::string target_;
+  std::string draft_;  // empty when writing in place, or once committed
+  Descriptor file_;
+};
+
+void write_file(const std::string& path, std::string_view bytes);
+
+// Throws now if write_file() would be refused later. Changes nothing.
+void check_writable(const std::string& path);
+
+}  // namespace tarn

@@ -1,0 +1,103 @@
+#include "models/checkpoint/config.h"
+
+#include <algorithm>
+
+namespace tarn {
+namespace {
+
+void require_size(std::string_view what, Index value, Index most = 1 << 30) {
+  require_sound(value > 0 && value <= most, what, value);
+}
+
+void check_heads(const Config& c, Index kv_heads, Index head_size) {
+  require_sound(kv_heads > 0 && c.heads % kv_heads == 0, "the number of KV heads", kv_heads);
+  require_sound(head_size > 0 && head_size % 2 == 0, "the head size", head_size);
+  if (head_size > kMaxHeadSize)
+    throw Error("a head size of {} is not supported; use a model with at most {}", head_size, kMaxHeadSize);
+}
+
+void check_delta_net(const DeltaShape& delta) {
+  require_size("the delta net's number of key heads", delta.key_heads, 4096);
+  require_size("the delta net's number of value heads", delta.value_heads, 4096);
+  require_size("the delta net's key size", delta.key_size, kMaxDeltaKeySize);
+  require_size("the delta net's value size", delta.value_size, 4096);
+  require_size("the length of the delta net's convolution", delta.taps, kMostTaps);
+  require_sound(delta.value_heads % delta.key_heads == 0, "the delta net's number of value heads", delta.value_heads);
+  if (delta.value_size % kSlabCols != 0) {
+    throw Error("a delta net with values of {} is not supported; use a model with a multiple of {}", delta.value_size,
+                kSlabCols);
+  }
+}
+
+}  // namespace
+
+void Config::complete() {
+  require_size("the number of layers", layers, kMostLayers);
+  require_size("the width", width);
+  require_sound(ffn_widths.empty() || std::ssize(ffn_widths) == layers, "the number of feed-forward widths",
+                ffn_widths.size());
+  for (const Index one : ffn_widths) ffn_width = std::max(ffn_width, one);
+  require_size("the feed-forward width", ffn_width);
+  require_size("the number of heads", heads);
+  require_size("the vocabulary's size", vocabulary_size);
+  require_size("the context length", context);
+  require_sound(norm_epsilon >= 0 && norm_epsilon < 1, "the norm's epsilon", norm_epsilon);
+  require_sound(query_factor > 1e-3 && query_factor < 1e3, "the queries' scale", query_factor);
+  require_sound(logit_cap == 0 || (logit_cap > 1e-3 && logit_cap < 1e9), "the logits' cap", logit_cap);
+  if (layer_input_width != 0) require_size("the width of a layer's own embedding", layer_input_width, 1 << 16);
+  if (head_size == 0) head_size = width / heads;
+  check_heads(*this, kv_heads, head_size);
+  check_heads(*this, sliding_kv_heads.value_or(kv_heads), head_size_for(true));
+
+  require_sound(window >= 0, "the sliding window", window);
+  require_size("the length of the pattern of sliding layers", std::ssize(sliding_pattern));
+  require_size("the length of the pattern of recurrent layers", std::ssize(recurrent_pattern));
+  if (window >= context && family->sliding_period == 0) window = 0;
+  if (family->recurrent_period > 0) {
+    check_delta_net(delta);
+    require_sound(window == 0, "the sliding window", window);
+  }
+  require_sound(borrowing_layers >= 0 && borrowing_layers < layers, "the number of shared KV layers", borrowing_layers);
+  for (Index layer = layers - borrowing_layers; layer < layers; ++layer)
+    require_sound(!recurs(layer) && source_of(layer) >= 0, "the number of shared KV layers", borrowing_layers);
+  if (experts != 0) {
+    require_size("the number of experts", experts, kMostExperts);
+    require_size("the number of experts used", experts_used, std::min(experts, kMostExpertsUsed));
+    require_size("the experts' width", expert_width);
+  }
+}
+
+Index Config::source_of(Index layer) const {
+  Index source = layer;
+  while (source >= 0 && !(stores(source) && slides(source) == slides(layer))) --source;
+  return source;
+}
+
+Index Config::widest_mixed() const {
+  return std::max(heads * std::max(head_size, head_size_for(true)), delta.value_cols());
+}
+
+KvLayout Config::kv_layout(DType key_type, DType value_type) const {
+  KvLayout layout = {.key_type = key_type,
+                     .value_type = value_type,
+                     .kv_heads = kv_heads,
+                     .head_size = head_size,
+                     .window = std::min(window, kWholeContext),
+                     .sliding_kv_heads = sliding_kv_heads.value_or(kv_heads),
+                     .sliding_head_size = head_size_for(true)};
+  for (Index layer = 0; layer < layers; ++layer) {
+    if (stores(layer)) ++layout.layers;
+    if (stores(layer) && slides(layer)) ++layout.sliding_layers;
+    if (recurs(layer)) layout.state_bytes += delta.state_floats() * Index{sizeof(float)};
+  }
+  return layout;
+}
+
+std::vector<bool> all_but_every(Index period) {
+  require_size("the period of a kind of layer", period, kMostLayers);
+  std::vector<bool> pattern(period, true);
+  pattern.back() = false;
+  return pattern;
+}
+
+}  // namespace tarn

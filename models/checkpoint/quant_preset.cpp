@@ -1,0 +1,54 @@
+#include "models/checkpoint/quant_preset.h"
+
+namespace tarn {
+namespace {
+
+using enum DType;
+
+constexpr auto kMixes = std::to_array<Mix>({
+    {"f16", 1, kF16, kF16, kF16},
+    {"bf16", 32, kBF16, kBF16, kBF16},
+    {"q8_0", 7, kQ8_0, kQ8_0, kQ8_0},
+    {"q6_k", 18, kQ6_K, kQ6_K, kQ6_K},
+    {"q5_k_m", 17, kQ5_K, kQ6_K, kQ6_K},
+    {"q4_k_m", 15, kQ4_K, kQ6_K, kQ6_K},
+    {"q4_0", 2, kQ4_0, kQ4_0, kQ8_0},
+});
+
+// The first and last eighth of the layers, and every third between them, as in the files that bear these names.
+bool is_sensitive(std::string_view name, const Config& config) {
+  const Index layers = config.layers;
+  const bool is_values = name.ends_with(".attn_v.weight") && !config.family->joins_projections;
+  if (!is_values && !name.ends_with(".ffn_down.weight")) return false;
+  const Index layer = layer_of(name).value_or(0);
+  return layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
+}
+
+// For rows that are no multiple of 256: a type with short blocks that is at least as accurate.
+DType with_short_blocks(DType type) {
+  return type == kQ4_K ? kQ5_0 : type == kQ5_K ? kQ5_1 : type == kQ6_K ? kQ8_0 : type;
+}
+
+}  // namespace
+
+std::span<const Mix> mixes() { return kMixes; }
+
+DType mixed_type(const Checkpoint& checkpoint, std::string_view name, const Mix& mix) {
+  const StoredTensor& stored = checkpoint.tensors.find(name)->second;
+  if (stored.cols == 1 || is_delicate(name) || is_quantized(stored.type)) return stored.type;
+  if (name == "per_layer_model_proj.weight") return stored.type;  // its errors would reach every layer
+  const DType wanted = name == checkpoint.output_name() || name == kLayerEmbedding ? mix.output
+                       : is_sensitive(name, checkpoint.config)                     ? mix.sensitive
+                                                                                   : mix.usual;
+  for (const DType type : {wanted, with_short_blocks(wanted)}) {
+    if (stored.cols % layout_of(type).values == 0) return type;
+  }
+  return stored.type;
+}
+
+DType loaded_type(const Checkpoint& checkpoint, std::string_view name, const Mix* mix) {
+  if (mix == nullptr || checkpoint.is_only_looked_up(name)) return checkpoint.tensors.find(name)->second.type;
+  return mixed_type(checkpoint, name, *mix);
+}
+
+}  // namespace tarn

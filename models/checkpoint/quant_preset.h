@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+
+#include "models/checkpoint/checkpoint.h"
+
+namespace tarn {
+
+// A value of --weights: the types that a model's floating-point matrices are given.
+struct Mix {
+  std::string_view name;
+  unsigned gguf_code;  // of general.file_type
+  DType usual;
+  DType sensitive;  // for the values and the feed-forward's output, in half of the layers
+  DType output;     // errors in the logits go straight into the text
+};
+
+std::span<const Mix> mixes();
+
+// A tensor's type under `mix`. Vectors, delicate matrices, and those that are quantized already, keep theirs.
+DType mixed_type(const Checkpoint& checkpoint, std::string_view name, const Mix& mix);
+
+// The same once loaded, where a table that is only looked up stays in its file. `mix` may be null.
+DType loaded_type(const Checkpoint& checkpoint, std::string_view name, const Mix* mix);
+
+}  // namespace tarn

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ops/stored_tensor.h"
+
+// Views of a stored tensor in another order. Nothing is read before their rows are asked for.
+namespace tarn {
+
+// For each place in the view, the one in the source.
+using Order = std::function<Index(Index)>;
+
+StoredTensor picked_rows(const StoredTensor& source, Index rows, Order order);
+
+// These two are for floating-point tensors without a recipe. In the second, columns become rows.
+StoredTensor picked_cols(const StoredTensor& source, Order order);
+StoredTensor transposed(const StoredTensor& source, Index rows, Order order);
+
+}  // namespace tarn

@@ -1,0 +1,143 @@
+#include "models/hub/hub_client.h"
+
+#include "core/strings.h"
+#include "models/hub/hub_settings.h"
+#include "models/io/common/json_file.h"
+
+namespace tarn {
+namespace {
+
+Error gated(const std::string& id) {
+  const std::string page = fmt::format("{}/{}", hub_endpoint(), id);
+  if (hub_token().empty()) return Error("the model is gated; accept its terms at {}, and set HF_TOKEN", page);
+  return Error("the model is gated, and your token has no access to it; renew it, or ask for access at {}", page);
+}
+
+// The wait is in Retry-After, or in a header like `RateLimit: "api";r=0;t=55`.
+Error rate_limited(const HttpResponse& response) {
+  const std::string limit = response.header("ratelimit");
+  const size_t at = limit.find(";t=");
+  const std::string wait = at == std::string::npos ? response.header("retry-after") : limit.substr(at + 3);
+  const long seconds = std::strtol(wait.c_str(), nullptr, 10);
+  return Error("the hub's rate limit is reached; try again {}{}",
+               seconds > 0 ? fmt::format("in {} s", seconds) : "later",
+               hub_token().empty() ? ", or set HF_TOKEN for a higher limit" : "");
+}
+
+Error refusal(const HttpResponse& response, const std::string& id) {
+  const std::string code = response.header("x-error-code");
+  const std::string message = response.header("x-error-message");
+  const bool has_token = !hub_token().empty();
+  if (response.status == 401 && has_token && (code.empty() || message.starts_with("Invalid credentials"))) {
+    return Error("the hub rejects your token as invalid; correct or unset HF_TOKEN, or run `hf auth login` again");
+  }
+  if (code == "GatedRepo") return gated(id);
+  if (response.status == 429) return rate_limited(response);
+  // To a stranger, the hub answers alike for a private repository and for none.
+  if (code == "RepoNotFound" || (code.empty() && (response.status == 401 || response.status == 404))) {
+    return Error("no such file or folder, and no such model on the hub; check the name{}",
+                 has_token ? ", and that your token may read it" : ", or set HF_TOKEN if it is private");
+  }
+  return Error("the hub answered with HTTP {}{}{:.200}; {}", response.status, message.empty() ? "" : ": ", message,
+               response.status >= 500 ? "try again later" : "check the name, HF_TOKEN and HF_ENDPOINT");
+}
+
+HttpResponse get(const std::string& url, const std::string& id, Index first_byte, BodyReceiver on_data) {
+  // The address of a listing's next page is the server's choice.
+  const std::string token = url.starts_with(hub_endpoint() + "/") ? hub_token() : "";
+  HttpResponse response = http_get({url, token, first_byte}, on_data);
+  if (response.status / 100 == 2) return response;
+  // A saved token expires, and a public model needs none.
+  if (response.status == 401 && !token.empty()) {
+    if (HttpResponse open = http_get({url, "", first_byte}, on_data); open.status / 100 == 2) return open;
+  }
+  throw refusal(response, id);
+}
+
+Error odd_answer(std::string_view what) { return Error("the hub's answer {}; check HF_ENDPOINT and any proxy", what); }
+
+struct JsonAnswer {
+  Json body;
+  std::string links;
+};
+
+JsonAnswer ask(const std::string& url, const std::string& id) {
+  std::string body;
+  const HttpResponse response = get(url, id, 0, [&](Index /*offset*/, std::string_view bytes) {
+    body += bytes;
+    if (std::ssize(body) > 64 * kMiB) throw odd_answer("does not end");
+  });
+  try {
+    return {parse_json(body), response.header("link")};
+  } catch (const Error&) {
+    throw odd_answer("is not JSON");
+  }
+}
+
+// From a header like `<https://…>; rel="next"`.
+std::string next_page(std::string_view links) {
+  for (const std::string_view link : split(links, '<')) {
+    if (link.find("rel=\"next\"") == std::string_view::npos) continue;
+    const std::string_view url = link.substr(0, link.find('>'));
+    if (!url.starts_with("https://") && !url.starts_with("http://")) throw odd_answer("goes on at no web address");
+    return std::string(url);
+  }
+  return "";
+}
+
+const std::string& checked_hash(const std::string& hash) {
+  if (!is_hash(hash)) throw odd_answer(fmt::format("has '{:.80}' where a hash belongs", hash));
+  return hash;
+}
+
+bool stays_in_folder(std::string_view path) {
+  const auto is_plain = [](std::string_view part) { return !part.empty() && part != "." && part != ".."; };
+  return !contains(path, '\0') && std::ranges::all_of(split(path, '/'), is_plain);
+}
+
+}  // namespace
+
+RemoteRepo::RemoteRepo(const HubName& name, std::string commit) : id_(name.id()), commit_(std::move(commit)) {
+  const std::string api = fmt::format("{}/api/models/{}", hub_endpoint(), id_);
+  if (commit_.empty()) commit_ = checked_hash(field<std::string>(ask(api + "/revision/main", id_).body, "sha", ""));
+  std::string url = fmt::format("{}/tree/{}?recursive=true", api, commit_);
+  for (int pages = 0; !url.empty(); ++pages) {
+    if (pages == 1000) throw odd_answer("does not end");
+    url = add_listing_page(url);
+  }
+}
+
+std::string RemoteRepo::add_listing_page(const std::string& url) {
+  const JsonAnswer answer = ask(url, id_);
+  for (const Json& entry : answer.body) {
+    const auto name = field<std::string>(entry, "path", "");
+    if (member(entry, "type") != "file" || !stays_in_folder(name)) continue;
+    const Json& stored = member(entry, "lfs").is_null() ? entry : member(entry, "lfs");
+    files_[name] = {name, field<std::string>(stored, "oid", ""), field<Index>(stored, "size", -1)};
+  }
+  return next_page(answer.links);
+}
+
+std::vector<std::string> RemoteRepo::names() const {
+  std::vector<std::string> names;
+  names.reserve(files_.size());
+  for (const auto& [name, file] : files_) names.push_back(name);
+  return names;
+}
+
+const RemoteFile& RemoteRepo::file(const std::string& name) const {
+  if (!has(name)) throw Error("the repository lacks {}; choose another", name);
+  const RemoteFile& file = files_.at(name);
+  // A repository that is closed to this user is listed with its hashes masked.
+  if (file.hash.starts_with('*')) throw gated(id_);
+  checked_hash(file.hash);
+  if (file.size < 0 || file.size > Index{1} << 46) throw odd_answer(fmt::format("has no likely size for {}", name));
+  return file;
+}
+
+void RemoteRepo::read(const RemoteFile& file, Index first_byte, BodyReceiver on_data) const {
+  get(fmt::format("{}/{}/resolve/{}/{}", hub_endpoint(), id_, commit_, percent_encode(file.name)), id_, first_byte,
+      on_data);
+}
+
+}  // namespace tarn

@@ -1,0 +1,124 @@
+#include "models/io/gguf/gguf_config.h"
+
+namespace tarn {
+namespace {
+
+// Sets keys under a family's name.
+struct FamilyHeader {
+  void set(std::string_view name, const auto& value) const {
+    header.set(fmt::format("{}.{}", family.name, name), value);
+  }
+  void size(std::string_view name, Index value) const { set(name, static_cast<std::uint32_t>(value)); }
+  void real(std::string_view name, double value) const { set(name, static_cast<float>(value)); }
+
+  template <class T>
+  void each_layer(std::string_view name, const Config& config, auto of_layer) const {
+    std::vector<T> values(config.layers);
+    for (Index layer = 0; layer < config.layers; ++layer) values[layer] = static_cast<T>((config.*of_layer)(layer));
+    set(name, values);
+  }
+
+  GgufHeader& header;
+  const Family& family;
+};
+
+void export_rotation(Checkpoint& checkpoint, const FamilyHeader& keys) {
+  const RotationRule& rule = checkpoint.config.rotation;
+  const std::optional<RotationRule>& sliding = checkpoint.config.sliding_rotation;
+  if (sliding && (sliding->slowdown != 1 || !sliding->divisors.empty()))
+    throw Error("GGUF has no keys for this model's rotation scaling; run its folder with --weights");
+  keys.real("rope.freq_base", rule.base);
+  keys.size("rope.dimension_count", rule.channels);
+  if (sliding) keys.real("rope.freq_base_swa", sliding->base);
+  if (rule.slowdown != 1 || rule.yarn) {
+    keys.set("rope.scaling.type", std::string_view(rule.yarn ? "yarn" : "linear"));
+    keys.real("rope.scaling.factor", rule.slowdown);
+  }
+  if (rule.yarn) {
+    keys.real("rope.scaling.yarn_beta_fast", rule.yarn->many_turns);
+    keys.real("rope.scaling.yarn_beta_slow", rule.yarn->few_turns);
+    keys.set("rope.scaling.yarn_truncate", rule.yarn->rounds_outwards);
+  }
+  if (rule.yarn || !rule.long_divisors.empty())
+    keys.size("rope.scaling.original_context_length", rule.original_context);
+  if (rule.magnitude != rule.usual_magnitude())
+    keys.real("rope.scaling.attn_factor", rule.magnitude / rule.usual_magnitude());
+  for (const auto& [name, list] : {std::pair(rule.long_divisors.empty() ? kDivisors : kShortDivisors, &rule.divisors),
+                                   std::pair(kLongDivisors, &rule.long_divisors)}) {
+    if (!list->empty()) checkpoint.tensors[name] = checkpoint.hold({list->begin(), list->end()});
+  }
+}
+
+void export_window(const Config& c, const FamilyHeader& keys) {
+  if (c.window != 0 || c.family->name == "phi3") keys.size("attention.sliding_window", c.window);
+  if (c.window == 0) return;
+  bool is_usual = !c.family->has_sliding_heads;
+  for (Index layer = 0, period = c.family->sliding_period; layer < c.layers; ++layer)
+    is_usual = is_usual && c.slides(layer) == (period == 0 || (layer + 1) % period != 0);
+  if (!is_usual) keys.each_layer<bool>("attention.sliding_window_pattern", c, &Config::slides);
+}
+
+void export_heads(const Config& c, const FamilyHeader& keys) {
+  keys.size("attention.head_count", c.heads);
+  c.sliding_kv_heads ? keys.each_layer<std::int32_t>("attention.head_count_kv", c, &Config::kv_heads_of)
+                     : keys.size("attention.head_count_kv", c.kv_heads);
+  keys.size("attention.key_length", c.head_size);
+  keys.size("attention.value_length", c.head_size);
+  if (!c.sliding_head_size) return;
+  for (const char* name : {"attention.key_length_swa", "attention.value_length_swa", "rope.dimension_count_swa"})
+    keys.size(name, *c.sliding_head_size);
+  keys.size("attention.shared_kv_layers", c.borrowing_layers);
+  keys.size("embedding_length_per_layer_input", c.layer_input_width);
+}
+
+void export_feed_forward(const Config& c, const FamilyHeader& keys) {
+  c.ffn_widths.empty() ? keys.size("feed_forward_length", c.ffn_width)
+                       : keys.each_layer<std::int32_t>("feed_forward_length", c, &Config::ffn_width_of);
+  if (c.family->mixture == Mixture::kWithGatedDense) keys.size("expert_shared_feed_forward_length", c.ffn_width);
+  if (c.experts == 0) return;
+  keys.size("expert_count", c.experts);
+  keys.size("expert_used_count", c.experts_used);
+  keys.size("expert_feed_forward_length", c.expert_width);
+  keys.set("expert_weights_norm", c.normalizes_experts);
+}
+
+void export_delta_net(const Config& c, const FamilyHeader& keys) {
+  keys.each_layer<bool>("attention.recurrent_layers", c, &Config::recurs);
+  keys.size("ssm.group_count", c.delta.key_heads);
+  keys.size("ssm.time_step_rank", c.delta.value_heads);
+  keys.size("ssm.state_size", c.delta.key_size);
+  keys.size("ssm.inner_size", c.delta.value_cols());
+  keys.size("ssm.conv_kernel", c.delta.taps);
+  // How an image's three coordinates share the frequencies. Other readers require it, and text does not depend on it.
+  keys.set("rope.dimension_sections", std::vector<std::int32_t>{11, 11, 10, 0});
+}
+
+void fold_query_factor(Checkpoint& checkpoint) {
+  const auto factor = static_cast<float>(checkpoint.config.query_factor / implied_query_factor(checkpoint.config));
+  for (auto& [name, tensor] : checkpoint.tensors) {
+    if (name.ends_with(".attn_q_norm.weight"))
+      checkpoint.change_vector(tensor, [&](float weight) { return weight * factor; });
+  }
+}
+
+}  // namespace
+
+void export_config(Checkpoint& checkpoint, GgufHeader& header) {
+  const Config& c = checkpoint.config;
+  const FamilyHeader keys = {header, *c.family};
+  header.set("general.architecture", c.family->name);
+  keys.size("block_count", c.layers);
+  keys.size("context_length", c.context);
+  keys.size("embedding_length", c.width);
+  keys.size("vocab_size", c.vocabulary_size);
+  keys.real("attention.layer_norm_rms_epsilon", c.norm_epsilon);
+  if (c.logit_cap > 0) keys.real("final_logit_softcapping", c.logit_cap);
+  export_heads(c, keys);
+  export_feed_forward(c, keys);
+  if (c.family->recurrent_period > 0) export_delta_net(c, keys);
+  export_window(c, keys);
+  export_rotation(checkpoint, keys);
+  fold_query_factor(checkpoint);
+}
+
+}  // namespace tarn

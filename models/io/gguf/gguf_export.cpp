@@ -1,0 +1,107 @@
+#include "models/io/gguf/gguf_export.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/log.h"
+#include "models/io/generation_config.h"
+#include "models/io/gguf/gguf_config.h"
+#include "models/io/gguf/gguf_model.h"
+#include "models/checkpoint/joined_tensors.h"
+#include "models/text/tokenizer/pre_tokenizer.h"
+#include "ops/cpu/row_converter.h"
+
+namespace tarn {
+namespace {
+
+// One for each row of the embedding, and no two alike.
+void export_pieces(const Vocabulary& vocabulary, Index count, GgufHeader& header) {
+  std::vector<std::string> texts;
+  std::vector<std::int32_t> kinds;
+  std::vector<float> scores;
+  for (Index id = 0; id < count; ++id) {
+    const Vocabulary::Piece piece = vocabulary.has(id) ? vocabulary.pieces[id] : Vocabulary::Piece();
+    texts.push_back(piece.text.empty() ? fmt::format("[PAD{}]", id) : piece.text);
+    kinds.push_back(static_cast<std::int32_t>(piece.kind));
+    scores.push_back(piece.score);
+  }
+  header.set("tokenizer.ggml.tokens", texts);
+  header.set("tokenizer.ggml.token_type", kinds);
+  if (vocabulary.model == Vocabulary::Model::kSentencePiece) header.set("tokenizer.ggml.scores", scores);
+}
+
+void export_tokenizer(const Vocabulary& v, GgufHeader& header) {
+  const bool is_bpe = v.model == Vocabulary::Model::kByteBpe;
+  header.set("tokenizer.ggml.model", std::string_view(is_bpe ? "gpt2" : "llama"));
+  header.set("tokenizer.ggml.add_bos_token", v.add_bos);
+  bool is_exact = std::ranges::none_of(v.pieces, [](const auto& p) { return p.strips_left || p.strips_right; });
+  if (is_bpe) {
+    header.set("tokenizer.ggml.pre", v.pre_tokenizer->name);
+    header.set("tokenizer.ggml.merges", v.merges);
+    is_exact &= v.nfc == v.pre_tokenizer->nfc && v.prefers_whole_words == v.pre_tokenizer->prefers_whole_words;
+  } else {
+    header.set("tokenizer.ggml.add_space_prefix", v.space_prefix.at_start);
+    is_exact &= !v.space_prefix.at_start || (v.space_prefix.after_added_token && v.space_prefix.even_before_a_space);
+  }
+  if (!is_exact)
+    log::warn("GGUF has no keys for some of this tokenizer's options, so a few texts will get other tokens");
+}
+
+void write_rows(const cpu::Context& context, const StoredTensor& source, DType type, Index interleaved_rows,
+                FunctionRef<void(std::string_view)> sink) {
+  const cpu::RowConverter converter(context, source, type);
+  const Index row_bytes = bytes_of(type, source.cols);
+  const Index run = std::max({interleaved_rows, source.interleaved_rows, Index{1}});
+  const Index rows_at_once = std::min(round_up(ceil_div(4 * kMiB, source.row_bytes()), run), source.rows);
+  const Buffer<std::byte> rows(context.memory, rows_at_once, row_bytes);
+  for (Index first = 0; first < source.rows; first += rows_at_once) {
+    const Index count = std::min(rows_at_once, source.rows - first);
+    context.parallel_for(count, [&](Index row, int thread) {
+      std::copy_n(converter.row(first + row, thread), row_bytes, rows.row(place_of(row, interleaved_rows)));
+    });
+    source.release_rows(first, count);
+    sink({reinterpret_cast<const char*>(rows.data()), static_cast<size_t>(count * row_bytes)});
+  }
+}
+
+}  // namespace
+
+GgufExport::GgufExport(Checkpoint checkpoint, const Vocabulary& vocabulary, const Conventions& conventions,
+                       const Mix& mix)
+    : checkpoint_(std::move(checkpoint)) {
+  export_config(checkpoint_, header_);
+  header_.set("general.file_type", std::uint32_t{mix.gguf_code});
+  header_.set("general.quantization_version", std::uint32_t{2});
+  export_pieces(vocabulary, checkpoint_.config.vocabulary_size, header_);
+  export_tokenizer(vocabulary, header_);
+  export_conventions(conventions, vocabulary, header_);
+  std::set<std::string> names;
+  for (const auto& [name, tensor] : checkpoint_.tensors) names.insert(joined_name(checkpoint_.config, name));
+  for (const std::string& name : names) add_tensor(name, mix);
+}
+
+void GgufExport::add_tensor(const std::string& name, const Mix& mix) {
+  const Config& config = checkpoint_.config;
+  const std::vector<TensorPart> parts = parts_of(config, name);
+  const Index cols = checkpoint_.tensors.at(parts.front().name).cols;
+  const DType type = cols == 1 || is_delicate(name) ? DType::kF32 : mixed_type(checkpoint_, parts.front().name, mix);
+  Entry& entry = entries_.emplace_back(Entry{{}, type, gguf_interleaved_rows(config, name)});
+  Index rows = 0;
+  for (const TensorPart& part : parts) rows += entry.parts.emplace_back(checkpoint_.tensors.at(part.name)).rows;
+  if (name.ends_with("_exps.bias")) return header_.add_tensor(name, type, config.experts, rows / config.experts, 0);
+  header_.add_tensor(name, type, rows, cols, name.ends_with("_exps.weight") ? config.experts : 0);
+}
+
+void GgufExport::write(const cpu::Context& context, FunctionRef<void(std::string_view bytes)> sink) const {
+  sink(header_.bytes());
+  for (const Entry& entry : entries_) {
+    Index bytes = 0;
+    for (const StoredTensor& part : entry.parts) {
+      write_rows(context, part, entry.type, entry.interleaved_rows, sink);
+      bytes += part.rows * bytes_of(entry.type, part.cols);
+    }
+    sink(std::string(round_up(bytes, kGgufAlignment) - bytes, '\0'));
+  }
+}
+
+}  // namespace tarn

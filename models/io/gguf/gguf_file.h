@@ -1,0 +1,66 @@
+#pragma once
+
+#include <optional>
+
+#include "models/checkpoint/checkpoint.h"
+#include "models/io/gguf/gguf_header.h"
+
+namespace tarn {
+
+template <class T>
+T required(std::optional<T> value, std::string_view key) {
+  if (!value) throw Error("the key {} is missing; download or convert the model again", key);
+  return *value;
+}
+
+// One GGUF file, of version 2 or 3. No count, offset or shape in it is trusted.
+class GgufFile {
+ public:
+  explicit GgufFile(const std::string& path);
+
+  const std::shared_ptr<const MappedFile>& mapping() const { return file_; }
+
+  // Each is empty if the key is absent, and throws if its value is of another kind.
+  std::optional<Index> integer(std::string_view key) const;  // booleans too
+  std::optional<double> real(std::string_view key) const;
+  std::optional<std::string_view> text(std::string_view key) const;
+  bool has_list(std::string_view key) const { return values_.contains(key) && values_.at(key).is_array; }
+  std::vector<double> numbers(std::string_view key) const;
+  std::vector<std::string_view> texts(std::string_view key) const;
+
+  // Not checked before this call, so that a vocabulary can be read from a model that cannot be run.
+  void add_tensors_to(TensorMap& tensors) const;
+
+  // The part of those checks that needs only the header.
+  void check_tensor_types() const;
+
+ private:
+  class Reader;
+
+  struct Value {
+    GgufType type;  // of its elements, if it is an array
+    bool is_array;
+    Index count;
+    Index offset;
+  };
+  struct TensorInfo {
+    std::string_view name;
+    std::vector<std::uint64_t> sizes;  // the fastest-changing first
+    std::uint32_t type;
+    std::uint64_t offset;
+  };
+
+  void read_key(Reader& reader);
+  void read_tensor_info(Reader& reader);
+  const Value* find(std::string_view key, bool is_array, bool is_text) const;
+  const BlockLayout* find_layout(const TensorInfo& info) const;
+  StoredTensor locate(const TensorInfo& info) const;
+
+  std::shared_ptr<const MappedFile> file_;
+  std::map<std::string_view, Value> values_;
+  std::vector<TensorInfo> infos_;
+  Index alignment_ = 0;
+  Index data_offset_ = 0;
+};
+
+}  // namespace tarn

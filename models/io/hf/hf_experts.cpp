@@ -1,0 +1,94 @@
+#include "models/checkpoint/rearranged.h"
+#include "models/io/hf/hf_tensors.h"
+
+// The experts of gpt-oss, as safetensors hold them.
+namespace tarn {
+namespace {
+
+constexpr BlockLayout kFp4 = layout_of(DType::kMXFP4);
+constexpr Index kCodeBytes = kFp4.values / 2;
+
+// One kind of matrix of all experts. Where two kinds share a stack, their rows take turns.
+struct Stack {
+  std::string_view their_name;
+  std::string_view our_name;
+  Index rows;
+  Index cols;
+  Index turns;
+  Index turn;
+
+  Order order() const {
+    return [turns = turns, turn = turn](Index row) { return row * turns + turn; };
+  }
+};
+
+void require_fit(bool fits, const std::string& name) {
+  if (!fits) throw Error("the tensor {} does not fit the model's sizes; download the model again", name);
+}
+
+// safetensors have two neighbours in a byte. GGUF has the first half of a block in the low nibbles.
+void rebuild_block(std::byte scale, const std::byte* codes, std::byte* out) {
+  const auto code = [&](Index i) { return codes[i / 2] >> (i % 2 * 4) & std::byte{15}; };
+  out[0] = scale;
+  for (Index i = 0; i < kCodeBytes; ++i) out[1 + i] = code(i) | code(i + kCodeBytes) << 4;
+}
+
+StoredTensor packed_expert(const Stack& stack, Index expert, ByteTensor codes, ByteTensor scales) {
+  const Index blocks = stack.cols / kFp4.values;
+  const Index count = stack.rows * stack.turns * blocks;
+  codes.bytes = codes.bytes.subspan(expert * count * kCodeBytes, count * kCodeBytes);
+  scales.bytes = scales.bytes.subspan(expert * count, count);
+  const auto make_row = [=, order = stack.order()](Index row, std::byte* out) {
+    for (Index i = order(row) * blocks, end = i + blocks; i < end; ++i, out += kFp4.bytes)
+      rebuild_block(scales.bytes[i], &codes.bytes[i * kCodeBytes], out);
+  };
+  const auto release = [=] {
+    for (const ByteTensor& part : {codes, scales}) part.file->release(part.bytes.data(), std::ssize(part.bytes));
+  };
+  return {.type = DType::kMXFP4,
+          .rows = stack.rows,
+          .cols = stack.cols,
+          .recipe = std::make_shared<Recipe>(Recipe{make_row, release})};
+}
+
+void unstack(const Stack& stack, Index layer, const std::map<std::string, ByteTensor>& packed, Checkpoint& checkpoint) {
+  const Index experts = checkpoint.config.experts;
+  TensorMap& tensors = checkpoint.tensors;
+  const std::string name = fmt::format("blk.{}.experts.{}", layer, stack.their_name);
+  const auto add = [&](Index expert, std::string_view suffix, const StoredTensor& tensor) {
+    tensors[fmt::format("blk.{}.experts.{}.{}.{}", layer, expert, stack.our_name, suffix)] = tensor;
+  };
+  const auto add_transposed = [&](const std::string& source, std::string_view suffix, Index cols) {
+    const auto found = tensors.find(source);
+    if (found == tensors.end()) throw Error("the tensor {} is missing; download the model again", source);
+    require_fit(found->second.rows == experts * cols && found->second.cols == stack.rows * stack.turns, source);
+    for (Index i = 0; i < experts; ++i)
+      add(i, suffix, transposed(found->second.row_range(i * cols, cols), stack.rows, stack.order()));
+    if (stack.turn + 1 == stack.turns) tensors.erase(found);
+  };
+  add_transposed(name + "_bias", "bias", 1);
+  if (!packed.contains(name + "_blocks") || !packed.contains(name + "_scales"))
+    return add_transposed(name, "weight", stack.cols);
+
+  const ByteTensor& codes = packed.at(name + "_blocks");
+  const ByteTensor& scales = packed.at(name + "_scales");
+  const Index rows = experts * stack.rows * stack.turns;
+  const Index blocks = std::ssize(scales.bytes) / rows;
+  require_fit(blocks * kFp4.values == stack.cols && std::ssize(codes.bytes) == rows * blocks * kCodeBytes, name);
+  for (Index i = 0; i < experts; ++i) add(i, "weight", packed_expert(stack, i, codes, scales));
+}
+
+}  // namespace
+
+void unstack_experts(Checkpoint& checkpoint, const std::map<std::string, ByteTensor>& packed) {
+  const Config& c = checkpoint.config;
+  require_sound(c.experts > 0, "the number of experts", c.experts);
+  for (Index layer = 0; layer < c.layers; ++layer) {
+    for (const Stack& stack : {Stack{"gate_up_proj", "ffn_gate", c.expert_width, c.width, 2, 0},
+                               Stack{"gate_up_proj", "ffn_up", c.expert_width, c.width, 2, 1},
+                               Stack{"down_proj", "ffn_down", c.width, c.expert_width, 1, 0}})
+      unstack(stack, layer, packed, checkpoint);
+  }
+}
+
+}  // namespace tarn

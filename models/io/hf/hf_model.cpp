@@ -1,0 +1,85 @@
+#include "models/io/hf/hf_model.h"
+
+#include <cstring>
+#include "core/portable_math.h"
+#include "models/io/hf/hf_tensors.h"
+#include "models/checkpoint/joined_tensors.h"
+#include "models/io/common/json_file.h"
+#include "models/io/common/wrong_file.h"
+
+namespace tarn {
+namespace {
+
+void add_tensors(const Safetensors& stored, Checkpoint& checkpoint) {
+  const Config& config = checkpoint.config;
+  const Family& family = *config.family;
+  for (auto [their_name, tensor] : stored.floats) {
+    const std::optional<std::string> name = gguf_name(their_name, family);
+    if (!name) continue;
+    if (family.norm_offset != 0 && name->ends_with("norm.weight") && !name->ends_with(".ssm_norm.weight"))
+      checkpoint.change_vector(tensor, [&](float weight) { return weight + family.norm_offset; });
+    if (name->ends_with(".ssm_a"))
+      checkpoint.change_vector(tensor, [](float logarithm) { return -static_cast<float>(portable::exp(logarithm)); });
+    checkpoint.tensors.emplace(*name, with_rows_in_order(config, *name, with_cols_in_order(config, *name, tensor)));
+  }
+  std::map<std::string, ByteTensor> packed;
+  for (const auto& [name, tensor] : stored.packed) packed.emplace(gguf_name(name, family).value_or(""), tensor);
+  if (family.transposes_experts) unstack_experts(checkpoint, packed);
+  split_joined_tensors(checkpoint);
+}
+
+bool have_same_bytes(const StoredTensor& a, const StoredTensor& b) {
+  bool are_same = a.type == b.type && a.rows == b.rows && a.cols == b.cols;
+  const Index part = ceil_div(4 * kMiB, a.row_bytes());
+  for (Index first = 0; are_same && first < a.rows; first += part) {
+    const Index rows = std::min(part, a.rows - first);
+    are_same = std::memcmp(a.row(first), b.row(first), rows * a.row_bytes()) == 0;
+    for (const StoredTensor* tensor : {&a, &b}) tensor->release_rows(first, rows);
+  }
+  return are_same;
+}
+
+// Either name may have been kept, or both. A fine-tune may have made them differ, and transformers then keeps both.
+void tie_output(TensorMap& tensors) {
+  const auto output = tensors.find("output.weight");
+  if (output == tensors.end()) return;
+  const auto [embedding, is_new] = tensors.emplace(kEmbedding, output->second);
+  if (is_new || have_same_bytes(embedding->second, output->second)) tensors.erase(output);
+}
+
+bool ties_embedding(const Json& config, const Family& family) {
+  constexpr std::string_view kTied = "tie_word_embeddings";
+  const auto usual = field<bool>(parse_json(family.config_defaults), kTied, false);
+  return field<bool>(config, kTied, field<bool>(member(config, "text_config"), kTied, usual));
+}
+
+}  // namespace
+
+Checkpoint read_hf_checkpoint(const std::filesystem::path& folder) {
+  if (!std::filesystem::exists(folder / "config.json")) {
+    if (std::filesystem::exists(folder / "adapter_config.json")) throw_adapter_as_model();
+    throw Error("the folder has no config.json; give -m a Hugging Face model's folder, or a .gguf file itself");
+  }
+  Checkpoint checkpoint;
+  checkpoint.config = read_hf_config(folder);
+  const std::vector<std::string> shards = safetensors_shards(folder);
+  if (shards.empty())
+    throw Error("the folder has no {}; download it, or save the model as safetensors", kSafetensorsFile);
+
+  Safetensors stored;
+  for (const std::string& shard : shards) {
+    if (!std::filesystem::exists(folder / shard)) throw Error("the shard {:.128} is missing; download it", shard);
+    const auto file = std::make_shared<const MappedFile>(folder / shard);
+    checkpoint.storage.push_back(file);
+    stored.add(*file);
+  }
+  add_tensors(stored, checkpoint);
+  if (ties_embedding(read_json(folder / "config.json"), *checkpoint.config.family)) {
+    tie_output(checkpoint.tensors);
+  } else if (!checkpoint.tensors.contains("output.weight")) {
+    throw Error("the tensor lm_head.weight is missing; download the model again");
+  }
+  return checkpoint;
+}
+
+}  // namespace tarn

@@ -1,0 +1,124 @@
+#include "models/io/hf/hf_tensors.h"
+
+#include "core/strings.h"
+#include "models/checkpoint/rearranged.h"
+
+namespace tarn {
+namespace {
+
+using Renaming = std::pair<std::string_view, std::string_view>;
+
+constexpr auto kOtherSenses =
+    std::to_array<std::string_view>({"vision_tower.", "visual.", "multi_modal_projector.", "embed_vision.",
+                                     "vision_embedder.", "audio_tower.", "embed_audio."});
+
+// Each is applied to the result of those before it.
+constexpr auto kRenamings = std::to_array<Renaming>({
+    {"language_model.", ""},
+    {"model.embed_tokens.", "token_embd."},
+    {"model.embed_tokens_per_layer.", "per_layer_token_embd."},
+    {"model.per_layer_model_projection.", "per_layer_model_proj."},
+    {"model.per_layer_projection_norm.", "per_layer_proj_norm."},
+    {"model.norm.", "output_norm."},
+    {"lm_head.", "output."},
+    {"model.layers.", "blk."},
+
+    {".input_layernorm.", ".attn_norm."},
+    {".post_attention_layernorm.", ".ffn_norm."},
+    {".pre_feedforward_layernorm.", ".ffn_norm."},
+    {"_feedforward_layernorm", "_ffw_norm"},
+    {".per_layer_input_gate.", ".inp_gate."},
+    {".per_layer_projection.", ".proj."},
+    {".post_per_layer_input_norm.", ".post_norm."},
+    {".layer_scalar", ".layer_output_scale.weight"},
+
+    {".self_attn.q_proj.", ".attn_q."},
+    {".self_attn.k_proj.", ".attn_k."},
+    {".self_attn.v_proj.", ".attn_v."},
+    {".self_attn.q_norm.", ".attn_q_norm."},
+    {".self_attn.k_norm.", ".attn_k_norm."},
+    {".self_attn.o_proj.", ".attn_output."},
+    {".self_attn.qkv_proj.", ".attn_qkv."},
+    {".self_attn.sinks", ".attn_sinks.weight"},
+
+    {".linear_attn.in_proj_qkv.", ".attn_qkv."},
+    {".linear_attn.in_proj_z.", ".attn_gate."},
+    {".linear_attn.in_proj_b.", ".ssm_beta."},
+    {".linear_attn.in_proj_a.", ".ssm_alpha."},
+    {".linear_attn.out_proj.", ".ssm_out."},
+    {".linear_attn.A_log", ".ssm_a"},
+    {".linear_attn.dt_bias", ".ssm_dt.bias"},
+    {".linear_attn.", ".ssm_"},
+
+    {".mlp.gate.", ".ffn_gate_inp."},
+    {".mlp.router.", ".ffn_gate_inp."},
+    {".router.proj.", ".ffn_gate_inp."},
+    {".router.scale", ".ffn_gate_inp.scale"},
+    {".router.per_expert_scale", ".ffn_down_exps.scale"},
+    {".mlp.", "."},
+    {".shared_expert_gate.", ".ffn_gate_inp_shexp."},
+    {".shared_expert.gate_proj.", ".ffn_gate_shexp."},
+    {".shared_expert.up_proj.", ".ffn_up_shexp."},
+    {".shared_expert.down_proj.", ".ffn_down_shexp."},
+    {".gate_up_proj.", ".ffn_up."},
+    {".gate_proj.", ".ffn_gate."},
+    {".up_proj.", ".ffn_up."},
+    {".down_proj.", ".ffn_down."},
+});
+
+// All of a layer's experts in one tensor.
+constexpr auto kStacks = std::to_array<Renaming>(
+    {{".experts.gate_up_proj", ".ffn_gate_up_exps.weight"}, {".experts.down_proj", ".ffn_down_exps.weight"}});
+
+// For heads of `size` places each, which start at `first`.
+Order value_head_order(const DeltaShape& shape, Index first, Index size) {
+  return [=](Index place) {
+    if (place < first) return place;
+    const Index head = (place - first) / size;
+    const Index grouped = head % shape.key_heads * (shape.value_heads / shape.key_heads) + head / shape.key_heads;
+    return place + (grouped - head) * size;
+  };
+}
+
+bool is_reordered(const Config& c, std::string_view name) {
+  const std::optional<Index> layer = layer_of(name);
+  return layer && c.recurs(*layer) && c.delta.value_heads != c.delta.key_heads;
+}
+
+}  // namespace
+
+std::optional<std::string> gguf_name(std::string name, const Family& family) {
+  const std::string_view part = std::string_view(name).substr(name.starts_with("model.") ? name.find('.') + 1 : 0);
+  // Old checkpoints store the rotation's frequencies, which follow from the config. "mtp" only drafts tokens.
+  if (name.ends_with(".rotary_emb.inv_freq") || part.starts_with("mtp.") ||
+      std::ranges::any_of(kOtherSenses, [&](std::string_view prefix) { return part.starts_with(prefix); }))
+    return {};
+  if (family.norms_branches || family.ffn_norm != "ffn_norm")
+    name = replace_all(name, ".post_attention_layernorm.", ".post_attention_norm.");
+  for (const auto& [theirs, ours] : kRenamings) name = replace_all(name, theirs, ours);
+  for (const auto& [theirs, ours] : kStacks) {
+    if (!family.transposes_experts && name.ends_with(theirs)) name = replace_all(name, theirs, ours);
+  }
+  return name;
+}
+
+StoredTensor with_rows_in_order(const Config& config, std::string_view name, const StoredTensor& tensor) {
+  if (!is_reordered(config, name)) return tensor;
+  const DeltaShape& s = config.delta;
+  const auto ordered = [&](Index first, Index size) {
+    return picked_rows(tensor, tensor.rows, value_head_order(s, first, size));
+  };
+  if (name.ends_with(".attn_qkv.weight") || name.ends_with(kTaps)) return ordered(2 * s.key_cols(), s.value_size);
+  if (name.ends_with(".attn_gate.weight")) return ordered(0, s.value_size);
+  for (const char* of_heads : {".ssm_beta.weight", ".ssm_alpha.weight", ".ssm_a", ".ssm_dt.bias"}) {
+    if (name.ends_with(of_heads)) return ordered(0, 1);
+  }
+  return tensor;
+}
+
+StoredTensor with_cols_in_order(const Config& config, std::string_view name, const StoredTensor& tensor) {
+  if (!is_reordered(config, name) || !name.ends_with(".ssm_out.weight")) return tensor;
+  return picked_cols(tensor, value_head_order(config.delta, 0, config.delta.value_size));
+}
+
+}  // namespace tarn

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "models/checkpoint/checkpoint.h"
+#include "models/layers/parts.h"
+
+namespace tarn {
+
+// Of a tensor that holds two things, in runs of rows that take turns. A run of zero takes all rows.
+struct Alternate {
+  Index run = 0;
+  Index phase = 0;
+};
+
+// Either checks the tensors that it is asked for, or loads them. Sizes are those of the result.
+class TensorSource {
+ public:
+  virtual ~TensorSource() = default;
+
+  virtual Matrix matrix(const std::string& name, Index rows, Index cols, Alternate part) = 0;
+  virtual std::vector<LowRank> changes(const std::string& name, Alternate part) = 0;
+  virtual Matrix table(std::string_view name, Index rows, Index cols) = 0;
+
+  // A small tensor, column after column. A source that only checks gives no values, and uploads none.
+  virtual std::vector<float> values(const std::string& name, Index rows, Index cols, Alternate part) = 0;
+  virtual Floats upload(std::span<const float> values) = 0;
+  virtual void prepare(Experts& experts) = 0;
+};
+
+// The one list of a decoder's tensors. It leaves out what follows from them, such as rotations.
+Weights describe_weights(const Checkpoint& checkpoint, TensorSource& source);
+
+}  // namespace tarn

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "core/checksum.h"
+#include "models/runtime/cache/kv_cache.h"
+
+namespace tarn {
+
+// The full cache blocks of one sequence, in a file. It only saves time, so whatever is wrong with the file is passed
+// over.
+//
+// After a line of text come the blocks, each with its tokens and a checksum of the file up to there, which starts from
+// `identity`. So a save need only append, and a torn one leaves a shorter snapshot.
+class Snapshot {
+ public:
+  // `identity` covers all that shapes a block besides its tokens.
+  Snapshot(std::string path, Checksum identity) : path_(std::move(path)), sums_{identity} {}
+
+  // Adds the file's blocks to the prefix cache, as far as they are sound. Returns how many tokens they hold.
+  Index load(KvCache& cache);
+
+  // Makes the file hold as much of these tokens as the cache does. Throws if it cannot be written.
+  void save(KvCache& cache, std::span<const Token> tokens);
+
+ private:
+  std::string path_;
+  std::vector<Token> tokens_;   // that the file is known to hold
+  std::vector<Checksum> sums_;  // before each of their blocks, and after the last
+};
+
+}  // namespace tarn

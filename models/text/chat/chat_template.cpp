@@ -1,0 +1,68 @@
+#include "models/text/chat/chat_template.h"
+
+#include <nlohmann/json.hpp>
+
+#include "core/error.h"
+#include "core/strings.h"
+
+namespace tarn {
+namespace {
+
+template <class Work>
+auto explaining_errors(std::string_view origin, const Work& work) {
+  try {
+    return work();
+  } catch (const jinja::Raised& refusal) {
+    throw Error("{} refuses these messages: {}; change them, or give another with --chat-template-file", origin,
+                refusal.what());
+  } catch (const Error& error) {
+    throw Error("{}, {}; give another template with --chat-template-file", origin, error.what());
+  }
+}
+
+// Templates know earlier reasoning by two names, and clients send it by three.
+void alias_reasoning(nlohmann::ordered_json& message) {
+  for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
+    if (!message.contains(name) || message[name].is_null()) continue;
+    nlohmann::ordered_json aliased = {{"thinking", message[name]}};
+    aliased.update(message);
+    aliased["reasoning_content"] = message[name];
+    message = std::move(aliased);
+    return;
+  }
+}
+
+}  // namespace
+
+ChatTemplate::ChatTemplate(std::string source, std::string origin, std::map<std::string, std::string> special_tokens)
+    : source_(std::move(source)),
+      origin_(std::move(origin)),
+      special_tokens_(std::move(special_tokens)),
+      template_(explaining_errors(origin_, [&] { return jinja::Template(source_); })) {}
+
+jinja::Rendering ChatTemplate::render(nlohmann::ordered_json given, const std::tm& date) const {
+  for (nlohmann::ordered_json& message : given["messages"]) alias_reasoning(message);
+  const auto render_with = [&](nlohmann::ordered_json ours) {
+    for (const auto& [name, text] : special_tokens_) ours[name] = text;
+    ours["add_generation_prompt"] = true;
+    for (const auto& variable : given.items()) ours.erase(variable.key());
+    return template_.render({ours, given, date});
+  };
+  return explaining_errors(origin_, [&] {
+    try {
+      return render_with({{"tools", nullptr}, {"documents", nullptr}});
+    } catch (const jinja::Raised&) {
+      throw;
+    } catch (const Error&) {
+      // A template for tool use loops over them unchecked, which fails on None but not on an undefined name.
+      return render_with(nlohmann::ordered_json::object());
+    }
+  });
+}
+
+bool opens_reasoning(const jinja::Rendering& prompt, std::string_view tag) {
+  const std::string_view text = trim_right(prompt.text);
+  return text.ends_with(tag) && !prompt.is_quoted[text.size() - 1];
+}
+
+}  // namespace tarn

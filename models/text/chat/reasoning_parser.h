@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/utf8.h"
+#include "models/text/tokenizer/tokenizer.h"
+
+namespace tarn {
+
+// A token's bytes. Some vocabularies have the tags as control tokens, which must show all the same.
+std::string spelling_in_answer(const Tokenizer& tokenizer, Token token, Tokenizer::Controls controls);
+
+// Turns a model's bytes, as they come, into valid UTF-8, with the reasoning apart and the answer cut at a stop string.
+// It holds back whatever may yet turn out to be part of a character, a tag or a stop string.
+class AnswerStream {
+ public:
+  enum class Part { kUnknown, kReasoning, kAnswer };
+
+  struct Text {
+    std::string reasoning;
+    std::string answer;
+  };
+
+  // From kUnknown, there is reasoning if the text opens with its tag. Stop strings do not apply to it.
+  AnswerStream(Part first, std::vector<std::string> stops, const ReasoningTags& tags = kThinkTags)
+      : tags_(&tags), part_(first), trims_start_(first == Part::kReasoning), stops_(std::move(stops)) {}
+
+  Text push(std::string_view bytes) { return release(characters_.push(bytes), false); }
+  Text finish() { return release(characters_.finish(), true); }
+
+  bool stopped() const { return stopped_; }
+
+ private:
+  Text release(std::string_view text, bool is_last);
+  void decide(bool is_last);
+  void read_header(bool is_last, Text& released);
+  std::string take_reasoning(bool is_last);
+  std::string take_answer(bool is_last);
+  std::string take(size_t size);
+  void trim_start();
+
+  const ReasoningTags* tags_;
+  Part part_;
+  bool trims_start_;  // the white space around a tag belongs to neither part
+  std::vector<std::string> stops_;
+  Utf8Stream characters_;
+  std::string held_;
+  std::vector<Part> begun_;  // by a header
+  bool stopped_ = false;
+};
+
+}  // namespace tarn

@@ -1,0 +1,123 @@
+#include "models/text/tokenizer/tokenizer.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/strings.h"
+#include "core/utf8.h"
+
+namespace tarn {
+namespace {
+
+using Kind = Vocabulary::Kind;
+
+bool is_control(Kind kind) { return kind == Kind::kControl || kind == Kind::kUnknown; }
+
+Vocabulary within_limits(Vocabulary vocabulary) {
+  if (vocabulary.has(kMostPieces))
+    throw Error("the vocabulary passes the limit of {} tokens; download the model again", kMostPieces);
+  for (const Vocabulary::Piece& piece : vocabulary.pieces) {
+    if (std::ssize(piece.text) > kLongestPiece)
+      throw Error("a token passes the limit of {} bytes; download the model again", kLongestPiece);
+  }
+  return vocabulary;
+}
+
+}  // namespace
+
+Tokenizer::Tokenizer(Vocabulary vocabulary)
+    : vocabulary_(within_limits(std::move(vocabulary))),
+      encoder_(vocabulary_.model == Vocabulary::Model::kByteBpe ? make_byte_bpe(vocabulary_)
+                                                                : make_sentence_piece(vocabulary_)) {
+  for (Token id = 0; vocabulary_.has(id); ++id) {
+    const Vocabulary::Piece& piece = vocabulary_.pieces[id];
+    if (!is_control(piece.kind) && piece.kind != Kind::kUserDefined) continue;
+    Index node = 0;
+    for (const unsigned char byte : piece.text) {
+      const auto [edge, is_new] = edges_.emplace(node * 256 + byte, std::ssize(token_at_));
+      if (is_new) token_at_.emplace_back();
+      node = edge->second;
+    }
+    if (!token_at_[node]) token_at_[node] = id;
+  }
+}
+
+std::vector<Token> Tokenizer::encode(std::string_view text, Controls controls, bool bos) const {
+  std::vector<Token> tokens = encode(text, [&](const char& /*byte*/) { return controls == Controls::kAsText; });
+  if (bos && vocabulary_.add_bos && vocabulary_.bos && (tokens.empty() || tokens[0] != *vocabulary_.bos)) {
+    tokens.insert(tokens.begin(), *vocabulary_.bos);
+  }
+  return tokens;
+}
+
+std::vector<Token> Tokenizer::encode_quoting(std::string_view text, const std::vector<bool>& is_quoted) const {
+  return encode(text, [&](const char& byte) { return is_quoted[&byte - text.data()]; });
+}
+
+std::vector<Token> Tokenizer::encode(std::string_view text, IsQuoted is_quoted) const {
+  std::vector<Token> tokens;
+  auto after = Encoder::After::kNothing;
+  for (size_t at = 0; at < text.size();) {
+    const std::optional<Token> added = longest_added_token(text.substr(at), is_quoted);
+    if (!added) {
+      ++at;
+      continue;
+    }
+    const Vocabulary::Piece& piece = vocabulary_.pieces[*added];
+    const std::string_view before = text.substr(0, at);
+    encode_plain(piece.strips_left ? trim_right(before) : before, after, tokens);
+    tokens.push_back(*added);
+    text.remove_prefix(at + piece.text.size());
+    if (piece.strips_right) text = trim_left(text);
+    after = Encoder::After::kAddedToken;
+    at = 0;
+  }
+  encode_plain(text, after, tokens);
+  return tokens;
+}
+
+std::string Tokenizer::piece(Token token, Controls controls) const {
+  if (!vocabulary_.has(token)) return "";
+  const Vocabulary::Piece& piece = vocabulary_.pieces[token];
+  if (piece.kind == Kind::kNormal || piece.kind == Kind::kByte) return encoder_->decode(piece);
+  return piece.kind == Kind::kUserDefined || controls == Controls::kAsTokens ? piece.text : "";
+}
+
+std::string Tokenizer::decode(std::span<const Token> tokens, Controls controls) const {
+  std::string text;
+  bool prefixed = vocabulary_.space_prefix.at_start;
+  for (const Token token : tokens) {
+    const std::string bytes = piece(token, controls);
+    const Kind kind = vocabulary_.has(token) ? vocabulary_.pieces[token].kind : Kind::kUnused;
+    const bool is_plain = kind == Kind::kNormal || kind == Kind::kByte;
+    text.append(bytes, is_plain && prefixed && bytes.starts_with(' ') ? 1 : 0);
+    const bool is_leading_bos = token == vocabulary_.bos && text.size() == bytes.size();
+    if (!is_leading_bos) prefixed = !is_plain && vocabulary_.space_prefix.after_added_token;
+  }
+  return text;
+}
+
+std::optional<Token> Tokenizer::longest_added_token(std::string_view text, IsQuoted is_quoted) const {
+  std::optional<Token> longest;
+  Index node = 0;
+  bool quoted = false;
+  for (const char& byte : text) {
+    const auto edge = edges_.find(node * 256 + static_cast<unsigned char>(byte));
+    if (edge == edges_.end()) break;
+    node = edge->second;
+    const std::optional<Token> token = token_at_[node];
+    quoted = quoted || is_quoted(byte);
+    if (token && !(quoted && is_control(vocabulary_.pieces[*token].kind))) longest = token;
+  }
+  return longest;
+}
+
+void Tokenizer::encode_plain(std::string_view text, Encoder::After after, std::vector<Token>& out) const {
+  for (; !text.empty(); after = Encoder::After::kText) {
+    const size_t valid = valid_utf8_prefix(text);
+    valid > 0 ? encoder_->encode(text.substr(0, valid), after, out) : encoder_->encode_byte(text[0], out);
+    text.remove_prefix(std::max<size_t>(valid, 1));
+  }
+}
+
+}  // namespace tarn

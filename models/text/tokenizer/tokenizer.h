@@ -1,0 +1,53 @@
+#pragma once
+
+#include <span>
+#include <unordered_map>
+
+#include "core/function_ref.h"
+#include "models/text/tokenizer/encoder.h"
+#include "models/text/tokenizer/reasoning_tags.h"
+
+namespace tarn {
+
+// Text to tokens and back, in near-linear time. For one thread at a time.
+class Tokenizer {
+ public:
+  // Whether control tokens, such as <|im_end|>, are read from text and written to it.
+  enum class Controls { kAsText, kAsTokens };
+
+  explicit Tokenizer(Vocabulary vocabulary);
+  Tokenizer(const Tokenizer&) = delete;
+  Tokenizer& operator=(const Tokenizer&) = delete;
+
+  const Vocabulary& vocabulary() const { return vocabulary_; }
+  const ReasoningTags& reasoning_tags() const { return reasoning_tags_; }
+
+  // Takes any bytes. With `bos`, the result starts with BOS, once, if the vocabulary asks for that.
+  std::vector<Token> encode(std::string_view text, Controls controls, bool bos) const;
+
+  // For a chat template's output, which has a flag for each byte. A control token is one only if none of it is quoted.
+  std::vector<Token> encode_quoting(std::string_view text, const std::vector<bool>& is_quoted) const;
+
+  // A token's bytes, which may be part of a character. A token beyond the vocabulary, as a padded model has, has none.
+  std::string piece(Token token, Controls controls) const;
+
+  // The inverse of encode().
+  std::string decode(std::span<const Token> tokens, Controls controls) const;
+
+ private:
+  using IsQuoted = FunctionRef<bool(const char& byte)>;
+
+  std::vector<Token> encode(std::string_view text, IsQuoted is_quoted) const;
+  std::optional<Token> longest_added_token(std::string_view text, IsQuoted is_quoted) const;
+  void encode_plain(std::string_view text, Encoder::After after, std::vector<Token>& out) const;
+
+  Vocabulary vocabulary_;
+  const ReasoningTags& reasoning_tags_ = reasoning_tags_of(vocabulary_);
+  std::unique_ptr<Encoder> encoder_;
+
+  // A trie of the added tokens, which are matched before anything else. Node 0 is the root.
+  std::unordered_map<Index, Index> edges_;  // node * 256 + byte → node
+  std::vector<std::optional<Token>> token_at_{1};
+};
+
+}  // namespace tarn

@@ -1,0 +1,84 @@
+#include "ops/cpu/matmul.h"
+
+#include <algorithm>
+
+namespace tarn::cpu {
+namespace {
+
+constexpr Index kTileOfTokens = 12;
+
+// With few strips for many threads, the tokens are divided more finely.
+Index task_tokens_for(Index tokens, Index strips, int threads) {
+  const Index share = ceil_div(tokens, ceil_div(threads, strips));
+  return std::min({tokens, share > kTileOfTokens ? round_up(share, kTileOfTokens) : share, kMostTaskTokens});
+}
+
+Index mapped_strip_bytes(std::span<const Linear* const> layers) {
+  Index most = 0;
+  for (const Linear* layer : layers) most = std::max(most, kStripRows * layer->weights.mapped.row_bytes());
+  return most;
+}
+
+}  // namespace
+
+Product::Product(const Context& context, Tensor x, std::span<const Linear* const> layers, Index strips)
+    : context_(context),
+      x_(x),
+      strips_(strips),
+      task_tokens_(task_tokens_for(x.rows, strips, context.threads)),
+      task_rows_(x.rows == 1 && strips < context.threads ? kPanelRows : kStripRows),
+      sums_(context.memory, Index{2} * context.threads, task_tokens_ * kStripRows),
+      repacked_(context.memory, context.threads, mapped_strip_bytes(layers)) {
+  if (std::ranges::none_of(layers, [](const Linear* layer) { return is_quantized(layer->weights.type); })) return;
+  blocks_ = Buffer<QuantizedBlock>(context.memory, x.rows, x.cols / kQuantSpan);
+  context.parallel_for(x.rows, [&](Index row, int /*thread*/) {
+    context.kernels.quantize_activations(x.row(row), x.cols, blocks_.row(row));
+  });
+}
+
+// Neighbouring tasks share their tokens, which so stay in the cache.
+void Product::for_each_task(FunctionRef<void(Task)> work) const {
+  const Index parts = strips_ * kStripRows / task_rows_;
+  context_.parallel_for(parts * ceil_div(x_.rows, task_tokens_), [&](Index index, int thread) {
+    const Index first_token = index / parts * task_tokens_;
+    work({index % parts * task_rows_, first_token, std::min(task_tokens_, x_.rows - first_token), thread});
+  });
+}
+
+Tensor Product::compute(const Linear& layer, const Task& task, int slot) const {
+  const Matrix& weights = layer.weights;
+  const Index rows = std::clamp<Index>(weights.rows - task.first_row, 0, task_rows_);
+  const Tensor sums = {sums_.row(2 * task.thread + slot), rows == 0 ? 0 : task.tokens, rows, kStripRows};
+  if (rows == 0) return sums;
+  const Operand x = {task.tokens, x_.cols, x_.row(task.first_token), x_.stride, blocks_.row(task.first_token)};
+  const std::byte* strip = strip_of(weights, task);
+  if (task_rows_ == kStripRows) {
+    context_.kernels.multiply(weights.type, strip, x, sums.data);
+  } else {
+    context_.kernels.multiply_panel(weights.type, strip, task.first_row % kStripRows, x, sums.data);
+  }
+  if (layer.bias.size() > 0) {
+    for (Index t = 0; t < sums.rows; ++t)
+      context_.kernels.add(layer.bias.data() + task.first_row, 1, sums.cols, sums.row(t));
+  }
+  return sums;
+}
+
+void Product::compute_gated(const Linear& gate, const Linear& up, Activation activation, const Task& task,
+                            Tensor out) const {
+  const Tensor gates = compute(gate, task, 0);
+  const Tensor ups = compute(up, task, 1);
+  for (Index t = 0; t < gates.rows; ++t)
+    context_.kernels.gate(activation, gates.row(t), ups.row(t), gates.cols, task.destination(out, t));
+}
+
+// A matrix that stays in its file is repacked each time, which is slow and gives the same bits.
+const std::byte* Product::strip_of(const Matrix& weights, const Task& task) const {
+  const Index first = task.first_row / kStripRows * kStripRows;
+  if (!weights.is_mapped()) return weights.packed.row(first);
+  for (Index row = task.first_row; row < task.first_row + task_rows_; row += kPanelRows)
+    pack_panel(weights.mapped, row, repacked_.row(task.thread), row - first);
+  return repacked_.row(task.thread);
+}
+
+}  // namespace tarn::cpu

@@ -1,0 +1,109 @@
+#include "ops/cpu/thread_pool.h"
+
+#include <omp.h>
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <exception>
+#include <mutex>
+
+#include "core/error.h"
+
+namespace tarn::cpu {
+namespace {
+
+// Some tens of microseconds, which is longer than most waits and shorter than a turn on a shared core.
+constexpr int kSpins = 2000;
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+// Each waits for the mutex, which the last call unlocks, so that they are all alive at once.
+bool can_start_threads(int count, std::unique_lock<std::mutex>& gate) {
+  const auto wait = [](void* mutex) -> void* {
+    const std::lock_guard passing(*static_cast<std::mutex*>(mutex));
+    return nullptr;
+  };
+  pthread_t thread{};
+  if (count <= 0 || pthread_create(&thread, nullptr, wait, gate.mutex()) != 0) {
+    gate.unlock();
+    return count <= 0;
+  }
+  const bool can_start_others = can_start_threads(count - 1, gate);
+  pthread_join(thread, nullptr);
+  return can_start_others;
+}
+
+}  // namespace
+
+// With more threads than cores, whoever is awaited is probably waiting for this very core.
+Team::Team(int threads) : threads_(threads) {
+  static const int cores = omp_get_num_procs();
+  spins_ = threads > cores ? 0 : kSpins;
+  // OpenMP keeps the threads of its last region, and ends the program if it cannot start more.
+  static thread_local int kept = 1;
+  std::mutex mutex;
+  if (std::unique_lock gate(mutex); !can_start_threads(threads - kept, gate))
+    throw Error("cannot start {} threads; lower -t, or raise the limit on memory or on processes", threads);
+  kept = threads;
+}
+
+void Team::gather(FunctionRef<void()> lead) {
+  std::exception_ptr failure;
+  is_dismissed_ = false;
+#pragma omp parallel num_threads(threads_)
+  if (const int thread = omp_get_thread_num(); thread > 0) {
+    while (!is_dismissed_) wait_for([&] { return work_once(thread) || is_dismissed_; });
+  } else {
+    try {
+      lead();
+    } catch (...) {
+      failure = std::current_exception();  // which cannot leave the region by itself
+    }
+    is_dismissed_ = true;
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Team::share(Index count, Task task) {
+  task_ = &task;
+  unfinished_.store(count, std::memory_order_relaxed);
+  unclaimed_.store(static_cast<std::uint64_t>(count) << 32, std::memory_order_release);
+  while (work_once(0)) {
+  }
+  wait_for([&] { return unfinished_.load(std::memory_order_acquire) == 0; });
+}
+
+// Threads take runs of tasks as they go, since cores differ. Long runs at first keep each thread's reads sequential,
+// and short ones at the end let all finish together.
+bool Team::work_once(int thread) {
+  for (std::uint64_t seen = unclaimed_.load(std::memory_order_relaxed);;) {
+    const auto first = static_cast<Index>(seen & 0xFFFFFFFF);
+    const Index left = static_cast<Index>(seen >> 32) - first;
+    if (left == 0) return false;
+    const Index run = std::max<Index>(left / (Index{2} * threads_), 1);
+    if (!unclaimed_.compare_exchange_weak(seen, seen + run, std::memory_order_acquire)) continue;
+    // Only now is the task sure to be the one that the claim is for.
+    for (Index index = first; index < first + run; ++index) (*task_)(index, thread);
+    unfinished_.fetch_sub(run, std::memory_order_release);
+    return true;
+  }
+}
+
+void Team::wait_for(FunctionRef<bool()> is_ready) const {
+  for (Index round = 0; !is_ready(); ++round) {
+    if (round < spins_) {
+      relax();
+    } else {
+      sched_yield();
+    }
+  }
+}
+
+}  // namespace tarn::cpu

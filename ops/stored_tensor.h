@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "core/dtype.h"
+#include "core/os/mapped_file.h"
+
+namespace tarn {
+
+// Where a row lies if the two halves of each run of rows take turns. A run of zero leaves it in its place.
+inline Index place_of(Index row, Index run) {
+  if (run == 0) return row;
+  const Index within = row % run;
+  return row - within + 2 * (within % (run / 2)) + within / (run / 2);
+}
+
+// Makes the rows of a matrix that its file holds in another arrangement, so that it is never in memory twice.
+struct Recipe {
+  std::function<void(Index row, std::byte* out)> make_row;
+  std::function<void()> release_source;
+};
+
+// A view of a matrix as a model file holds it. A vector has one column.
+struct StoredTensor {
+  DType type = DType::kF32;
+  Index rows = 0;
+  Index cols = 0;
+  const std::byte* data = nullptr;
+  const MappedFile* file = nullptr;  // where `data` lies, if in a file
+  // Some files interleave the two halves of each run of this many rows; row() undoes that. Zero if not.
+  Index interleaved_rows = 0;
+  std::shared_ptr<const Recipe> recipe = {};  // in place of `data`
+  Index first_made_row = 0;
+
+  Index row_bytes() const { return bytes_of(type, cols); }
+  Index bytes() const { return rows * row_bytes(); }
+
+  // Only for a tensor without a recipe.
+  const std::byte* row(Index index) const { return data + place_of(index, interleaved_rows) * row_bytes(); }
+
+  // For any. The result may lie in `scratch`, which has room for a row.
+  const std::byte* row(Index index, std::byte* scratch) const {
+    if (!recipe) return row(index);
+    recipe->make_row(first_made_row + index, scratch);
+    return scratch;
+  }
+
+  // `first` is a multiple of `interleaved_rows`.
+  StoredTensor row_range(Index first, Index count) const {
+    if (recipe) return {type, count, cols, nullptr, nullptr, 0, recipe, first_made_row + first};
+    return {type, count, cols, data + first * row_bytes(), file, interleaved_rows};
+  }
+
+  // Says that these rows have been copied, so that they need not stay in memory twice.
+  void release_rows(Index first, Index count) const {
+    if (recipe) recipe->release_source();
+    if (file != nullptr) file->release(data + first * row_bytes(), count * row_bytes());
+  }
+};
+
+}  // namespace tarn
