@@ -40,11 +40,11 @@ class Allocator : public std::pmr::memory_resource {
 };
 
 // More than any machine can address, and so small that sums and doublings of sizes cannot overflow.
-inline constexpr Index kMostBytes = Index{1} << 58;
+inline constexpr Index kMaxBytes = Index{1} << 58;
 
 // At least one byte, so that every block has an address of its own.
 inline Index checked_size(size_t bytes) {
-  if (bytes > kMostBytes) throw std::bad_alloc();
+  if (bytes > kMaxBytes) throw std::bad_alloc();
   return std::max<Index>(static_cast<Index>(bytes), 1);
 }
 

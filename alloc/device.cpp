@@ -16,7 +16,7 @@ class Host final : public Device {
 
   Allocator& heap() override { return system_heap(); }
   std::unique_ptr<Allocator> make_pool(std::pmr::memory_resource& /*upstream*/, PoolOptions /*options*/) override {
-    throw UsageError("cuda-pool holds a GPU's memory; give --device cuda");
+    throw UsageError("cuda-pool holds a GPU's memory", "choose a CUDA device", ErrorCode::kDevice);
   }
 
   void write(std::span<const std::byte> from, void* to) override { copy(from.data(), std::ssize(from), to); }

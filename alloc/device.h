@@ -9,8 +9,8 @@
 namespace tarn {
 
 struct PoolOptions {
-  Index threshold = kMostBytes;  // what it holds beyond this goes back at each synchronization
-  Index keep = 0;                // through a trim
+  Index threshold = kMaxBytes;  // what it holds beyond this goes back at each synchronization
+  Index keep = 0;               // through a trim
 };
 
 // Where a model's bytes lie: in this process, or on a GPU, whose memory the host must not touch. Transfers take their

@@ -11,7 +11,7 @@
 namespace tarn {
 
 std::string locate_model(const std::string& name, Need need) {
-  if (name.empty()) throw UsageError("--model is empty; give it a .gguf file, a Hugging Face folder, or owner/repo");
+  if (name.empty()) throw UsageError("--model is empty", "give it a .gguf file, a Hugging Face folder, or owner/repo");
   ProgressBar bar;
   std::string path = locate_model(
       name, need, [&](std::string_view file, Index done, Index total) { bar.show_transfer(file, done, total); });
@@ -35,10 +35,10 @@ std::unique_ptr<Tokenizer> load_tokenizer(const std::string& path) {
   return tokenizer;
 }
 
-ModelOptions model_options(const EngineFlags& flags, const EngineOptions& engine) {
-  ModelOptions options = {*flags.kernels.front(),
-                          flags.threads.front(),
-                          {flags.mix, flags.resident_weights.value_or(kMostBytes), flags.context}};
+RunnerOptions model_options(const EngineFlags& flags, const EngineOptions& engine) {
+  RunnerOptions options = {*flags.kernels.front(),
+                           flags.threads.front(),
+                           {flags.preset, flags.resident_weights.value_or(kMaxBytes), flags.context}};
   if (flags.device.gpu)
     options.gpu = cuda::GraphOptions{flags.graphs.value_or(cuda::GraphMode::kFull), flags.graph_buckets}.for_steps_of(
         engine.longest_step());
@@ -50,21 +50,22 @@ Index memory_limit(const EngineFlags& flags) {
   return std::min(flags.memory_limit.value_or(kUnlimited), flags.allocator.device->available_bytes());
 }
 
-EngineOptions engine_options(const EngineFlags& flags, const Config& config) {
+EngineOptions engine_options(const EngineFlags& flags, const ModelConfig& config) {
   if (flags.context > config.context) {
     log::warn("-c {} is more than the context of {} that the model was trained for", flags.context, config.context);
   }
   // LongRoPE's longer context changes short texts too, so it has to be asked for.
   const Index usual = config.rotation.long_divisors.empty() ? config.context : config.rotation.original_context;
   return {.context = flags.context > 0 ? flags.context : std::min(usual, config.context),
-          .step_tokens = flags.step_tokens,
-          .parallel = flags.parallel.front(),
+          .max_num_batched_tokens = flags.max_num_batched_tokens,
+          .max_num_seqs = flags.parallel.front(),
           .key_type = flags.key_type.value_or(flags.kv_types.front()),
           .value_type = flags.value_type.value_or(flags.kv_types.front())};
 }
 
 std::string text_path(const TextFlags& flags) {
-  if (!flags.file && input_is_terminal()) throw UsageError("there is no text; give -p TEXT or -f FILE, or pipe it in");
+  if (!flags.file && input_is_terminal())
+    throw UsageError("there is no text", "give -p TEXT or -f FILE, or pipe it in");
   return flags.file.value_or("-");
 }
 

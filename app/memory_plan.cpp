@@ -9,13 +9,13 @@
 namespace tarn {
 namespace {
 
-constexpr Index kLeastStep = 16;
+constexpr Index kMinStep = 16;
 constexpr Index kRoomToAnswer = 512;  // in tokens
 
-Index total_of(const Forecast& needs) { return needs.weights + needs.kv + needs.scratch + needs.graphs; }
+Index total_of(const MemoryEstimate& needs) { return needs.weights + needs.kv + needs.scratch + needs.graphs; }
 
 Index with_overhead(Index bytes, double overhead) {
-  return static_cast<Index>(static_cast<double>(std::min(bytes, kMostBytes)) * overhead);
+  return static_cast<Index>(static_cast<double>(std::min(bytes, kMaxBytes)) * overhead);
 }
 
 // From 1 to `most`, or else zero.
@@ -38,11 +38,11 @@ MemoryPlan::MemoryPlan(const EngineFlags& flags, const Checkpoint& checkpoint, c
     flags_.resident_weights = limit_ / 2;
   if (!job.takes_turns) return;
   // Scratch gives way first, where that buys a context that is longer by a fiftieth.
-  for (Index context = longest_context(); job_.engine.step_tokens >= 2 * kLeastStep;) {
-    const Index step = std::exchange(job_.engine.step_tokens, job_.engine.step_tokens / 2);
+  for (Index context = longest_context(); job_.engine.max_num_batched_tokens >= 2 * kMinStep;) {
+    const Index step = std::exchange(job_.engine.max_num_batched_tokens, job_.engine.max_num_batched_tokens / 2);
     const Index shorter = std::exchange(context, longest_context());
     if (context > shorter + shorter / 50 || context == 0) continue;
-    job_.engine.step_tokens = step;
+    job_.engine.max_num_batched_tokens = step;
     break;
   }
 }
@@ -54,23 +54,24 @@ EngineOptions MemoryPlan::options_for(Index context) const {
   return engine;
 }
 
-Forecast MemoryPlan::live_bytes(EngineOptions engine) const {
+MemoryEstimate MemoryPlan::live_bytes(EngineOptions engine) const {
   // As if each row were a sequence, so that what fits does not depend on -np.
   EngineOptions widest = engine;
-  if (job_.takes_turns) widest.parallel = std::max(engine.parallel, std::min<Index>(engine.step_tokens, 4096));
-  const ModelOptions model = model_options(flags_, widest);
-  Forecast needs = forecast_memory(checkpoint_, model, widest, job_.scoring);
+  if (job_.takes_turns)
+    widest.max_num_seqs = std::max(engine.max_num_seqs, std::min<Index>(engine.max_num_batched_tokens, 4096));
+  const RunnerOptions model = model_options(flags_, widest);
+  MemoryEstimate needs = estimate_memory(checkpoint_, model, widest, job_.scoring);
   needs.kv = cache_bytes(checkpoint_.config, engine);
   if (job_.second_cache) {
     engine.key_type = engine.value_type = *job_.second_cache;
     needs.kv += cache_bytes(checkpoint_.config, engine);
-    if (!model.gpu) needs.kv += kLogitRows * checkpoint_.config.vocabulary_size * Index{sizeof(double)};
+    if (!model.gpu) needs.kv += kLogitRows * checkpoint_.config.vocab_size * Index{sizeof(double)};
   }
   return needs;
 }
 
-Forecast MemoryPlan::needs(const EngineOptions& engine) const {
-  const Forecast needs = live_bytes(engine);
+MemoryEstimate MemoryPlan::needs(const EngineOptions& engine) const {
+  const MemoryEstimate needs = live_bytes(engine);
   const double overhead = flags_.allocator.overhead;
   const Index slack = flags_.allocator.slack;
   const Index granule = flags_.allocator.granule;
@@ -91,16 +92,17 @@ Index MemoryPlan::longest_context() const {
 EngineOptions MemoryPlan::settle() const {
   EngineOptions engine = options_for(settle_context());
   if (!job_.takes_turns) return engine;
-  engine.cache_blocks = largest(job_.engine.most_blocks(), [&](Index blocks) {
+  engine.cache_blocks = largest(job_.engine.max_blocks(), [&](Index blocks) {
     engine.cache_blocks = blocks;
     return total_of(needs(engine)) <= limit_;
   });
   const KvLayout layout = engine.kv_layout(checkpoint_.config);
   const Index windows = engine.sliding_parts_to_hold(layout) / parts_in_window(layout);
-  if (windows < engine.parallel)
+  if (windows < engine.max_num_seqs)
     log::info("there is memory for the sliding windows of {} long sequences at once; lower -c for more", windows);
-  if (const Index seats = engine.seats(layout); seats < engine.parallel)
-    log::info("there is memory for the states of {} at once; lower -c for more", count_of(seats, "sequence"));
+  if (const Index max_recurrent_seqs = engine.max_recurrent_seqs(layout); max_recurrent_seqs < engine.max_num_seqs)
+    log::info("there is memory for the states of {} at once; lower -c for more",
+              count_of(max_recurrent_seqs, "sequence"));
   return engine;
 }
 
@@ -123,7 +125,7 @@ Index MemoryPlan::settle_context() const {
 }
 
 void MemoryPlan::refuse(Index context, std::string_view limit, std::string_view first_remedy) const {
-  const Forecast live = live_bytes(options_for(context));
+  const MemoryEstimate live = live_bytes(options_for(context));
   const Index total = total_of(needs(context));
   const Index slack = total - total_of(live);
   std::string_view remedy = "try a shorter text, a lower -c or -ub, or --kv q4";
@@ -135,13 +137,14 @@ void MemoryPlan::refuse(Index context, std::string_view limit, std::string_view 
   } else if (total - slack <= limit_ && flags_.allocator.name != kDefaultAllocator) {
     remedy = "try another allocator";
   }
-  throw Error(
-      "this job needs {}MiB (weights {}, a cache of {} tokens {}, scratch {}, {}the allocator's slack {}), which is "
-      "over {}; {}, or {}",
-      ceil_div(total, kMiB), format_bytes(live.weights), context * (job_.takes_turns ? 1 : job_.engine.parallel),
-      format_bytes(live.kv), format_bytes(live.scratch),
-      live.graphs > 0 ? fmt::format("graphs {}, ", format_bytes(live.graphs)) : "", format_bytes(slack), limit,
-      first_remedy, remedy);
+  throw Error(fmt::format("this job needs {}MiB (weights {}, a cache of {} tokens {}, scratch {}, {}the allocator's "
+                          "slack {}), which is over {}",
+                          ceil_div(total, kMiB), format_bytes(live.weights),
+                          context * (job_.takes_turns ? 1 : job_.engine.max_num_seqs), format_bytes(live.kv),
+                          format_bytes(live.scratch),
+                          live.graphs > 0 ? fmt::format("graphs {}, ", format_bytes(live.graphs)) : "",
+                          format_bytes(slack), limit),
+              fmt::format("{}, or {}", first_remedy, remedy));
 }
 
 }  // namespace tarn

@@ -23,8 +23,8 @@ class MemoryPlan {
   const EngineFlags& flags() const { return flags_; }  // with --resident-weights, if the weights do not fit
 
   // With the allocator's slack.
-  Forecast needs(Index context) const { return needs(options_for(context)); }
-  Forecast needs(const EngineOptions& engine) const;
+  MemoryEstimate needs(Index context) const { return needs(options_for(context)); }
+  MemoryEstimate needs(const EngineOptions& engine) const;
 
   // At most the job's own. Zero if not even one token fits.
   Index longest_context() const;
@@ -34,7 +34,7 @@ class MemoryPlan {
 
  private:
   EngineOptions options_for(Index context) const;
-  Forecast live_bytes(EngineOptions engine) const;
+  MemoryEstimate live_bytes(EngineOptions engine) const;
   Index settle_context() const;
   [[noreturn]] void refuse(Index context, std::string_view limit, std::string_view first_remedy) const;
 

@@ -21,7 +21,7 @@ struct AdapterFlag {
 
 // Where a list stands in place of one value, `bench` sweeps over it and other commands get just one.
 struct EngineFlags {
-  const Mix* mix = nullptr;
+  const QuantPreset* preset = nullptr;
   std::vector<AdapterFlag> adapters;
   std::vector<int> threads;
   std::vector<const cpu::Kernels*> kernels;
@@ -29,7 +29,7 @@ struct EngineFlags {
   std::optional<DType> key_type;
   std::optional<DType> value_type;
   Index context = 0;  // zero is the model's own
-  Index step_tokens = EngineOptions().step_tokens;
+  Index max_num_batched_tokens = EngineOptions().max_num_batched_tokens;
   std::vector<Index> parallel = {1};
   DeviceFlag device;
   std::optional<cuda::GraphMode> graphs;

@@ -12,14 +12,14 @@ DeviceFlag DeviceFlag::parse(const std::string& text) {
   if (text == "cuda") return {0};
   const std::optional<int> index = text.starts_with("cuda:") ? number_in<int>(text.substr(5)) : std::nullopt;
   if (index && *index >= 0) return {index};
-  throw UsageError("'{}' is unknown; choose from cpu, cuda, cuda:N", text);
+  throw UsageError(fmt::format("'{}' is unknown", text), "choose from cpu, cuda, cuda:N");
 }
 
 DeviceFlag DeviceFlag::settle(std::optional<DeviceFlag> given, std::span<const std::string> allocators) {
   const bool needs_gpu = std::ranges::any_of(
       allocators, [](const std::string& allocator) { return allocator.substr(0, allocator.find(':')) == kCudaPool; });
   if (needs_gpu && given && !given->gpu)
-    throw UsageError("--allocator {} holds a GPU's memory; leave out --device cpu", kCudaPool);
+    throw UsageError(fmt::format("--allocator {} holds a GPU's memory", kCudaPool), "leave out --device cpu");
   const DeviceFlag device = given.value_or(needs_gpu ? DeviceFlag{0} : DeviceFlag{});
   if (device.gpu) cuda::usable_gpu(*device.gpu);
   return device;
@@ -33,7 +33,7 @@ AllocatorChoice choose_allocator_on(DeviceFlag device, const std::string& alloca
   try {
     return choose_allocator(allocator, device.gpu ? cuda::open_gpu(*device.gpu) : host_device());
   } catch (const UsageError& error) {
-    throw UsageError("--allocator: {}", error.what());
+    throw UsageError(error.within("--allocator"));
   }
 }
 
@@ -42,7 +42,7 @@ std::optional<std::string> lack_of_gpus() {
     cuda::list_gpus();
     return {};
   } catch (const Error& error) {
-    return std::string(split(error.what(), ';').front());
+    return error.cause();
   }
 }
 

@@ -20,7 +20,7 @@ Prompter::Prompter(std::string model_path, const Options& options)
     : model_path_(std::move(model_path)),
       options_(options),
       tokenizer_(load_tokenizer(model_path_)),
-      conventions_(read_conventions(model_path_, tokenizer_->vocabulary())) {
+      conventions_(read_generation_config(model_path_, tokenizer_->vocabulary())) {
   defaults_.date = today();
   for (const auto& [name, value] : conventions_.sampling) {
     try {
@@ -35,14 +35,12 @@ const ChatTemplate& Prompter::chat_template() {
   if (template_) return *template_;
   if (const std::optional<std::string>& path = options_.generate.template_file) {
     const std::string source = read_text_file(*path);
-    if (trim(source).empty()) throw Error("{}: the file is empty; give a Jinja chat template", *path);
+    if (trim(source).empty()) throw Error(At(*path), "the file is empty", "give a Jinja chat template");
     return template_.emplace(source, *path, conventions_.special_tokens);
   }
   if (trim(conventions_.chat_template.value_or("")).empty()) {
-    throw Error(
-        "{}: the model has no chat template, so it is probably a base model; use --raw to have it continue a text, or "
-        "give --chat-template-file",
-        options_.model);
+    throw Error(At(options_.model), "the model has no chat template, so it is probably a base model",
+                "use --raw to have it continue a text, or give --chat-template-file");
   }
   return template_.emplace(decode_text(*conventions_.chat_template), "the model's chat template",
                            conventions_.special_tokens);
@@ -65,14 +63,15 @@ Prompt Prompter::chat(JsonOutput variables, const Settings& settings) {
                              ? variables[kThinkingVariable] != false
                              : chat_template().source().find(tags.closes) != std::string::npos;
   jinja::Rendering prompt = chat_template().render(std::move(variables), *with_defaults(settings).date);
-  const auto part = opens_reasoning(prompt, tags.opens) ? AnswerStream::Part::kReasoning : AnswerStream::Part::kUnknown;
+  const auto part =
+      opens_reasoning(prompt, tags.opens) ? ReasoningParser::Part::kReasoning : ReasoningParser::Part::kUnknown;
   if (options_.text.special) prompt.is_quoted.assign(prompt.text.size(), false);
   std::vector<Token> tokens = tokenizer_->encode_quoting(prompt.text, prompt.is_quoted);
   const bool may_reason = tags.has_headers() || (may_think && !trim_right(prompt.text).ends_with(tags.closes));
   return {std::move(prompt.text), std::move(tokens), part, false, may_reason};
 }
 
-Request Prompter::request(const Prompt& prompt, const Settings& settings) {
+EngineRequest Prompter::request(const Prompt& prompt, const Settings& settings) {
   const Settings all = with_defaults(settings);
   return {.prompt = prompt.tokens,
           .max_new_tokens = all.max_tokens.value_or(-1) < 0 ? kUnlimited : *all.max_tokens,
@@ -87,20 +86,20 @@ Request Prompter::request(const Prompt& prompt, const Settings& settings) {
           .constraint = constraint(prompt, all)};
 }
 
-std::optional<grammar::Constraint> Prompter::constraint(const Prompt& prompt, const Settings& settings) {
+std::optional<grammar::GrammarMatcher> Prompter::constraint(const Prompt& prompt, const Settings& settings) {
   using enum grammar::Reasoning;
   if (!settings.json_schema) return {};
   if (!guides_) guides_.emplace(*tokenizer_);
-  const bool is_open = prompt.continues_with == AnswerStream::Part::kReasoning;
+  const bool is_open = prompt.continues_with == ReasoningParser::Part::kReasoning;
   return guides_->constrain(settings.json_schema->text, is_open ? kOpen : prompt.may_reason ? kOptional : kNone);
 }
 
-Reply Prompter::reply(const Prompt& prompt, const Settings& settings) const {
+OutputProcessor Prompter::reply(const Prompt& prompt, const Settings& settings) const {
   // JSON that a stop string cut would not satisfy its schema.
   const auto stops = settings.stop && !settings.json_schema ? *settings.stop : std::vector<std::string>();
   const ReasoningTags& tags =
       prompt.is_raw ? kThinkTags : tokenizer_->reasoning_tags();  // those leave a raw text whole
-  return {*tokenizer_, AnswerStream(prompt.continues_with, stops, tags), controls_of(options_.text), !prompt.is_raw};
+  return {*tokenizer_, ReasoningParser(prompt.continues_with, stops, tags), controls_of(options_.text), !prompt.is_raw};
 }
 
 }  // namespace tarn

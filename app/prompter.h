@@ -12,7 +12,7 @@ namespace tarn {
 struct Prompt {
   std::string text;
   std::vector<Token> tokens;
-  AnswerStream::Part continues_with = AnswerStream::Part::kAnswer;
+  ReasoningParser::Part continues_with = ReasoningParser::Part::kAnswer;
   bool is_raw = true;
   bool may_reason = false;  // the model may yet open its reasoning
 };
@@ -38,19 +38,19 @@ class Prompter {
   Prompt chat(JsonOutput variables, const Settings& settings);
 
   // The settings must have a seed.
-  Request request(const Prompt& prompt, const Settings& settings);
-  Reply reply(const Prompt& prompt, const Settings& settings) const;
+  EngineRequest request(const Prompt& prompt, const Settings& settings);
+  OutputProcessor reply(const Prompt& prompt, const Settings& settings) const;
 
  private:
-  std::optional<grammar::Constraint> constraint(const Prompt& prompt, const Settings& settings);
+  std::optional<grammar::GrammarMatcher> constraint(const Prompt& prompt, const Settings& settings);
 
   std::string model_path_;
   const Options& options_;
   std::unique_ptr<Tokenizer> tokenizer_;
-  Conventions conventions_;
+  GenerationConfig conventions_;
   Settings defaults_ = Settings::built_in();
   std::optional<ChatTemplate> template_;
-  std::optional<grammar::Guides> guides_;
+  std::optional<grammar::GrammarCache> guides_;
 };
 
 }  // namespace tarn

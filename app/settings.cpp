@@ -50,7 +50,7 @@ std::tm midnight_of(std::chrono::year_month_day date) {
 [[noreturn]] void refuse(const Value& value, std::string_view wanted) {
   const std::string shown =
       value.is_string() ? value.get<std::string>() : value.dump(-1, ' ', false, Value::error_handler_t::replace);
-  throw UsageError("'{:.80}' will not do; give {}", to_valid_utf8(shown), wanted);
+  throw UsageError(fmt::format("'{:.80}' will not do", to_valid_utf8(shown)), fmt::format("give {}", wanted));
 }
 
 bool is_within(const Value& value, const Setting& setting) {
@@ -101,7 +101,7 @@ void convert(const Value& value, const Setting& /*setting*/, JsonText& out) {
     grammar::Grammar trial;
     grammar::json_schema(trial, value);
   } catch (const Error& error) {
-    throw UsageError("{}", error.what());
+    throw UsageError(error);
   }
   out.text = value.dump();
 }
@@ -110,7 +110,7 @@ Value schema_from(const std::string& text) {
   try {
     return trim(text).starts_with('{') ? parse_user_json(text) : read_user_json(text);
   } catch (const Error& error) {
-    throw UsageError("{}", error.what());
+    throw UsageError(error);
   }
 }
 

@@ -18,7 +18,7 @@ std::string join_text_parts(const JsonOutput& parts) {
   for (const JsonOutput& part : parts) {
     const JsonOutput& type = member(part, "type");
     if (type != "text" || !member(part, "text").is_string())
-      throw Error("a content part of type {:.40} is not supported; give only text", type.dump());
+      throw Error(fmt::format("a content part of type {:.40} is not supported", type.dump()), "give only text");
     text += (&part == &parts.front() ? "" : "\n") + part["text"].get<std::string>();
   }
   return text;
@@ -27,17 +27,18 @@ std::string join_text_parts(const JsonOutput& parts) {
 }  // namespace
 
 JsonOutput parse_user_json(std::string_view text) {
-  if (trim(text).empty()) throw Error("it is empty; give some JSON");
-  constexpr Index kMostKeys = 1 << 16;  // to keep their order takes quadratic time
-  if (const std::optional<JsonExcess> excess = find_excess(text, kMostKeys))
-    throw Error("the JSON {} at {}; simplify it", excess->what, place_in(text, excess->at));
+  if (trim(text).empty()) throw Error("it is empty", "give some JSON");
+  constexpr Index kMaxKeys = 1 << 16;  // to keep their order takes quadratic time
+  if (const std::optional<JsonExcess> excess = find_excess(text, kMaxKeys))
+    throw Error(fmt::format("the JSON {} at {}", excess->what, place_in(text, excess->at)), "simplify it");
   try {
     return JsonOutput::parse(text);
   } catch (const JsonOutput::parse_error& error) {
-    if (error.byte > text.size()) throw Error("the JSON is truncated; complete it");
-    throw Error("not valid JSON in UTF-8 at {}; correct it", place_in(text, std::max<size_t>(error.byte, 1) - 1));
+    if (error.byte > text.size()) throw Error("the JSON is truncated", "complete it");
+    throw Error(fmt::format("not valid JSON in UTF-8 at {}", place_in(text, std::max<size_t>(error.byte, 1) - 1)),
+                "correct it");
   } catch (const JsonOutput::out_of_range&) {
-    throw Error("a number in the JSON is out of range; correct it");
+    throw Error("a number in the JSON is out of range", "correct it");
   }
 }
 
@@ -48,13 +49,14 @@ JsonOutput read_user_json(const std::string& path) {
 
 void check_messages(const JsonOutput& messages) {
   constexpr std::string_view kExample = R"({"role": "user", "content": "Hello"})";
-  if (!messages.is_array()) throw Error("the messages are not a list; give one like [{}]", kExample);
+  if (!messages.is_array()) throw Error("the messages are not a list", fmt::format("give one like [{}]", kExample));
   for (size_t i = 0; i < messages.size(); ++i) {
     const JsonOutput& content = member(messages[i], "content");
     const JsonOutput& role = member(messages[i], "role");
     if (role.is_string() && (content.is_string() || content.is_array() || (content.is_null() && role == "assistant")))
       continue;
-    throw Error("message {} lacks a role or a text as its content; write it like {}", i + 1, kExample);
+    throw Error(fmt::format("message {} lacks a role or a text as its content", i + 1),
+                fmt::format("write it like {}", kExample));
   }
 }
 

@@ -25,7 +25,7 @@ inline JsonOutput make_message(std::string_view role, std::string_view content) 
   return {{"role", role}, {"content", content}};
 }
 
-inline JsonOutput message_of(const AnswerStream::Text& text) {
+inline JsonOutput message_of(const ReasoningParser::Text& text) {
   JsonOutput message = make_message("assistant", text.answer);
   if (!text.reasoning.empty()) message["reasoning_content"] = text.reasoning;
   return message;

@@ -10,7 +10,7 @@ namespace tarn {
 namespace {
 
 void check(bool succeeded) {
-  if (!succeeded) throw Error("OpenSSL cannot compute a hash; check its configuration, which OPENSSL_CONF may name");
+  if (!succeeded) throw Error("OpenSSL cannot compute a hash", "check its configuration, which OPENSSL_CONF may name");
 }
 
 }  // namespace

@@ -5,37 +5,92 @@
 #include <functional>
 #include <stdexcept>
 #include <string>
-#include <system_error>
-#include <utility>
+#include <string_view>
 
 namespace tarn {
 
-// A failure that the user can act on. The message is one line: the place, the cause, and the remedy.
-class Error : public std::runtime_error {
- public:
-  template <class... Args>
-  explicit Error(fmt::format_string<Args...> message, Args&&... args)
-      : std::runtime_error(fmt::format(message, std::forward<Args>(args)...)) {}
+// What an error is about, for code that must tell errors apart: the command line adds the flag to change, and an API
+// gives its own name for the failure.
+enum class ErrorCode {
+  kOther,
+
+  // One request.
+  kInvalidRequest,
+  kInvalidJson,
+  kDuplicateId,
+  kUnsupportedParameter,
+  kEmptyPrompt,
+  kContextLengthExceeded,
+  kAdapterNotFound,
+  kNonFiniteLogits,
+  kReaderTooSlow,
+
+  // The model's files.
+  kNotAModel,
+  kNotAnAdapter,
+  kAdapterAsModel,
+  kNoChatTemplate,
+  kBadChatTemplate,
+  kNotExportable,
+
+  // The machine.
+  kMemoryLimit,
+  kThreads,
+  kInstructionSet,
+  kDevice,
+  kAllocator,
+  kTraceFile,
 };
 
-// The command line itself is wrong.
+// Where an error lies: a file, a line in it, or a field.
+struct At {
+  explicit At(std::string_view place) : text(place) {}
+  std::string text;
+};
+
+// A failure that the user can act on. what() is one line, "place: cause; remedy". It names no flag, since it may reach
+// the user through an API.
+class Error : public std::runtime_error {
+ public:
+  Error(At place, std::string cause, std::string remedy = {}, ErrorCode code = ErrorCode::kOther);
+  explicit Error(std::string cause, std::string remedy = {}, ErrorCode code = ErrorCode::kOther);
+
+  ErrorCode code() const { return code_; }
+  const std::string& place() const { return place_; }
+  const std::string& cause() const { return cause_; }
+  const std::string& remedy() const { return remedy_; }
+
+  // The same error inside a larger place, such as the file that a field is in.
+  Error within(std::string_view outer) const;
+  Error with_remedy(std::string remedy) const { return {At(place_), cause_, std::move(remedy), code_}; }
+  Error with_code(ErrorCode code) const { return {At(place_), cause_, remedy_, code}; }
+
+ private:
+  ErrorCode code_;
+  std::string place_;
+  std::string cause_;
+  std::string remedy_;
+};
+
+// The caller's own options are wrong, as opposed to a file or the machine.
 class UsageError : public Error {
  public:
   using Error::Error;
+  explicit UsageError(const Error& error) : Error(error) {}
 };
 
-// Runs `work`, and puts `place` before the message of any Error that comes out of it.
+// Runs `work`, and puts any Error that comes out of it within `place`.
 template <class Work>
 auto at_place(std::string_view place, const Work& work) {
   try {
     return work();
   } catch (const Error& error) {
-    if (std::string_view(error.what()).starts_with(place)) throw;
-    throw Error("{}: {}", place, error.what());
+    if (error.place().starts_with(place)) throw;
+    throw error.within(place);
   }
 }
 
-inline std::string describe_errno(int code) { return std::generic_category().message(code); }
+std::string describe_errno(int code);
 
 // "a, b, c": the choices that an error offers.
 template <class Range, class Name>

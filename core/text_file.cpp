@@ -17,7 +17,7 @@ constexpr char kNeverInUtf8 = '\xFF';
 
 std::shared_ptr<void> open_utf16() {
   iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) throw Error("this system cannot read UTF-16; give UTF-8");
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) throw Error("this system cannot read UTF-16", "give UTF-8");
   return {converter, iconv_close};
 }
 
@@ -63,8 +63,8 @@ std::string decode_text(std::string_view bytes) {
 void require_text(std::string_view text, std::string_view name) {
   const size_t good = std::min(valid_utf8_prefix(text), text.find('\0'));
   if (good == text.size()) return;
-  throw Error("{}: line {} is not text in UTF-8; save it as UTF-8, or convert it with iconv", name,
-              std::ranges::count(text.substr(0, good), '\n') + 1);
+  throw Error(At(name), fmt::format("line {} is not text in UTF-8", std::ranges::count(text.substr(0, good), '\n') + 1),
+              "save it as UTF-8, or convert it with iconv");
 }
 
 }  // namespace tarn

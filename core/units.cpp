@@ -35,7 +35,7 @@ Index parse_bytes(std::string_view text) {
   }
   if (failure == std::errc() && factor > 0 && number >= 0 && number * factor <= 0x1p56)
     return static_cast<Index>(number * factor);
-  throw UsageError("'{}' is not a size; write one like 512MiB, 1.5GiB or 8GB", text);
+  throw UsageError(fmt::format("'{}' is not a size", text), "write one like 512MiB, 1.5GiB or 8GB");
 }
 
 }  // namespace tarn

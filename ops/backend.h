@@ -44,7 +44,7 @@ class Backend {
   virtual void add_rms_norm(Tensor x, const Norm& norm, Tensor sum) = 0;
 
   // These three work in place. `gates` is as wide as `x`, or has one value for a whole row.
-  virtual void gate(Tensor gates, Activation activation, Tensor x) = 0;
+  virtual void act_and_mul(Tensor gates, Activation activation, Tensor x) = 0;
   virtual void scale(float factor, Tensor x) = 0;
   // x = cap * tanh(x / cap)
   virtual void soft_cap(float cap, Tensor x) = 0;
@@ -54,26 +54,26 @@ class Backend {
   // sum += layer(x)
   virtual void add_linear(Tensor x, const Linear& layer, Tensor sum) = 0;
   // activation(gate(x)) * up(x)
-  virtual Floats gated(Tensor x, const Linear& gate, const Linear& up, Activation activation) = 0;
+  virtual Floats fused_gate_up(Tensor x, const Linear& gate, const Linear& up, Activation activation) = 0;
   // sum += weight * down(gated(x)), for each expert that a row uses, the weightiest first. It spoils `logits`.
-  virtual void add_experts(Tensor x, Tensor logits, const Experts& experts, Activation activation, Tensor sum) = 0;
+  virtual void fused_moe(Tensor x, Tensor logits, const Experts& experts, Activation activation, Tensor sum) = 0;
 
   // A column for each adapter, with 1 in the rows that use it and 0 in the others.
-  virtual void mark_adapters(const Batch& batch, Tensor marks) = 0;
+  virtual void build_lora_mask(const Batch& batch, Tensor lora_mask) = 0;
   // sum += change(x), in the rows that are marked for its adapter
-  virtual void add_low_rank(Tensor x, const LowRank& change, Tensor marks, Tensor sum) = 0;
+  virtual void add_lora(Tensor x, const LoraWeights& change, Tensor lora_mask, Tensor sum) = 0;
 
   // For each row, the cosines and then the sines of its position times the frequencies.
-  virtual void rotation(const Batch& batch, const Rotation& rotation, Tensor out) = 0;
+  virtual void rotation(const Batch& batch, const Rope& rotation, Tensor out) = 0;
   // Takes rows of queries, keys and values. The queries go to `queries`, and the rest into the cache. If the rows
   // end before the values, the keys serve as those too; if before the keys, nothing is stored.
-  virtual void rotate_and_store(Tensor qkv, const HeadTransform& transform, const Batch& batch, Index layer,
-                                Tensor queries) = 0;
+  virtual void rope_and_cache_kv(Tensor qkv, const HeadTransform& transform, const Batch& batch, Index layer,
+                                 Tensor queries) = 0;
   // Causal attention over the cache, which already holds this batch. Here `layer` is as KvLayout numbers them.
   // `sinks` is empty, or has for each head the score of one more key, whose value is zero.
   virtual void attention(Tensor queries, const Floats& sinks, const Batch& batch, Index layer, Tensor out) = 0;
   // Takes each run from its state to its next state, as DeltaShape describes.
-  virtual void recur(Tensor inputs, const DeltaNet& net, const Batch& batch, Tensor out) = 0;
+  virtual void gated_delta_rule(Tensor inputs, const DeltaRule& net, const Batch& batch, Tensor out) = 0;
 
   // Runs operations outside a step, with no pause between them.
   virtual void together(FunctionRef<void()> work) { work(); }
@@ -85,7 +85,7 @@ class Backend {
 
   // Runs the stretch between two attentions. A back end may record it under `key` and replay it without calling
   // `work`, so whatever crosses its edges is allocated outside it.
-  virtual void piece(Index /*key*/, FunctionRef<void()> work) { work(); }
+  virtual void graph_segment(Index /*key*/, FunctionRef<void()> work) { work(); }
 
   virtual std::optional<GraphCounts> graph_counts() const { return {}; }
 };

@@ -11,7 +11,7 @@ namespace tarn {
 
 // A bit for each of a model's adapters.
 using AdapterSet = std::uint64_t;
-inline constexpr Index kMostAdapters = 64;
+inline constexpr Index kMaxAdapters = 64;
 inline constexpr AdapterSet kAllAdapters = ~AdapterSet{0};
 
 // The tokens of one step, from any number of sequences. Prefill, decode, and both at once are all just batches.
@@ -28,7 +28,7 @@ struct Batch {
     float* next_state = nullptr;
     AdapterSet adapters = kAllAdapters;
 
-    std::byte* const* blocks_of(const LayerLayout& layer) const { return layer.slides ? sliding_blocks : blocks; }
+    std::byte* const* blocks_of(const LayerLayout& layer) const { return layer.is_sliding ? sliding_blocks : blocks; }
   };
 
   KvLayout kv;

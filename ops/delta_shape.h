@@ -4,7 +4,7 @@
 
 namespace tarn {
 
-inline constexpr Index kMostTaps = 8;
+inline constexpr Index kMaxConvKernelSize = 8;
 inline constexpr Index kMaxDeltaKeySize = 256;
 inline constexpr Index kSlabCols = 32;          // of a head's memory, which are worked on together
 inline constexpr float kLengthEpsilon = 1e-6F;  // added to the squared length of a query or a key
@@ -23,7 +23,7 @@ struct DeltaShape {
   Index value_heads = 0;
   Index key_size = 0;
   Index value_size = 0;
-  Index taps = 0;
+  Index conv_kernel_size = 0;
 
   constexpr Index key_cols() const { return key_heads * key_size; }
   constexpr Index value_cols() const { return value_heads * value_size; }
@@ -32,7 +32,7 @@ struct DeltaShape {
 
   constexpr Index slabs() const { return value_cols() / kSlabCols; }
   constexpr Index slab_at(Index slab) const {
-    return round_up((taps - 1) * channels(), 16) + slab * key_size * kSlabCols;
+    return round_up((conv_kernel_size - 1) * channels(), 16) + slab * key_size * kSlabCols;
   }
   constexpr Index state_floats() const { return slab_at(slabs()); }
 };

@@ -2,10 +2,10 @@
 
 #include <vector>
 
-#include "ops/stored_tensor.h"
 #include "core/tensor.h"
 #include "ops/delta_shape.h"
 #include "ops/kv_layout.h"
+#include "ops/stored_tensor.h"
 
 // The weights that a back end's operations take.
 namespace tarn {
@@ -28,7 +28,7 @@ struct Linear {
 };
 
 // What one adapter adds to a layer's output: scale * up(down(x)).
-struct LowRank {
+struct LoraWeights {
   Index adapter;
   Linear down;
   Linear up;
@@ -48,8 +48,8 @@ struct Expert {
   Linear down;
 };
 
-inline constexpr Index kMostExperts = 1024;
-inline constexpr Index kMostExpertsUsed = 64;
+inline constexpr Index kMaxExperts = 1024;
+inline constexpr Index kMaxExpertsUsed = 64;
 
 // A token uses the experts whose logits are highest, weighted by their softmax. They are alike in size and type.
 struct Experts {
@@ -60,7 +60,7 @@ struct Experts {
   Buffer<const std::byte*> index = {};  // the back end's own
 };
 
-struct DeltaNet {
+struct DeltaRule {
   DeltaShape shape;
   Floats tap_weights;  // of all channels for the oldest token, then for the next
   Floats decay_rates;  // decay = exp(rate * softplus(step + bias)), for each value head
@@ -69,7 +69,7 @@ struct DeltaNet {
 };
 
 // Channel i of a head turns with channel i + frequencies.size(). Any after those stay as they are.
-struct Rotation {
+struct Rope {
   std::vector<double> frequencies;  // radians a position
   double magnitude = 1;
 

@@ -28,17 +28,20 @@ int create(const std::string& path) {
   if (std::filesystem::is_regular_file(path, ignored)) {
     const MappedFile old(path);
     if (old.size() > 0 && !without_bom(old.text()).starts_with(kSignature)) {
-      throw Error("{}: the file exists and is not a trace; remove it, or give --alloc-trace another name", path);
+      throw Error(At(path), "the file exists and is not a trace", "remove it, or give the trace another name",
+                  ErrorCode::kTraceFile);
     }
   }
   const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-  if (file < 0) throw Error("{}: cannot write: {}; give --alloc-trace another path", path, describe_errno(errno));
+  if (file < 0)
+    throw Error(At(path), fmt::format("cannot write: {}", describe_errno(errno)), "give the trace another path",
+                ErrorCode::kTraceFile);
   return file;
 }
 
 Index parse_count(std::string_view text, std::string_view what) {
-  if (const Index value = number_in<Index>(text).value_or(-1); value >= 0 && value <= kMostBytes) return value;
-  throw Error("'{:.40}' cannot be {}", text, what);
+  if (const Index value = number_in<Index>(text).value_or(-1); value >= 0 && value <= kMaxBytes) return value;
+  throw Error(fmt::format("'{:.40}' cannot be {}", text, what));
 }
 
 class TraceParser {
@@ -50,17 +53,17 @@ class TraceParser {
   void add(std::string_view line) {
     const std::vector<std::string_view> fields = split(line, ',');
     if (fields.size() != 6)
-      throw Error("it has {} fields in place of 6, so the trace is truncated or damaged", fields.size());
+      throw Error(fmt::format("it has {} fields in place of 6, so the trace is truncated or damaged", fields.size()));
     if (fields[0] == "trim") return trace_.steps.push_back({Kind::kTrim, Pool::kTemporaries, 0, 0});
     const auto* pool = std::ranges::find(kPools, fields[2], name_of);
-    if (pool == kPools.end()) throw Error("the pool '{:.40}' is unknown", fields[2]);
+    if (pool == kPools.end()) throw Error(fmt::format("the pool '{:.40}' is unknown", fields[2]));
     const Index number = parse_count(fields[1], "a block's number");
     const Index bytes = parse_count(fields[3], "a size");
     if (fields[0] == "allocate") return allocate(number, *pool, bytes);
-    if (fields[0] != "release") throw Error("the event '{:.40}' is unknown", fields[0]);
+    if (fields[0] != "release") throw Error(fmt::format("the event '{:.40}' is unknown", fields[0]));
     const auto block = live_.find(number);
     if (block == live_.end() || block->second.pool != *pool || block->second.bytes != bytes) {
-      throw Error("no block {} of that size is live in that pool", number);
+      throw Error(fmt::format("no block {} of that size is live in that pool", number));
     }
     release(block);
   }
@@ -73,9 +76,9 @@ class TraceParser {
  private:
   void allocate(Index number, Pool pool, Index bytes) {
     const Trace::Step& step = trace_.steps.emplace_back(Trace::Step{Kind::kAllocate, pool, trace_.blocks++, bytes});
-    if (!live_.emplace(number, step).second) throw Error("block {} is live already", number);
+    if (!live_.emplace(number, step).second) throw Error(fmt::format("block {} is live already", number));
     live_bytes_ += bytes;
-    if (live_bytes_ > kMostBytes) throw Error("more is live than any machine holds");
+    if (live_bytes_ > kMaxBytes) throw Error("more is live than any machine holds");
     trace_.peak_live_bytes = std::max(trace_.peak_live_bytes, live_bytes_);
   }
 
@@ -118,7 +121,8 @@ void TraceWriter::on(const MemoryEvent& event) noexcept try {
 void TraceWriter::finish() {
   flush();
   if (failure_ != 0)
-    throw Error("{}: cannot write: {}; give --alloc-trace another path", path_, describe_errno(failure_));
+    throw Error(At(path_), fmt::format("cannot write: {}", describe_errno(failure_)), "give the trace another path",
+                ErrorCode::kTraceFile);
 }
 
 void TraceWriter::flush() noexcept {
@@ -128,9 +132,9 @@ void TraceWriter::flush() noexcept {
 
 Trace read_trace(const std::string& path) {
   const MappedFile file(path);
-  if (file.size() == 0) throw Error("{}: the file is empty; record a trace with --alloc-trace", path);
+  if (file.size() == 0) throw Error(At(path), "the file is empty", "record a trace", ErrorCode::kTraceFile);
   if (!without_bom(file.text()).starts_with(kSignature))
-    throw Error("{}: not an allocation trace; record one with --alloc-trace", path);
+    throw Error(At(path), "not an allocation trace", "record one", ErrorCode::kTraceFile);
   std::string_view rest = without_bom(file.text());
   TraceParser parser(std::ranges::count(rest, '\n') + 1);
   for (Index number = 1; !rest.empty(); ++number) {
@@ -140,19 +144,19 @@ Trace read_trace(const std::string& path) {
     if (number == 1) {
       const std::string_view version = line.substr(std::min(kSignature.size(), line.size()));
       if (version.substr(0, version.find(',')) != std::to_string(kVersion)) {
-        throw Error(
-            "{}: version {:.20} of the trace format is not supported; use the tarn that wrote it, or a newer one", path,
-            version);
+        throw Error(At(path), fmt::format("version {:.20} of the trace format is not supported", version),
+                    "use the tarn that wrote it, or a newer one");
       }
     }
     try {
       if (!line.empty() && !line.starts_with('#') && line != kColumns) parser.add(line);
     } catch (const Error& error) {
-      throw Error("{}, line {}: {}; mend that line, or record the trace again", path, number, error.what());
+      throw error.within(fmt::format("{}, line {}", path, number))
+          .with_remedy("mend that line, or record the trace again");
     }
   }
   Trace trace = parser.finish();
-  if (trace.blocks == 0) throw Error("{}: the trace is empty; record one with --alloc-trace", path);
+  if (trace.blocks == 0) throw Error(At(path), "the trace is empty", "record one", ErrorCode::kTraceFile);
   return trace;
 }
 

@@ -21,7 +21,7 @@ void check(cudaError_t status, std::string_view call) {
   if (status == cudaSuccess) return;
   if (status == cudaErrorMemoryAllocation) throw std::bad_alloc();
   has_reported_failure = true;
-  throw Error("{}; check the GPU with nvidia-smi, or run on the CPU", describe_failure(status, call));
+  throw Error(describe_failure(status, call), "check the GPU with nvidia-smi, or run on the CPU");
 }
 
 void check_quietly(cudaError_t status, std::string_view call) noexcept {

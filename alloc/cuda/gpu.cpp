@@ -32,7 +32,8 @@ Index Gpu::available_bytes() {
 }
 
 std::unique_ptr<Allocator> Gpu::make_pool(std::pmr::memory_resource& upstream, PoolOptions options) {
-  if (!facts_.has_pools) throw Error("the CUDA device {} has no memory pools; choose another allocator", name());
+  if (!facts_.has_pools)
+    throw Error(fmt::format("the CUDA device {} has no memory pools", name()), "choose another allocator");
   return std::make_unique<DriverPool>(*this, upstream, options);
 }
 

@@ -6,23 +6,25 @@
 namespace tarn::cuda {
 namespace {
 
-constexpr int kLeastCapability = 75;  // the first with an int8 matrix instruction
+constexpr int kMinCapability = 75;  // the first with an int8 matrix instruction
 
 int count_gpus() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaSuccess && count > 0) return count;
   if (status == cudaSuccess || status == cudaErrorNoDevice)
-    throw Error("there is no CUDA device; check nvidia-smi and CUDA_VISIBLE_DEVICES, or run on the CPU");
+    throw Error("there is no CUDA device", "check nvidia-smi and CUDA_VISIBLE_DEVICES, or run on the CPU");
   if (status != cudaErrorInsufficientDriver && status != cudaErrorStubLibrary) {
-    throw Error("the CUDA driver does not start: {}; check nvidia-smi, or run on the CPU", cudaGetErrorString(status));
+    throw Error(fmt::format("the CUDA driver does not start: {}", cudaGetErrorString(status)),
+                "check nvidia-smi, or run on the CPU");
   }
   // A driver that is missing and one that is too old give the same status.
   int version = 0;
   if (status == cudaErrorStubLibrary || cudaDriverGetVersion(&version) != cudaSuccess || version == 0)
-    throw Error("there is no CUDA driver; install NVIDIA's, or run on the CPU");
-  throw Error("the CUDA driver is for CUDA {}.{}, and this build needs {}; upgrade it, or run on the CPU",
-              version / 1000, version % 1000 / 10, CUDART_VERSION / 1000);
+    throw Error("there is no CUDA driver", "install NVIDIA's, or run on the CPU");
+  throw Error(fmt::format("the CUDA driver is for CUDA {}.{}, and this build needs {}", version / 1000,
+                          version % 1000 / 10, CUDART_VERSION / 1000),
+              "upgrade it, or run on the CPU");
 }
 
 GpuFacts facts_of(int index) {
@@ -49,11 +51,13 @@ std::vector<GpuFacts> list_gpus() {
 
 GpuFacts usable_gpu(int index) {
   if (const int count = count_gpus(); index >= count)
-    throw Error("there is no CUDA device {}; the last is cuda:{}, as `tarn info` shows", index, count - 1);
+    throw Error(fmt::format("there is no CUDA device {}", index),
+                fmt::format("the last is cuda:{}, as `tarn info` shows", count - 1));
   GpuFacts facts = facts_of(index);
-  if (facts.capability < kLeastCapability) {
-    throw Error("the CUDA device {} has compute capability {}.{}, and tarn needs 7.5 or later; run on the CPU",
-                facts.name, facts.capability / 10, facts.capability % 10);
+  if (facts.capability < kMinCapability) {
+    throw Error(fmt::format("the CUDA device {} has compute capability {}.{}, and tarn needs 7.5 or later", facts.name,
+                            facts.capability / 10, facts.capability % 10),
+                "run on the CPU");
   }
   return facts;
 }

@@ -3,19 +3,19 @@
 #include <memory>
 #include <vector>
 
-#include "alloc/policies/arena.h"
 #include "alloc/adaptors/count.h"
 #include "alloc/adaptors/limit.h"
-#include "alloc/memory/registry.h"
 #include "alloc/adaptors/slab.h"
+#include "alloc/memory/registry.h"
+#include "alloc/policies/arena.h"
 #include "alloc/watcher.h"
 #include "core/profiler.h"
 
 namespace tarn {
 
 struct MemoryOptions {
-  Index limit = kMostBytes;        // on the weights and on what the chosen allocator reserves, together
-  Index cache_limit = kMostBytes;  // so that the cache's slack cannot starve the temporaries
+  Index limit = kMaxBytes;        // on the weights and on what the chosen allocator reserves, together
+  Index cache_limit = kMaxBytes;  // so that the cache's slack cannot starve the temporaries
   std::vector<Watcher*> watchers = {};
   Index weights_bytes = 0;  // if known; a GPU would round each tensor of its own up to whole pages
 };

@@ -3,11 +3,11 @@
 #include <array>
 #include <map>
 
+#include "alloc/plugins/plugin.h"
 #include "alloc/policies/arena.h"
 #include "alloc/policies/bfc.h"
 #include "alloc/policies/caching.h"
 #include "alloc/policies/malloc.h"
-#include "alloc/plugins/plugin.h"
 #include "core/error.h"
 #include "core/strings.h"
 #include "core/units.h"
@@ -19,15 +19,15 @@ class AllocatorOptions {
  public:
   AllocatorOptions(const AllocatorKind& kind, std::string_view text) : text_(text) {
     if (kind.name == "plugin" || text.empty()) return;
-    if (kind.options.empty()) throw UsageError("{} has no options; give just its name", kind.name);
+    if (kind.options.empty()) throw UsageError(fmt::format("{} has no options", kind.name), "give just its name");
     for (const std::string_view item : split(text, ':')) {
       const std::string_view key = item.substr(0, item.find('='));
       if (key == item || std::ranges::find(kind.options, key, &AllocatorKind::Option::key) == kind.options.end()) {
         const auto spelled = [](const AllocatorKind::Option& option) {
           return fmt::format("{}={}", option.key, option.value);
         };
-        throw UsageError("'{}' is not an option of {}; choose from {}", item, kind.name,
-                         list_names(kind.options, spelled));
+        throw UsageError(fmt::format("'{}' is not an option of {}", item, kind.name),
+                         fmt::format("choose from {}", list_names(kind.options, spelled)));
       }
       values_[key] = item.substr(key.size() + 1);
     }
@@ -78,7 +78,7 @@ AllocatorChoice choose_caching(const AllocatorOptions& options, Device& device) 
   const std::string_view match = options.word("match", "class");
   if (match == "class") return choice_of<Caching>(device, 1.25, Caching::Match::kClass, options.size("cap", "256MiB"));
   if (match == "exact") return choice_of<Caching>(device, 1, Caching::Match::kExact, options.size("cap", "10MiB"));
-  throw UsageError("match='{}' is unknown; choose from class, exact", match);
+  throw UsageError(fmt::format("match='{}' is unknown", match), "choose from class, exact");
 }
 
 constexpr std::array kBfcOptions = {Option{"region", "SIZE", "the size of its first region (1MiB)"}};
@@ -106,7 +106,7 @@ AllocatorChoice choose_plugin(const AllocatorOptions& options, Device& /*device*
   const std::string_view text = options.text();
   const size_t equals = text.find('=', text.find(':'));
   const size_t end = equals == std::string_view::npos ? text.size() : text.rfind(':', equals);
-  if (end == 0) throw UsageError("plugin needs a library; write plugin:PATH");
+  if (end == 0) throw UsageError("plugin needs a library", "write plugin:PATH");
   return load_plugin(std::string(text.substr(0, end)), std::string(text.substr(std::min(end + 1, text.size()))));
 }
 
@@ -120,7 +120,7 @@ constexpr auto kKinds = std::to_array<AllocatorKind>({
     {"arena", "bumps a pointer, and rewinds as blocks are freed", kArenaOptions, true, choose_arena},
     {"caching", "keeps freed blocks in lists by size", kCachingOptions, true, choose_caching},
     {"bfc", "best fit with coalescing, as in ONNX Runtime", kBfcOptions, true, choose_bfc},
-    {kCudaPool, "the CUDA driver's stream-ordered pool; implies --device cuda", kCudaPoolOptions, true,
+    {kCudaPool, "the CUDA driver's stream-ordered pool; it runs the model on a GPU", kCudaPoolOptions, true,
      choose_cuda_pool},
     {"plugin", "plugin:PATH is a library with tarn's interface, or any malloc replacement", kPluginOptions, false,
      choose_plugin},
@@ -137,10 +137,12 @@ AllocatorChoice choose_allocator(std::string_view text, std::shared_ptr<Device> 
   const std::string_view name = text.substr(0, text.find(':'));
   const auto* kind = std::ranges::find(kKinds, name, &AllocatorKind::name);
   if (kind == kKinds.end())
-    throw UsageError("'{}' is unknown; choose from {}", name, list_names(kKinds, &AllocatorKind::name));
+    throw UsageError(fmt::format("'{}' is unknown", name),
+                     fmt::format("choose from {}", list_names(kKinds, &AllocatorKind::name)));
   // A library may well keep its records in the blocks themselves.
   if (!kind->is_built_in && !device->is_host())
-    throw UsageError("{} cannot hold a GPU's memory; choose a built-in allocator, or --device cpu", name);
+    throw UsageError(fmt::format("{} cannot hold a GPU's memory", name),
+                     "choose a built-in allocator, or run on the CPU", ErrorCode::kDevice);
   AllocatorChoice choice = kind->choose({*kind, text.substr(std::min(name.size() + 1, text.size()))}, *device);
   choice.name = text;
   choice.device = std::move(device);

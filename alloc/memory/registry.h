@@ -10,7 +10,7 @@
 
 namespace tarn {
 
-// A value of --allocator, parsed.
+// An allocator with its options, ready to be made.
 struct AllocatorChoice {
   std::string name;  // as it was written
   std::function<std::unique_ptr<Allocator>(std::pmr::memory_resource& upstream)> make;

@@ -10,9 +10,8 @@ class ForeignHeap final : public Allocator {
  public:
   explicit ForeignHeap(Library library) : library_(std::move(library)) {
     if (free_ != nullptr && (has_aligned() || malloc_ != nullptr)) return;
-    throw Error(
-        "{}: not an allocator: it defines neither tarn_allocator_plugin nor malloc and free; give another library",
-        library_.path());
+    throw Error(At(library_.path()), "not an allocator: it defines neither tarn_allocator_plugin nor malloc and free",
+                "give another library");
   }
 
   // There is no standard call for this.

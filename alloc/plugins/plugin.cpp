@@ -19,7 +19,8 @@ class Plugin final : public Allocator {
         upstream_(upstream),
         self_(table.create(&bridge_, options.c_str())) {
     if (self_ == nullptr)
-      throw Error("{}: the plug-in refused to start with the options '{}'; see its manual", library_.path(), options);
+      throw Error(At(library_.path()), fmt::format("the plug-in refused to start with the options '{}'", options),
+                  "see its manual");
   }
   ~Plugin() override { table_.destroy(self_); }
 
@@ -82,14 +83,15 @@ Library open_library(const std::string& path) {
 
 const tarn_allocator& checked_table(const Library& library, const tarn_allocator* table) {
   if (table != nullptr && table->version != TARN_ALLOCATOR_VERSION) {
-    throw Error(
-        "{}: the plug-in has version {} of the interface, and this tarn has version {}; rebuild it with this tarn's "
-        "header",
-        library.path(), table->version, TARN_ALLOCATOR_VERSION);
+    throw Error(At(library.path()),
+                fmt::format("the plug-in has version {} of the interface, and this tarn has version {}", table->version,
+                            TARN_ALLOCATOR_VERSION),
+                "rebuild it with this tarn's header");
   }
   if (table == nullptr || table->create == nullptr || table->destroy == nullptr || table->allocate == nullptr ||
       table->release == nullptr) {
-    throw Error("{}: the plug-in's table is incomplete; give it create, destroy, allocate and release", library.path());
+    throw Error(At(library.path()), "the plug-in's table is incomplete",
+                "give it create, destroy, allocate and release");
   }
   return *table;
 }
@@ -109,7 +111,8 @@ AllocatorChoice load_plugin(const std::string& path, const std::string& options)
   }
   choice.system = &foreign_heap(library);
   if (!options.empty())
-    throw UsageError("{} is a malloc replacement, and takes no options; set its own environment variables", path);
+    throw UsageError(fmt::format("{} is a malloc replacement, and takes no options", path),
+                     "set its own environment variables");
   choice.make = [](std::pmr::memory_resource& upstream) { return std::make_unique<Malloc>(upstream); };
   choice.overhead = 1;
   return choice;

@@ -6,7 +6,7 @@ namespace {
 constexpr Index kUnit = 256;
 
 // A chunk is split only if it is twice the request, or would waste this much.
-constexpr Index kMostWaste = 128 * kMiB;
+constexpr Index kMaxWaste = 128 * kMiB;
 
 }  // namespace
 
@@ -19,7 +19,7 @@ void* Bfc::do_allocate(size_t bytes, size_t /*alignment*/) {
   const auto best = free_.lower_bound({size, nullptr});
   std::byte* begin = best->second;
   Chunk& chunk = chunks_.at(begin);
-  if (chunk.size - size >= std::min(size, kMostWaste)) {
+  if (chunk.size - size >= std::min(size, kMaxWaste)) {
     add_free_chunk(begin + size, chunk.size - size, chunk.region);
     chunk.size = size;
   }

@@ -35,23 +35,25 @@ bool is_harmless(std::string_view name, const JsonOutput& value) {
 void refuse_unsupported(const JsonOutput& body) {
   for (const auto& [name, value] : body.items()) {
     if (contains(kFields, name) || find_setting(name) != nullptr || is_harmless(name, value)) continue;
-    throw Failure("unsupported_parameter", "the field '{:.80}' is not supported; remove it", name);
+    throw Error(fmt::format("the field '{:.80}' is not supported", name), "remove it",
+                ErrorCode::kUnsupportedParameter);
   }
 }
 
 const JsonOutput& body_of(const JsonOutput& request) {
   const JsonOutput& body = request.contains("body") ? request["body"] : request;
-  if (!body.is_object()) throw Error(R"(it is not a request; write one like {{"prompt": "Hello"}})");
+  if (!body.is_object()) throw Error("it is not a request", R"(write one like {"prompt": "Hello"})");
   for (const auto& beside : request.items()) {
     if (&body != &request && (contains(kFields, beside.key()) || find_setting(beside.key()) != nullptr))
-      throw Error("'{}' stands beside the body; move it in there", beside.key());
+      throw Error(fmt::format("'{}' stands beside the body", beside.key()), "move it in there");
   }
   if (const JsonOutput& method = member(request, "method"); !method.is_null() && method != "POST")
-    throw Error("the method {:.40} is not supported; give POST", method.dump());
+    throw Error(fmt::format("the method {:.40} is not supported", method.dump()), "give POST");
   if (const JsonOutput& url = member(request, "url"); !url.is_null() && url != kChatUrl && url != kCompletionUrl)
-    throw Error("the url {:.80} is not supported; give {} or {}", url.dump(), kChatUrl, kCompletionUrl);
+    throw Error(fmt::format("the url {:.80} is not supported", url.dump()),
+                fmt::format("give {} or {}", kChatUrl, kCompletionUrl));
   if (member(body, "messages").is_null() == member(body, "prompt").is_null())
-    throw Error(R"(a request has either "messages" or "prompt"; give one of them)");
+    throw Error(R"(a request has either "messages" or "prompt")", "give one of them");
   return body;
 }
 
@@ -60,7 +62,9 @@ bool asks_for_chat(const JsonOutput& request, const JsonOutput& body, bool is_ra
   const bool has_messages = !member(body, "messages").is_null();
   if (url.is_null()) return has_messages || !is_raw;
   const std::string_view fitting = has_messages ? kChatUrl : kCompletionUrl;
-  if (url != fitting) throw Error("the url {:.80} is not supported for this body; give {}", url.dump(), fitting);
+  if (url != fitting)
+    throw Error(fmt::format("the url {:.80} is not supported for this body", url.dump()),
+                fmt::format("give {}", fitting));
   return has_messages;
 }
 
@@ -68,7 +72,8 @@ std::optional<Index> count_in(const JsonOutput& body, std::string_view name, int
   const JsonOutput& value = member(body, name);
   if (value.is_null()) return {};
   if (!value.is_number() || value < lowest || value > highest || value != value.get<Index>())
-    throw Error("{}: {:.40} will not do; give a whole number from {} to {}", name, value.dump(), lowest, highest);
+    throw Error(At(name), fmt::format("{:.40} will not do", value.dump()),
+                fmt::format("give a whole number from {} to {}", lowest, highest));
   return value.get<Index>();
 }
 
@@ -79,7 +84,7 @@ std::optional<Index> top_logprobs_of(const JsonOutput& body) {
   const std::optional<Index> top = count_in(body, "top_logprobs", 0, kMost);
   if (wanted == true) return top.value_or(0);
   if (!wanted.is_null() && wanted != false) return count_in(body, "logprobs", 0, kMost);
-  if (top > 0) throw Error(R"(top_logprobs needs "logprobs": true; add that)");
+  if (top > 0) throw Error(R"(top_logprobs needs "logprobs": true)", "add that");
   return {};
 }
 
@@ -88,7 +93,7 @@ std::vector<std::pair<Token, double>> biases_of(const JsonOutput& biases) {
   for (const auto& [key, bias] : biases.items()) {
     const std::optional<Token> token = number_in<Token>(key);
     if (!biases.is_object() || !token || !bias.is_number() || bias < -100 || bias > 100)
-      throw Error(R"(logit_bias maps token ids to numbers from -100 to 100; write it like {{"42": -5}})");
+      throw Error("logit_bias maps token ids to numbers from -100 to 100", R"(write it like {"42": -5})");
     pairs.emplace_back(*token, bias.get<double>());
   }
   return pairs;
@@ -102,7 +107,8 @@ void apply_response_format(const JsonOutput& format, Settings& settings) {
   } else if (type == "json_object" || (type == "json_schema" && !schema.is_null())) {
     settings.json_schema = {schema.is_null() ? R"({"type":"object"})" : schema.dump()};
   } else if (!format.is_null()) {
-    throw Error("response_format will not do; give the type text, json_object, or json_schema with json_schema.schema");
+    throw Error("response_format will not do",
+                "give the type text, json_object, or json_schema with json_schema.schema");
   }
 }
 
@@ -131,20 +137,18 @@ Settings settings_of(const JsonOutput& body, const std::string& custom_id, const
 
 }  // namespace
 
-Request Task::request_for(Index choice) const {
-  Request own = request;
+EngineRequest Task::request_for(Index choice) const {
+  EngineRequest own = request;
   if (choice > 0) own.sampling.seed = Checksum().add_numbers(request.sampling.seed, choice).value();
   return own;
 }
 
 Task Planner::plan(const Entry& entry) const {
-  if (entry.failure) throw Failure(*entry.failure);
+  if (entry.failure) throw Error(*entry.failure);
   try {
     return read(entry);
-  } catch (const Failure&) {
-    throw;
   } catch (const Error& error) {
-    throw Failure("invalid_request", "{}", error.what());
+    throw error.with_code(error.code() == ErrorCode::kOther ? ErrorCode::kInvalidRequest : error.code());
   }
 }
 
@@ -162,12 +166,11 @@ Task Planner::read(const Entry& entry) const {
   task.request.adapters = adapters_for(member(body, "model"));
   task.request.penalties.biases = biases_of(member(body, "logit_bias"));
   if (std::ssize(task.prompt.tokens) >= limits_.context) {
-    throw Failure("context_length_exceeded",
-                  "the prompt has {} tokens, which leaves no room in the context of {}; shorten it, or run it apart "
-                  "with a higher -c",
-                  task.prompt.tokens.size(), limits_.context);
+    throw Error(fmt::format("the prompt has {} tokens, which leaves no room in the context of {}",
+                            task.prompt.tokens.size(), limits_.context),
+                "shorten it, or run it apart with a higher -c", ErrorCode::kContextLengthExceeded);
   }
-  if (task.prompt.tokens.empty()) throw Error("the prompt is empty; give it some text");
+  if (task.prompt.tokens.empty()) throw Error("the prompt is empty", "give it some text");
   check_request(task.request, limits_, checkpoint_.config);
   return task;
 }
@@ -181,31 +184,34 @@ AdapterSet Planner::adapters_for(const JsonOutput& model) const {
   for (size_t i = 0; i < names.size(); ++i) {
     if (model == names[i] || model == options_.engine.adapters[i].path) named |= AdapterSet{1} << i;
   }
-  if (std::popcount(named) > 1) throw Error("several adapters are named {:.80}; give the path of one", model.dump());
+  if (std::popcount(named) > 1)
+    throw Error(fmt::format("several adapters are named {:.80}", model.dump()), "give the path of one");
   if (names.size() == 1) return kAllAdapters;
   if (named != 0) return named;
-  throw Failure("model_not_found",
-                "the model {:.80} is not loaded; give base or one of {}, or no model for all adapters", model.dump(),
-                list_names(names, std::identity{}));
+  throw Error(fmt::format("the model {:.80} is not loaded", model.dump()),
+              fmt::format("give base or one of {}, or no model for all adapters", list_names(names, std::identity{})),
+              ErrorCode::kAdapterNotFound);
 }
 
 Prompt Planner::chat_prompt(const JsonOutput& body, const Settings& settings) const {
   const JsonOutput& prompt = member(body, "prompt");
   if (!prompt.is_null() && (!prompt.is_string() || trim(prompt.get<std::string>()).empty()))
-    throw Error("the prompt is empty or is not a string; give it some text");
+    throw Error("the prompt is empty or is not a string", "give it some text");
   JsonOutput messages = prompt.is_null() ? plain_messages(body["messages"])
                                          : JsonOutput::array({make_message("user", prompt.get<std::string>())});
-  if (messages.empty()) throw Error("the list of messages is empty; give it a user's message");
+  if (messages.empty()) throw Error("the list of messages is empty", "give it a user's message");
   const std::string system_prompt = options_.generate.system_prompt.value_or("");
   if (!system_prompt.empty() && !is_system(messages[0]))
     messages.insert(messages.begin(), make_message("system", system_prompt));
 
   JsonOutput variables = member(body, "chat_template_kwargs");
-  if (!variables.is_null() && !variables.is_object()) throw Error("chat_template_kwargs is not an object; make it one");
+  if (!variables.is_null() && !variables.is_object())
+    throw Error("chat_template_kwargs is not an object", "make it one");
   const std::string& source = prompter_.chat_template().source();
   if (const JsonOutput& effort = member(body, "reasoning_effort"); !effort.is_null()) {
     if (source.find("reasoning_effort") == std::string::npos)
-      throw Failure("unsupported_parameter", "the field 'reasoning_effort' is not supported by this model; remove it");
+      throw Error("the field 'reasoning_effort' is not supported by this model", "remove it",
+                  ErrorCode::kUnsupportedParameter);
     variables["reasoning_effort"] = effort;
   }
   for (JsonOutput& message : messages) adapt_to_template(message, source);
@@ -219,7 +225,7 @@ Prompt Planner::raw_prompt(const JsonOutput& body) const {
   if (prompt.is_string()) return prompter_.raw(prompt.get<std::string>());
   const auto is_token = [](const JsonOutput& id) { return id.is_number_unsigned() && id < 1 << 30; };
   if (!prompt.is_array() || !std::ranges::all_of(prompt, is_token))
-    throw Error("the prompt is neither one text nor one list of token ids; give each prompt a line of its own");
+    throw Error("the prompt is neither one text nor one list of token ids", "give each prompt a line of its own");
   return {"", prompt.get<std::vector<Token>>()};
 }
 

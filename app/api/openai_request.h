@@ -11,11 +11,11 @@ struct Task {
   std::string model;  // as the answer is to name it
   Prompt prompt;
   Settings settings;
-  Request request;
+  EngineRequest request;
   Index choices = 1;
   std::optional<Index> top_logprobs;  // nothing if no log-probabilities are wanted
 
-  Request request_for(Index choice) const;
+  EngineRequest request_for(Index choice) const;
 };
 
 // Turns entries into tasks, under one job's flags.
@@ -33,7 +33,7 @@ class Planner {
   // Throws a Failure.
   Task plan(const Entry& entry) const;
 
-  Reply reply_to(const Task& task) const { return prompter_.reply(task.prompt, task.settings); }
+  OutputProcessor reply_to(const Task& task) const { return prompter_.reply(task.prompt, task.settings); }
 
   // Before any lowering for the memory limit.
   Index context() const { return limits_.context; }

@@ -4,7 +4,7 @@ namespace tarn::batch {
 namespace {
 
 // Without the end token, which is no part of the text.
-size_t text_tokens(const Reply& reply) { return reply.ids().size() - (reply.has_end_token() ? 1 : 0); }
+size_t text_tokens(const OutputProcessor& reply) { return reply.ids().size() - (reply.has_end_token() ? 1 : 0); }
 
 JsonOutput chat_logprobs(const Choice& choice, const Tokenizer& tokenizer) {
   const auto describe_token = [&](Token token, double logprob) -> JsonOutput {
@@ -17,7 +17,7 @@ JsonOutput chat_logprobs(const Choice& choice, const Tokenizer& tokenizer) {
   for (size_t i = 0; i < text_tokens(choice.reply); ++i) {
     JsonOutput entry = describe_token(choice.reply.ids()[i], choice.reply.logprobs()[i]);
     JsonOutput& top = entry["top_logprobs"] = JsonOutput::array();
-    for (const auto& [token, logprob] : choice.rivals[i]) top.push_back(describe_token(token, logprob));
+    for (const auto& [token, logprob] : choice.top_logprobs[i]) top.push_back(describe_token(token, logprob));
     content.push_back(std::move(entry));
   }
   return {{"content", std::move(content)}, {"refusal", nullptr}};
@@ -37,7 +37,7 @@ JsonOutput completion_logprobs(const Choice& choice, const Tokenizer& tokenizer)
     all["token_logprobs"].push_back(choice.reply.logprobs()[i]);
     all["text_offset"].push_back(characters);
     JsonOutput& top = all["top_logprobs"].emplace_back(JsonOutput::object());
-    for (const auto& [rival, logprob] : choice.rivals[i]) top.emplace(text_of(rival), logprob);
+    for (const auto& [rival, logprob] : choice.top_logprobs[i]) top.emplace(text_of(rival), logprob);
     top.emplace(text_of(token), choice.reply.logprobs()[i]);  // the chosen one is always among them
     characters += std::ranges::count_if(text.push(tokenizer.piece(token, Tokenizer::Controls::kAsText)),
                                         [](char byte) { return (byte & 0xC0) != 0x80; });
@@ -92,11 +92,12 @@ std::string answer_line(const Stamp& stamp, const Entry& entry, const Task& task
   return line_of(stamp, entry, {{"status_code", 200}, {"request_id", request_id}, {"body", std::move(body)}}, nullptr);
 }
 
-std::string failure_line(const Stamp& stamp, const Entry& entry, const Failure& failure) {
-  return line_of(stamp, entry, nullptr, {{"code", failure.code()}, {"message", describe(entry, failure)}});
+std::string failure_line(const Stamp& stamp, const Entry& entry, const Error& failure) {
+  return line_of(stamp, entry, nullptr,
+                 {{"code", static_cast<int>(failure.code())}, {"message", describe(entry, failure)}});
 }
 
-std::string describe(const Entry& entry, const Failure& failure) {
+std::string describe(const Entry& entry, const Error& failure) {
   return fmt::format("{}: {}", entry.place, failure.what());
 }
 

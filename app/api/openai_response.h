@@ -1,24 +1,24 @@
 #pragma once
 
-#include "app/commands/batch/stamp.h"
 #include "app/api/openai_request.h"
+#include "app/commands/batch/stamp.h"
 
 // The lines of an output, in OpenAI's format.
 namespace tarn::batch {
 
 struct Choice {
-  using Rivals = std::vector<std::pair<Token, double>>;  // the likeliest tokens, with their log-probabilities
+  using TopLogprobs = std::vector<std::pair<Token, double>>;  // the likeliest tokens, with their log-probabilities
 
-  Reply reply;
-  std::vector<Rivals> rivals = {};  // for each token, if asked for
+  OutputProcessor reply;
+  std::vector<TopLogprobs> top_logprobs = {};  // for each token, if asked for
 };
 
 std::string answer_line(const Stamp& stamp, const Entry& entry, const Task& task, const std::vector<Choice>& choices,
                         const Tokenizer& tokenizer);
 
-std::string failure_line(const Stamp& stamp, const Entry& entry, const Failure& failure);
+std::string failure_line(const Stamp& stamp, const Entry& entry, const Error& failure);
 
 // With its place.
-std::string describe(const Entry& entry, const Failure& failure);
+std::string describe(const Entry& entry, const Error& failure);
 
 }  // namespace tarn::batch

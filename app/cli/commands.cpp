@@ -3,8 +3,8 @@
 #include <cmath>
 #include <filesystem>
 
-#include "app/commands/ab/workload.h"
 #include "app/cli/flag_parsing.h"
+#include "app/commands/ab/workload.h"
 #include "core/error.h"
 #include "core/log.h"
 #include "core/strings.h"
@@ -17,7 +17,7 @@ namespace {
 
 using namespace flags;
 
-constexpr Index kMostTokens = Index{1} << 30;
+constexpr Index kMaxTokens = Index{1} << 30;
 
 void add_device_flags(CLI::App& command, Options& options) {
   using enum cuda::GraphMode;
@@ -40,10 +40,10 @@ void add_device_flags(CLI::App& command, Options& options) {
 }
 
 void add_weights_flag(const Group& group, EngineFlags& flags, std::string_view help) {
-  std::vector<std::pair<std::string, const Mix*>> choices;
-  for (const Mix& mix : mixes()) choices.emplace_back(mix.name, &mix);
-  group.option("--weights", "TYPE", flags.mix, one_of(choices),
-               fmt::format("{}: {}", help, list_names(mixes(), &Mix::name)));
+  std::vector<std::pair<std::string, const QuantPreset*>> choices;
+  for (const QuantPreset& preset : quant_presets()) choices.emplace_back(preset.name, &preset);
+  group.option("--weights", "TYPE", flags.preset, one_of(choices),
+               fmt::format("{}: {}", help, list_names(quant_presets(), &QuantPreset::name)));
 }
 
 // A path that exists is taken whole, even with a colon in it.
@@ -53,7 +53,8 @@ AdapterFlag parse_adapter(const std::string& text) {
   if (colon == std::string::npos || std::filesystem::exists(text, ignored)) return {text};
   const std::optional<double> scale = number_in<double>(text.substr(colon + 1));
   if (!scale || !(std::abs(*scale) <= 1000))
-    throw UsageError("'{}' is neither a path nor a path and a scale; write it like my-adapter:0.5", text);
+    throw UsageError(fmt::format("'{}' is neither a path nor a path and a scale", text),
+                     "write it like my-adapter:0.5");
   return {text.substr(0, colon), *scale};
 }
 
@@ -71,10 +72,10 @@ void add_engine_flags(CLI::App& command, Options& options, bool sweeps = false) 
       "--lora", "PATH[:SCALE]", [&](const std::string& text) { flags.adapters.push_back(parse_adapter(text)); },
       "A LoRA adapter, as a PEFT folder or a GGUF; may be repeated");
   add_threads_flag(group, flags, sweeps);
-  group.option("-c,--ctx-size", "N", flags.context, number<Index>(0, kMostTokens),
+  group.option("-c,--ctx-size", "N", flags.context, number<Index>(0, kMaxTokens),
                "The most tokens in one sequence (the model's own)");
-  group.option("--ubatch-size", "N", flags.step_tokens, number<Index>(1, kMostTokens),
-               fmt::format("The most tokens in one forward pass ({})", flags.step_tokens));
+  group.option("--ubatch-size", "N", flags.max_num_batched_tokens, number<Index>(1, kMaxTokens),
+               fmt::format("The most tokens in one forward pass ({})", flags.max_num_batched_tokens));
   group.option("--parallel", "N" + list, flags.parallel, list_of(number<Index>(1, 4096), sweeps),
                "Sequences decoded together (1; 16 in batch, 4 in ab)");
   group.option("--kv", "TYPE" + list, flags.kv_types, list_of(kv_type(), sweeps),
@@ -130,7 +131,7 @@ void add_ab_flags(CLI::App& command, Options& options) {
   command.get_option("--allocator")->join(',');
   group.option("--workload", "NAME", flags.workload, one_of(workloads),
                "decode, prefill, chat or batch, of random tokens or of your text (decode)");
-  group.option("-n,--n-predict", "N", flags.new_tokens, number<Index>(1, kMostTokens),
+  group.option("-n,--n-predict", "N", flags.new_tokens, number<Index>(1, kMaxTokens),
                "The tokens of each answer (the workload's own)");
   group.option("-r,--rounds", "N", flags.rounds, number<Index>(1, 100000),
                "Samples of each allocator (8 to 50, to fill about a minute)");
@@ -242,7 +243,7 @@ void add_merge_flags(CLI::App& command, BatchFlags& flags) {
 
 void add_bench_flags(CLI::App& command, BenchFlags& flags) {
   const Group group = {command, "Tests"};
-  const auto counts = list_of(number<Index>(0, kMostTokens));
+  const auto counts = list_of(number<Index>(0, kMaxTokens));
   group.option("-p,--n-prompt", "N,…", flags.prompts, counts, "Tokens to prefill; 0 leaves that test out (512)");
   group.option("-n,--n-gen", "N,…", flags.generations, counts, "Tokens to decode; 0 leaves that test out (128)");
   group.option("-d,--n-depth", "N,…", flags.depths, counts, "Tokens in the cache beforehand (0)");

@@ -96,7 +96,7 @@ std::string zsh_script(const Outline& program) {
 
 void completion_command(const Options& options) {
   if (options.shell != "bash" && options.shell != "zsh")
-    throw UsageError("'{}' is not a shell that tarn knows; choose from bash, zsh", options.shell);
+    throw UsageError(fmt::format("'{}' is not a shell that tarn knows", options.shell), "choose from bash, zsh");
   write_output((options.shell == "bash" ? bash_script : zsh_script)(program_outline()));
 }
 

@@ -31,7 +31,8 @@ Parser<T> number(T lowest, T highest) {
   return [=](const std::string& text) {
     const std::optional<T> value = number_in<T>(text);
     if (value && *value >= lowest && *value <= highest) return *value;
-    throw UsageError("'{}' will not do; give a whole number from {} to {}", text, lowest, highest);
+    throw UsageError(fmt::format("'{}' will not do", text),
+                     fmt::format("give a whole number from {} to {}", lowest, highest));
   };
 }
 
@@ -42,7 +43,7 @@ Parser<T> one_of(const std::vector<std::pair<std::string, T>>& choices) {
     for (const auto& [name, value] : choices) {
       if (name == ascii_lower(text)) return value;
     }
-    throw UsageError("'{}' is unknown; choose from {}", text, names);
+    throw UsageError(fmt::format("'{}' is unknown", text), fmt::format("choose from {}", names));
   };
   return parse.suggesting(replace_all(names, ",", ""));
 }
@@ -76,7 +77,7 @@ struct Group {
         const bool is_marked = texts == CLI::results_t{"{}", "%%"};
         std::for_each(texts.begin(), texts.end() - (is_marked ? 1 : 0), store);
       } catch (const UsageError& error) {
-        throw UsageError("{}: {}", name, error.what());
+        throw UsageError(error.within(name));
       }
       return true;
     };

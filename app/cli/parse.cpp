@@ -35,9 +35,10 @@ const CLI::App* move_command_first(CLI::App& app, std::vector<std::string>& argu
   const std::string choices = list_names(commands, &CLI::App::get_name);
   if (word != arguments.end() && contains(std::array{"-h", "--help", "--version"}, *word)) return nullptr;
   if (word == arguments.end() || word->starts_with('-'))
-    throw UsageError("a command comes first; choose from {}, or see tarn --help", choices);
+    throw UsageError("a command comes first", fmt::format("choose from {}, or see tarn --help", choices));
   const auto found = std::ranges::find(commands, *word, &CLI::App::get_name);
-  if (found == commands.end()) throw UsageError("'{}' is not a command; choose from {}", *word, choices);
+  if (found == commands.end())
+    throw UsageError(fmt::format("'{}' is not a command", *word), fmt::format("choose from {}", choices));
   std::rotate(arguments.begin(), word, word + 1);
   return *found;
 }
@@ -50,7 +51,7 @@ void settle(Options& options) {
   if (!engine.device.gpu && engine.graphs.value_or(cuda::GraphMode::kOff) != cuda::GraphMode::kOff)
     log::warn("--graphs has no effect on the CPU; --device cuda is what chooses a GPU");
   if (engine.device.gpu && engine.resident_weights)
-    throw UsageError("a GPU must hold all the weights; leave out --resident-weights");
+    throw UsageError("a GPU must hold all the weights", "leave out --resident-weights");
   std::ranges::sort(engine.graph_buckets);
   // Graphs bypass the allocator.
   if (!engine.graphs && (compares || options.trace_path)) engine.graphs = cuda::GraphMode::kOff;
@@ -82,7 +83,8 @@ std::optional<Options> parse_command_line(std::vector<std::string> arguments) {
     std::string cause = error.what();
     if (const size_t at = cause.find(": 1 required "); at != std::string::npos)
       cause.replace(at, cause.size(), " needs a value");
-    throw UsageError("{}; see tarn {}--help", cause, command == nullptr ? "" : command->get_name() + " ");
+    throw UsageError(fmt::format("{}", cause),
+                     fmt::format("see tarn {}--help", command == nullptr ? "" : command->get_name() + " "));
   }
   settle(options);
   return options;

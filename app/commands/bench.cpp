@@ -38,7 +38,7 @@ std::vector<Test> list_tests(const Options& options) {
     }
   }
   std::erase_if(tests, [](const Test& test) { return test.prompt + test.generation == 0; });
-  if (tests.empty()) throw UsageError("-p 0 and -n 0 leave nothing to measure; raise one of them");
+  if (tests.empty()) throw UsageError("-p 0 and -n 0 leave nothing to measure", "raise one of them");
   return tests;
 }
 
@@ -47,34 +47,34 @@ Job job_of(const std::vector<Test>& tests, EngineOptions limits) {
   Index longest = 0;
   for (const Test& test : tests) {
     longest = std::max(longest, test.depth + test.prompt + test.generation);
-    limits.parallel = std::max(limits.parallel, test.parallel);
+    limits.max_num_seqs = std::max(limits.max_num_seqs, test.parallel);
   }
   if (longest > limits.context)
-    throw Error("a test of {} tokens does not fit the context of {}; raise -c", longest, limits.context);
+    throw Error(fmt::format("a test of {} tokens does not fit the context of {}", longest, limits.context), "raise -c");
   limits.context = longest;
   return {limits, longest};
 }
 
 // The profiler, if there is one, covers the same stretch as the clock.
-double tokens_a_second(Engine& engine, const Model& model, const Test& test, Profiler* profiler = nullptr) {
+double tokens_a_second(Engine& engine, const ModelRunner& model, const Test& test, Profiler* profiler = nullptr) {
   std::minstd_rand random;
   for (Index i = 0; i < test.parallel; ++i) {
     std::vector<Token> prompt(test.given_tokens());
-    for (Token& token : prompt) token = static_cast<Token>(random() % model.config().vocabulary_size);
+    for (Token& token : prompt) token = static_cast<Token>(random() % model.config().vocab_size);
     engine.submit({.prompt = std::move(prompt), .max_new_tokens = test.new_tokens(), .sampling = {.temperature = 0}});
   }
-  engine.finish([](const Event& /*event*/) {}, test.depth);
+  engine.finish([](const TokenEvent& /*event*/) {}, test.depth);
   if (profiler != nullptr) profiler->resume();
   model.memory().set_profiler(profiler);
   const Stopwatch clock;
   double seconds = 0;
-  engine.finish([&](const Event& /*event*/) { seconds = clock.seconds(); });
+  engine.finish([&](const TokenEvent& /*event*/) { seconds = clock.seconds(); });
   model.memory().set_profiler(nullptr);
   return static_cast<double>((test.prompt + test.generation) * test.parallel) / seconds;
 }
 
-JsonOutput measure(const Model& model, EngineOptions limits, const Test& test, bool profiles) {
-  limits.parallel = test.parallel;
+JsonOutput measure(const ModelRunner& model, EngineOptions limits, const Test& test, bool profiles) {
+  limits.max_num_seqs = test.parallel;
   ++limits.context;  // for the token that is not computed
   Engine engine(model, limits);
   const Test warm_up = {test.prompt, std::min<Index>(test.generation, 1), 0, test.parallel, 1};
@@ -91,7 +91,7 @@ JsonOutput measure(const Model& model, EngineOptions limits, const Test& test, b
                        {"n_gen", test.generation},
                        {"n_depth", test.depth},
                        {"n_parallel", test.parallel},
-                       {"n_ubatch", limits.step_tokens},
+                       {"n_ubatch", limits.max_num_batched_tokens},
                        {"type_k", kv_type_name(limits.key_type)},
                        {"type_v", kv_type_name(limits.value_type)},
                        {"isa", model.kernels().isa},
@@ -146,7 +146,7 @@ std::vector<EngineFlags> list_engines(const EngineFlags& flags) {
 
 void bench_command(const Options& options) {
   if (options.bench.profile && options.engine.device.gpu)
-    throw UsageError("--profile times the CPU, which only queues a GPU's work; use NVIDIA's Nsight Systems");
+    throw UsageError("--profile times the CPU, which only queues a GPU's work", "use NVIDIA's Nsight Systems");
   const std::vector<Test> tests = list_tests(options);
   const Checkpoint checkpoint = load_checkpoint(locate_model(options.model, Need::kWholeModel), options.engine);
   JsonOutput results = JsonOutput::array();

@@ -4,10 +4,10 @@
 
 #include "app/loading.h"
 #include "app/terminal/progress.h"
-#include "core/os/atomic_file.h"
 #include "app/terminal/streams.h"
 #include "core/error.h"
 #include "core/log.h"
+#include "core/os/atomic_file.h"
 #include "models/io/generation_config.h"
 #include "models/io/gguf/gguf_export.h"
 #include "models/io/gguf/gguf_model.h"
@@ -19,8 +19,8 @@ namespace {
 void require_floats(const Checkpoint& checkpoint, const std::string& path) {
   for (const auto& [name, tensor] : checkpoint.tensors) {
     if (!is_quantized(tensor.type) || tensor.type == DType::kMXFP4) continue;
-    throw Error("{}: the model is quantized already ({} is {}); convert its safetensors, or a GGUF in f16 or bf16",
-                path, name, layout_of(tensor.type).name);
+    throw Error(At(path), fmt::format("the model is quantized already ({} is {})", name, layout_of(tensor.type).name),
+                "convert its safetensors, or a GGUF in f16 or bf16");
   }
 }
 
@@ -28,7 +28,7 @@ void refuse_own_source(const std::string& path, const std::string& output) {
   const auto refuse = [&](const std::filesystem::path& source) {
     std::error_code ignored;
     if (std::filesystem::equivalent(source, output, ignored))
-      throw Error("{}: this is part of the model itself, which would be lost; give -o another path", output);
+      throw Error(At(output), "this is part of the model itself, which would be lost", "give -o another path");
   };
   if (!std::filesystem::is_directory(path)) {
     std::ranges::for_each(gguf_shards(path), refuse);
@@ -48,13 +48,13 @@ void convert_command(const Options& options) {
   const Checkpoint checkpoint = open_checkpoint(path);
   refuse_own_source(path, output);
   if (std::filesystem::is_regular_file(output) && !options.convert.overwrite)
-    throw Error("{}: the file exists; give another path, or --overwrite", output);
+    throw Error(At(output), "the file exists", "give another path, or --overwrite");
   require_floats(checkpoint, path);
   const Vocabulary vocabulary = open_vocabulary(path);
-  const Mix& mix = *options.engine.mix;
-  const GgufExport model(checkpoint, vocabulary, read_conventions(path, vocabulary), mix);
+  const QuantPreset& preset = *options.engine.preset;
+  const GgufExport model(checkpoint, vocabulary, read_generation_config(path, vocabulary), preset);
 
-  Replacement file(output);
+  AtomicFile file(output);
   ProgressBar bar;
   const Index total = model.bytes();
   Index written = 0;
@@ -66,7 +66,7 @@ void convert_command(const Options& options) {
   file.commit();
 
   const double bits = 8 * static_cast<double>(total) / static_cast<double>(checkpoint.parameters());
-  if (options.json) write_json({{"path", output}, {"weights", mix.name}, {"bytes", total}, {"bits_a_weight", bits}});
+  if (options.json) write_json({{"path", output}, {"weights", preset.name}, {"bytes", total}, {"bits_a_weight", bits}});
   log::info("wrote {}: {}, {:.2f} bits a weight", output, format_bytes(total), bits);
 }
 

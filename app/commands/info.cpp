@@ -71,7 +71,7 @@ Index loading_bytes(const Checkpoint& checkpoint) {
 
 // This process has loaded all but the weights, so its own size tells what the program and the tokenizer take.
 JsonOutput describe_memory(const EngineFlags& flags, const Checkpoint& checkpoint, EngineOptions limits) {
-  const Forecast needs = forecast_memory(checkpoint, model_options(flags, limits), limits, false);
+  const MemoryEstimate needs = estimate_memory(checkpoint, model_options(flags, limits), limits, false);
   const Index scratch = needs.scratch + needs.graphs;
   Index program = 0;
   Index total = needs.weights + needs.kv + scratch;
@@ -94,7 +94,7 @@ JsonOutput describe_memory(const EngineFlags& flags, const Checkpoint& checkpoin
 JsonOutput describe_model(const Options& options) {
   const std::string path = locate_model(options.model, Need::kWholeModel);
   const Checkpoint checkpoint = load_checkpoint(path, options.engine);
-  const Config& config = checkpoint.config;
+  const ModelConfig& config = checkpoint.config;
   EngineOptions limits = engine_options(options.engine, config);
   limits.drafts = true;  // as in run and chat
   limits.prefix_cache = !options.engine.no_prefix_cache;
@@ -107,16 +107,16 @@ JsonOutput describe_model(const Options& options) {
           {"parameters", checkpoint.parameters()},
           {"layers", config.layers},
           {"width", config.width},
-          {"ffn_width", config.ffn_width},
+          {"ffn_width", config.intermediate_size},
           {"heads", config.heads},
-          {"kv_heads", config.kv_heads},
-          {"head_size", config.head_size},
-          {"vocabulary_size", config.vocabulary_size},
+          {"kv_heads", config.num_kv_heads},
+          {"head_size", config.head_dim},
+          {"vocabulary_size", config.vocab_size},
           {"trained_context", config.context},
           {"tensors", types},
           {"adapters", checkpoint.adapters},
           {"context", limits.context},
-          {"parallel", limits.parallel},
+          {"parallel", limits.max_num_seqs},
           {"key_type", kv_type_name(limits.key_type)},
           {"value_type", kv_type_name(limits.value_type)},
           {"memory", describe_memory(options.engine, checkpoint, limits)}};

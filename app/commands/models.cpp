@@ -61,11 +61,12 @@ void remove_models(const std::vector<HubName>& names, bool as_json) {
 std::vector<HubName> hub_names(const Options& options) {
   std::vector<std::string> texts = options.models.names;
   if (!options.model.empty()) texts.push_back(options.model);
-  if (texts.empty()) throw UsageError("models {} needs a name; give it owner/repo[:QUANT]", options.models.action);
+  if (texts.empty())
+    throw UsageError(fmt::format("models {} needs a name", options.models.action), "give it owner/repo[:QUANT]");
   std::vector<HubName> names;
   for (const std::string& text : texts) {
     const std::optional<HubName> name = HubName::parse(text);
-    if (!name) throw UsageError("'{}' is not a name on the hub; write it as owner/repo[:QUANT]", text);
+    if (!name) throw UsageError(fmt::format("'{}' is not a name on the hub", text), "write it as owner/repo[:QUANT]");
     names.push_back(*name);
   }
   return names;
@@ -77,9 +78,10 @@ void models_command(const Options& options) {
   const std::string& action = options.models.action;
   if (action == "fetch" || action == "pull") return fetch_models(hub_names(options), options.json);
   if (action == "remove" || action == "rm") return remove_models(hub_names(options), options.json);
-  if (action != "list") throw UsageError("'{}' is not an action of models; choose from list, fetch, remove", action);
+  if (action != "list")
+    throw UsageError(fmt::format("'{}' is not an action of models", action), "choose from list, fetch, remove");
   if (!options.models.names.empty() || !options.model.empty())
-    throw UsageError("models list takes no name; leave it out, or see `tarn info -m NAME`");
+    throw UsageError("models list takes no name", "leave it out, or see `tarn info -m NAME`");
   list_models(options.json);
 }
 

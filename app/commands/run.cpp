@@ -1,7 +1,7 @@
-#include "app/terminal/answering.h"
 #include "app/loaded_model.h"
 #include "app/loading.h"
 #include "app/prompter.h"
+#include "app/terminal/answering.h"
 #include "app/terminal/usage_report.h"
 #include "app/user_json.h"
 #include "core/error.h"
@@ -60,18 +60,18 @@ JsonOutput stats_json(const Answer& answer, const LoadedModel& loaded, const Eng
 void run_command(const Options& options) {
   const std::string text = read_prompt(options);
   if (!options.generate.raw && trim(text).empty())
-    throw Error("the prompt is empty; give some text with -p, -f or standard input");
+    throw Error("the prompt is empty", "give some text with -p, -f or standard input");
   const std::string path = locate_model(options.model, Need::kWholeModel);
   const Stopwatch loading;
   const Checkpoint checkpoint = load_checkpoint(path, options.engine);
   EngineOptions wanted = engine_options(options.engine, checkpoint.config);
-  wanted.parallel = 1;
+  wanted.max_num_seqs = 1;
   wanted.drafts = options.generate.drafts.value_or(true);
   Prompter prompter(path, options);
   Settings settings = options.generate.settings;
   settle_seed(settings);
   const Prompt prompt = make_prompt(text, prompter, options);
-  const Request request = prompter.request(prompt, settings);
+  const EngineRequest request = prompter.request(prompt, settings);
   check_request(request, wanted, checkpoint.config);
   const LoadedModel loaded(options.engine, checkpoint, {wanted, std::ssize(request.prompt) + 1});
   const double load_seconds = loading.seconds();

@@ -16,18 +16,17 @@ class Comparison {
  public:
   static constexpr Index kLead = kLogitRows;  // positions whose predictions are held
 
-  Comparison(const Model& model, const EngineOptions& options)
-      : engine_(model, options),
-        logprobs_(model.memory().on_host(Pool::kCache), kLead, model.config().vocabulary_size) {}
+  Comparison(const ModelRunner& model, const EngineOptions& options)
+      : engine_(model, options), logprobs_(model.memory().on_host(Pool::kCache), kLead, model.config().vocab_size) {}
 
-  void submit(const Request& request) {
+  void submit(const EngineRequest& request) {
     // All its blocks at once: taken in turn with the other cache's, which differ in size, they would leave gaps.
     engine_.cache().reserve(std::ssize(request.prompt) - 1);
     engine_.submit(request);
   }
 
   void advance_to(Index horizon) {
-    const auto keep = [&](const Event& event) {
+    const auto keep = [&](const TokenEvent& event) {
       double* logprobs = logprobs_.row(event.position % kLead);
       for (Token token = 0; token < event.distribution.size(); ++token)
         logprobs[token] = event.distribution.logprob(token);
@@ -36,7 +35,7 @@ class Comparison {
     engine_.finish(keep, horizon);
   }
 
-  void compare(const Event& event) {
+  void compare(const TokenEvent& event) {
     const double* expected = logprobs_.row(event.position % kLead);
     for (Token token = 0; token < event.distribution.size(); ++token) {
       divergence_ += portable::exp(expected[token]) * (expected[token] - event.distribution.logprob(token));
@@ -72,26 +71,26 @@ Text read_tokens(const TextFlags& flags, const std::string& path) {
 
 // Windows overlap by one token, so that each token but the first is predicted once. In a text with BOS, that takes
 // the shared token's place: such models are lost without it.
-Request window_at(const Text& text, Index first, Index context) {
+EngineRequest window_at(const Text& text, Index first, Index context) {
   const Index last = std::min(first + context, std::ssize(text.ids));
-  Request request = {.prompt = {text.ids.begin() + first, text.ids.begin() + last}, .score_prompt = true};
+  EngineRequest request = {.prompt = {text.ids.begin() + first, text.ids.begin() + last}, .score_prompt = true};
   if (text.starts_with_bos) request.prompt[0] = text.ids[0];
   return request;
 }
 
-std::vector<double> score(const Text& text, const Model& model, const EngineOptions& options,
+std::vector<double> score(const Text& text, const ModelRunner& model, const EngineOptions& options,
                           std::optional<Comparison>& comparison) {
   Engine engine(model, options);
   ProgressBar bar;
   std::vector<double> logprobs;
   const Index total = std::ssize(text.ids) - 1;
-  const auto listen = [&](const Event& event) {
+  const auto listen = [&](const TokenEvent& event) {
     logprobs.push_back(event.distribution.logprob(event.token));
     if (comparison) comparison->compare(event);
     bar.show("scoring", std::ssize(logprobs), total);
   };
   while (std::ssize(logprobs) < total) {
-    const Request request = window_at(text, std::ssize(logprobs), options.context);
+    const EngineRequest request = window_at(text, std::ssize(logprobs), options.context);
     engine.submit(request);
     if (comparison) comparison->submit(request);
     const Index stride = comparison ? Comparison::kLead : options.context;
@@ -109,16 +108,16 @@ void score_command(const Options& options) {
   const std::string path = locate_model(options.model, Need::kWholeModel);
   const Checkpoint checkpoint = load_checkpoint(path, options.engine);
   EngineOptions limits = engine_options(options.engine, checkpoint.config);
-  if (limits.context < 2) throw UsageError("scoring needs a context of at least 2 tokens; raise -c");
+  if (limits.context < 2) throw UsageError("scoring needs a context of at least 2 tokens", "raise -c");
   const Text text = read_tokens(options.text, path);
   if (text.ids.size() < 2)
-    throw Error("the text is empty or a single token, so there is nothing to score; give a longer one");
+    throw Error("the text is empty or a single token, so there is nothing to score", "give a longer one");
 
   // The windows must not shrink to fit the memory, since that would change the result.
   limits.context = std::min(limits.context, std::ssize(text.ids));
-  limits.parallel = 1;
+  limits.max_num_seqs = 1;
   const LoadedModel loaded(options.engine, checkpoint, {limits, limits.context, true, options.against_kv});
-  const Model& model = loaded.model();
+  const ModelRunner& model = loaded.model();
   std::optional<Comparison> comparison;
   if (options.against_kv) {
     EngineOptions reference = limits;

@@ -10,7 +10,8 @@ namespace {
 void decode(const Tokenizer& tokenizer, const std::vector<Token>& ids, const Options& options) {
   for (const Token id : ids) {
     if (tokenizer.vocabulary().has(id)) continue;
-    throw Error("the vocabulary has no token {}; use ids from 0 to {}", id, tokenizer.vocabulary().pieces.size() - 1);
+    throw Error(fmt::format("the vocabulary has no token {}", id),
+                fmt::format("use ids from 0 to {}", tokenizer.vocabulary().pieces.size() - 1));
   }
   const std::string text = tokenizer.decode(ids, controls_of(options.text));
   if (options.json) return write_json({{"text", to_valid_utf8(text)}});

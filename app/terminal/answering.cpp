@@ -35,7 +35,7 @@ class PrefillBar {
 
 class Printer {
  public:
-  void print(const AnswerStream::Text& text) {
+  void print(const ReasoningParser::Text& text) {
     if (!text.reasoning.empty()) {
       if (!std::exchange(is_reasoning_, true) && !dims_) show_aside(fmt::format("{}\n", kThinkTags.opens));
       show_aside(text.reasoning);
@@ -72,7 +72,7 @@ class Printer {
 struct Submitted {
   ~Submitted() {
     engine.cancel(id);
-    engine.set_pulse({});
+    engine.set_progress_callback({});
   }
 
   Engine& engine;
@@ -89,22 +89,22 @@ void Answer::log_speed() const {
             prompt_tokens - reply.reused(), reply.reused(), prefill_rate(), tokens(), decode_rate());
 }
 
-Answer generate(Engine& engine, const Request& request, Reply reply, bool prints) {
+Answer generate(Engine& engine, const EngineRequest& request, OutputProcessor reply, bool prints) {
   Answer answer = {std::move(reply), std::ssize(request.prompt)};
   Printer printer;
   PrefillBar bar(answer.prompt_tokens);
   const Stopwatch clock;
   const Submitted submitted = {engine, engine.submit(request)};
-  engine.set_pulse([&](const Batch& step, double share_done) {
+  engine.set_progress_callback([&](const Batch& step, double share_done) {
     check_interrupt();
     bar.update(step.runs.front(), share_done);
   });
   try {
-    engine.finish([&](const Event& event) {
+    engine.finish([&](const TokenEvent& event) {
       bar.erase();
       if (answer.tokens() == 0) answer.first_token_seconds = clock.seconds();
       answer.decode_seconds = answer.tokens() == 0 ? 0 : clock.seconds() - answer.first_token_seconds;
-      const AnswerStream::Text text = answer.reply.add(event);
+      const ReasoningParser::Text text = answer.reply.add(event);
       if (prints) printer.print(text);
       if (answer.reply.stopped()) engine.cancel(event.request);
     });
@@ -112,7 +112,7 @@ Answer generate(Engine& engine, const Request& request, Reply reply, bool prints
     answer.interrupted = true;
     bar.erase();
   }
-  const AnswerStream::Text rest = answer.reply.finish();
+  const ReasoningParser::Text rest = answer.reply.finish();
   if (prints) printer.print(rest);
   printer.finish();
 

@@ -7,7 +7,7 @@
 namespace tarn {
 
 struct Answer {
-  Reply reply;
+  OutputProcessor reply;
   Index prompt_tokens = 0;
   double first_token_seconds = 0;
   double decode_seconds = 0;
@@ -22,6 +22,6 @@ struct Answer {
 
 // With a progress bar for a long prefill. If it `prints`, the answer streams to standard output, and the reasoning to
 // standard error where that is a terminal.
-Answer generate(Engine& engine, const Request& request, Reply reply, bool prints);
+Answer generate(Engine& engine, const EngineRequest& request, OutputProcessor reply, bool prints);
 
 }  // namespace tarn

@@ -7,12 +7,13 @@
 #include <csignal>
 #include <string_view>
 
+#include "core/os/atomic_file.h"
+
 namespace tarn {
 namespace {
 
 constexpr std::array kRequestsToEnd = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
 
-std::atomic<const char*> unfinished_file = nullptr;
 std::atomic<bool> is_pending = false;
 std::atomic<void (*)()> last_act = nullptr;
 
@@ -20,7 +21,7 @@ void exit_from_signal(std::string_view message, int status) {
   // Several threads can fault at once, and only one may speak.
   static std::atomic_flag is_exiting;
   while (is_exiting.test_and_set()) pause();
-  if (const char* path = unfinished_file) unlink(path);
+  AtomicFile::remove_unfinished();
   if (last_act != nullptr) last_act.load()();
   [[maybe_unused]] const auto written = write(STDERR_FILENO, message.data(), message.size());
   _exit(status);
@@ -65,7 +66,5 @@ void check_interrupt() {
 }
 
 void set_last_act(void (*act)()) { last_act = act; }
-
-void set_unfinished_file(const char* path) { unfinished_file = path; }
 
 }  // namespace tarn

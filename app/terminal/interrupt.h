@@ -27,7 +27,4 @@ void check_interrupt();
 // Runs before a signal ends the program, and so may do only what is safe in a handler.
 void set_last_act(void (*act)());
 
-// It is removed if a signal ends the program before this is called with null.
-void set_unfinished_file(const char* path);
-
 }  // namespace tarn

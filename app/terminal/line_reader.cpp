@@ -53,14 +53,16 @@ void LineReader::read_more() {
   text_.erase(0, std::exchange(start_, 0));
   const std::string bytes = read_some(file_, name_);
   at_end_ = bytes.empty();
-  if (std::ssize(text_) + std::ssize(bytes) > kMostTextBytes)
-    throw StreamError("{}: a line passes the limit of {} MiB; check that this is text", name_, kMostTextBytes / kMiB);
+  if (std::ssize(text_) + std::ssize(bytes) > kMaxTextBytes)
+    throw StreamError(At(name_), fmt::format("a line passes the limit of {} MiB", kMaxTextBytes / kMiB),
+                      "check that this is text");
   text_ += at_end_ ? decoder_.finish() : decoder_.push(bytes);
 }
 
 Spool::Spool(const std::string& source) : file_(open_nameless()) {
   const auto check = [&](bool succeeded) {
-    if (!succeeded) throw Error("cannot copy the input: {}; give a file, or set TMPDIR", describe_errno(errno));
+    if (!succeeded)
+      throw Error(fmt::format("cannot copy the input: {}", describe_errno(errno)), "give a file, or set TMPDIR");
   };
   check(file_.is_open());
   const Descriptor input = open_input(source);

@@ -23,8 +23,8 @@ bool wait_until_ready(int descriptor, short event) {
   return errno == EINTR || (errno == EAGAIN && (poll(&request, 1, -1) >= 0 || errno == EINTR));
 }
 
-std::string cannot_read(std::string_view name) {
-  return fmt::format("{}: cannot read: {}; give the path of a text file", name, describe_errno(errno));
+Error cannot_read(std::string_view name) {
+  return {At(name), "cannot read: " + describe_errno(errno), "give the path of a text file"};
 }
 
 }  // namespace
@@ -44,7 +44,8 @@ void write_output(std::string_view bytes) {
     } else if (errno == EPIPE) {
       throw OutputClosed();
     } else if (!wait_until_ready(STDOUT_FILENO, POLLOUT)) {
-      throw StreamError("cannot write to standard output: {}; send it somewhere else", describe_errno(errno));
+      throw StreamError(fmt::format("cannot write to standard output: {}", describe_errno(errno)),
+                        "send it somewhere else");
     }
   }
 }
@@ -68,7 +69,7 @@ std::string input_name(const std::string& path) { return path == "-" ? std::stri
 
 Descriptor open_input(const std::string& path) {
   const int number = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (number < 0) throw Error("{}", cannot_read(path));
+  if (number < 0) throw cannot_read(path);
   return Descriptor(number);
 }
 
@@ -87,15 +88,15 @@ std::string read_some(const Descriptor& file, std::string_view name) {
     if (count >= 0) return {buffer.data(), static_cast<size_t>(count)};
     check_interrupt();
   } while (wait_until_ready(file.get(), POLLIN));
-  if (name == kStandardInput) throw StreamError("{}", cannot_read(name));
-  throw Error("{}", cannot_read(name));
+  if (name == kStandardInput) throw StreamError(cannot_read(name));
+  throw cannot_read(name);
 }
 
 std::string read_all(const Descriptor& file, std::string_view name) {
   std::string bytes;
   for (std::string more; !(more = read_some(file, name)).empty(); bytes += more) {
-    if (std::ssize(bytes) + std::ssize(more) > kMostTextBytes)
-      throw Error("{}: the text passes the limit of {} MiB; divide it", name, kMostTextBytes / kMiB);
+    if (std::ssize(bytes) + std::ssize(more) > kMaxTextBytes)
+      throw Error(At(name), fmt::format("the text passes the limit of {} MiB", kMaxTextBytes / kMiB), "divide it");
   }
   return bytes;
 }

@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "core/basics.h"
-#include "core/os/descriptor.h"
 #include "core/error.h"
+#include "core/os/descriptor.h"
 
 // Standard input and output, and the files that stand in for them.
 namespace tarn {
@@ -18,12 +18,13 @@ struct OutputClosed : std::exception {};
 // Standard input or output has failed, so there is no going on.
 struct StreamError : Error {
   using Error::Error;
+  explicit StreamError(const Error& error) : Error(error) {}
 };
 
 using JsonOutput = nlohmann::ordered_json;
 
 // Of a text that is held whole: a file, or one line of it.
-inline constexpr Index kMostTextBytes = 256 * kMiB;
+inline constexpr Index kMaxTextBytes = 256 * kMiB;
 
 // Gives any that are closed a stand-in. Otherwise a file would get that number, and with it text that is not meant for
 // it.

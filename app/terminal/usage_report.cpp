@@ -37,7 +37,7 @@ JsonOutput usage_json(const Memory& memory) {
   return json;
 }
 
-JsonOutput device_json(const Model& model) {
+JsonOutput device_json(const ModelRunner& model) {
   const std::optional<GraphCounts> graphs = model.decoder().backend().graph_counts();
   if (!graphs) return JsonOutput::object();
   return {{"isa", "cuda"},
@@ -49,7 +49,7 @@ JsonOutput device_json(const Model& model) {
             {"bytes", graphs->bytes}}}};
 }
 
-void log_usage(const Model& model, Index kv_bytes) {
+void log_usage(const ModelRunner& model, Index kv_bytes) {
   const Memory& memory = model.memory();
   log::info("memory: weights {}, cache {}, peak RSS {}", format_bytes(memory.weights_bytes()), format_bytes(kv_bytes),
             format_bytes(peak_rss_bytes()));

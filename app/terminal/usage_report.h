@@ -10,8 +10,8 @@ namespace tarn {
 JsonOutput usage_json(const Memory& memory);
 
 // The GPU and its graphs. Empty on the CPU.
-JsonOutput device_json(const Model& model);
+JsonOutput device_json(const ModelRunner& model);
 
-void log_usage(const Model& model, Index kv_bytes);
+void log_usage(const ModelRunner& model, Index kv_bytes);
 
 }  // namespace tarn

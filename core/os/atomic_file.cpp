@@ -2,13 +2,15 @@
 
 #include <fcntl.h>
 
+#include <atomic>
 #include <filesystem>
 
-#include "app/terminal/interrupt.h"
 #include "core/error.h"
 
 namespace tarn {
 namespace {
+
+std::atomic<const char*> unfinished_file = nullptr;
 
 // Even where the last link dangles.
 std::string behind_links(std::filesystem::path path) {
@@ -32,15 +34,15 @@ int open_like(const std::string& path, const std::string& model) {
 }
 
 int open_draft(const std::string& draft, const std::string& model) {
-  set_unfinished_file(draft.c_str());
+  unfinished_file = draft.c_str();
   const int number = open_like(draft, model);
-  if (number < 0) set_unfinished_file(nullptr);
+  if (number < 0) unfinished_file = nullptr;
   return number;
 }
 
 }  // namespace
 
-Replacement::Replacement(std::string path)
+AtomicFile::AtomicFile(std::string path)
     : path_(std::move(path)),
       target_(behind_links(path_)),
       draft_(is_written_in_place(path_) ? "" : fmt::format("{}.{}.tmp", target_, getpid())),
@@ -48,30 +50,34 @@ Replacement::Replacement(std::string path)
   check(file_.is_open());
 }
 
-Replacement::~Replacement() {
+AtomicFile::~AtomicFile() {
   if (!draft_.empty()) unlink(draft_.c_str());
-  set_unfinished_file(nullptr);
+  unfinished_file = nullptr;
 }
 
-void Replacement::commit() {
+void AtomicFile::remove_unfinished() {
+  if (const char* path = unfinished_file) unlink(path);
+}
+
+void AtomicFile::commit() {
   check(draft_.empty() || (fsync(file_.get()) == 0 && rename(draft_.c_str(), target_.c_str()) == 0));
   draft_.clear();
 }
 
-void Replacement::check(bool succeeded) const {
+void AtomicFile::check(bool succeeded) const {
   if (succeeded) return;
-  throw Error("{}: cannot write: {}; {}give another path", path_, describe_errno(errno),
-              errno == ENOSPC || errno == EDQUOT ? "free some space, or " : "");
+  throw Error(At(path_), fmt::format("cannot write: {}", describe_errno(errno)),
+              fmt::format("{}give another path", errno == ENOSPC || errno == EDQUOT ? "free some space, or " : ""));
 }
 
 void write_file(const std::string& path, std::string_view bytes) {
-  Replacement file(path);
+  AtomicFile file(path);
   file.write(bytes);
   file.commit();
 }
 
 void check_writable(const std::string& path) {
-  if (!is_fifo(status_of(path))) const Replacement trial(path);
+  if (!is_fifo(status_of(path))) const AtomicFile trial(path);
 }
 
 }  // namespace tarn

@@ -9,15 +9,18 @@ namespace tarn {
 // A file being written anew. Until commit() has succeeded, an older one of that name stays whole, even if the machine
 // fails. A link stays one, and a private file stays private. A device or a pipe is written in place.
 // There is one at a time.
-class Replacement {
+class AtomicFile {
  public:
-  explicit Replacement(std::string path);
-  Replacement(const Replacement&) = delete;
-  Replacement& operator=(const Replacement&) = delete;
-  ~Replacement();
+  explicit AtomicFile(std::string path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
 
   void write(std::string_view bytes) const { check(file_.write_all(bytes)); }
   void commit();
+
+  // Removes the temporary file of the one being written, if any. It is safe in a signal handler.
+  static void remove_unfinished();
 
  private:
   void check(bool succeeded) const;

@@ -8,8 +8,8 @@
 #include <cerrno>
 #include <utility>
 
-#include "core/os/descriptor.h"
 #include "core/error.h"
+#include "core/os/descriptor.h"
 
 namespace tarn {
 
@@ -18,13 +18,14 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
   const Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status {};
   if (!file.is_open() || fstat(file.get(), &status) != 0) {
-    throw Error("{}: cannot open: {}; check the path and its permissions", path_, describe_errno(errno));
+    throw Error(At(path_), fmt::format("cannot open: {}", describe_errno(errno)), "check the path and its permissions");
   }
-  if (!S_ISREG(status.st_mode)) throw Error("{}: not a regular file; give the path of a file on disk", path_);
+  if (!S_ISREG(status.st_mode)) throw Error(At(path_), "not a regular file", "give the path of a file on disk");
   if (status.st_size == 0) return;
   void* mapping = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (mapping == MAP_FAILED) {
-    throw Error("{}: cannot map: {}; copy it to a local disk, or raise the memory limit", path_, describe_errno(errno));
+    throw Error(At(path_), fmt::format("cannot map: {}", describe_errno(errno)),
+                "copy it to a local disk, or raise the memory limit");
   }
   data_ = static_cast<std::byte*>(mapping);
   size_ = status.st_size;

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/function_ref.h"
-#include "ops/stored_tensor.h"
 #include "models/checkpoint/config.h"
+#include "ops/stored_tensor.h"
 
 namespace tarn {
 
@@ -28,8 +28,8 @@ std::optional<Index> layer_of(std::string_view name);
 
 using TensorMap = std::map<std::string, StoredTensor, std::less<>>;
 
-// See LowRank.
-struct StoredLowRank {
+// See LoraWeights.
+struct StoredLora {
   Index adapter;
   StoredTensor down;
   StoredTensor up;
@@ -50,11 +50,11 @@ struct Checkpoint {
   StoredTensor hold(std::vector<float> values);
   void change_vector(StoredTensor& vector, FunctionRef<float(float)> change);
 
-  Config config;
+  ModelConfig config;
   TensorMap tensors;
-  std::vector<std::string> adapters;                               // their names
-  std::multimap<std::string, StoredLowRank, std::less<>> changes;  // theirs, by the name of the matrix
-  std::vector<std::shared_ptr<const void>> storage;  // the files that the tensors lie in, and what is held
+  std::vector<std::string> adapters;                          // their names
+  std::multimap<std::string, StoredLora, std::less<>> loras;  // theirs, by the name of the matrix
+  std::vector<std::shared_ptr<const void>> storage;           // the files that the tensors lie in, and what is held
 };
 
 // Row after row.

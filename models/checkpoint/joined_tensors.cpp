@@ -9,7 +9,7 @@ namespace {
 std::string block_prefix(std::string_view name) { return std::string(name.substr(0, name.find('.', 4) + 1)); }
 
 // `rest` is like "ffn_up_exps.bias".
-std::vector<TensorPart> expert_parts(const Config& c, const std::string& block, std::string_view rest) {
+std::vector<TensorPart> expert_parts(const ModelConfig& c, const std::string& block, std::string_view rest) {
   const size_t at = rest.find("_exps.");
   if (at == std::string::npos || rest.ends_with(".scale")) return {};
   const std::string_view joined = rest.substr(0, at);
@@ -36,20 +36,20 @@ StoredTensor reshaped(std::string_view name, StoredTensor tensor) {
 
 }  // namespace
 
-std::vector<TensorPart> parts_of(const Config& c, std::string_view name, Index own_rows) {
+std::vector<TensorPart> parts_of(const ModelConfig& c, std::string_view name, Index own_rows) {
   const TensorPart whole = {std::string(name), own_rows};
   const std::optional<Index> layer = layer_of(name);
   if (!layer) return {whole};
   const std::string block = block_prefix(name);
   const std::string_view rest = name.substr(block.size());
   if (rest == "attn_qkv.weight" && !c.recurs(*layer)) {
-    const Index kv_rows = c.kv_heads_of(*layer) * c.head_size_of(*layer);
+    const Index kv_rows = c.kv_heads_of(*layer) * c.head_dim_of(*layer);
     return {{block + "attn_q.weight", c.mixed_width_of(*layer) * (c.family->gates_attention ? 2 : 1)},
             {block + "attn_k.weight", kv_rows},
             {block + "attn_v.weight", kv_rows}};
   }
   if (c.family->joins_projections && rest == "ffn_up.weight")
-    return {{block + "ffn_gate.weight", c.ffn_width}, {block + "ffn_up.weight", c.ffn_width}};
+    return {{block + "ffn_gate.weight", c.intermediate_size}, {block + "ffn_up.weight", c.intermediate_size}};
   if (rest == "attn_qkv_gate.weight")
     return {{block + "attn_qkv.weight", c.delta.channels()}, {block + "attn_gate.weight", c.delta.value_cols()}};
   if (rest == "ssm_beta_alpha.weight")
@@ -58,7 +58,7 @@ std::vector<TensorPart> parts_of(const Config& c, std::string_view name, Index o
   return experts.empty() ? std::vector{whole} : experts;
 }
 
-std::string joined_name(const Config& config, std::string_view part) {
+std::string joined_name(const ModelConfig& config, std::string_view part) {
   const std::string block = block_prefix(part);
   if (part.substr(block.size()).starts_with("experts."))
     return block + replace_all(part.substr(part.find("ffn_")), ".", "_exps.");
@@ -69,8 +69,9 @@ std::string joined_name(const Config& config, std::string_view part) {
   return std::string(part);
 }
 
-bool is_left_over(const Config& config, std::string_view name) {
-  const bool is_borrowing = layer_of(name) >= config.layers - config.borrowing_layers && layer_of(name) < config.layers;
+bool is_left_over(const ModelConfig& config, std::string_view name) {
+  const bool is_borrowing =
+      layer_of(name) >= config.layers - config.num_kv_shared_layers && layer_of(name) < config.layers;
   return is_borrowing && (name.find(".attn_k") != std::string::npos || name.find(".attn_v") != std::string::npos);
 }
 
@@ -81,13 +82,13 @@ void split_joined_tensors(Checkpoint& checkpoint) {
     Index rows = 0;
     for (const TensorPart& part : parts) rows += part.rows;
     if (rows != tensor.rows) {
-      throw Error("the tensor {} has {} rows, but the model's sizes call for {}; download or convert the model again",
-                  name, tensor.rows, rows);
+      throw Error(fmt::format("the tensor {} has {} rows, but the model's sizes call for {}", name, tensor.rows, rows),
+                  "download or convert the model again");
     }
     for (Index first = 0; const TensorPart& part : parts) {
       if (!is_left_over(checkpoint.config, part.name) &&
           !checkpoint.tensors.emplace(part.name, tensor.row_range(first, part.rows)).second)
-        throw Error("the tensor {} occurs twice; download or convert the model again", part.name);
+        throw Error(fmt::format("the tensor {} occurs twice", part.name), "download or convert the model again");
       first += part.rows;
     }
   }

@@ -11,13 +11,13 @@ struct TensorPart {
 };
 
 // In order. A tensor that is not joined is its own one part, with `own_rows`.
-std::vector<TensorPart> parts_of(const Config& config, std::string_view name, Index own_rows = 0);
+std::vector<TensorPart> parts_of(const ModelConfig& config, std::string_view name, Index own_rows = 0);
 
 // The GGUF tensor that holds `part`, which may be that itself.
-std::string joined_name(const Config& config, std::string_view part);
+std::string joined_name(const ModelConfig& config, std::string_view part);
 
 // Files keep the keys and values of layers that use those of another.
-bool is_left_over(const Config& config, std::string_view name);
+bool is_left_over(const ModelConfig& config, std::string_view name);
 
 // It also drops what is left over.
 void split_joined_tensors(Checkpoint& checkpoint);

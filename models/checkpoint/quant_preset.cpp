@@ -5,7 +5,7 @@ namespace {
 
 using enum DType;
 
-constexpr auto kMixes = std::to_array<Mix>({
+constexpr auto kQuantPresets = std::to_array<QuantPreset>({
     {"f16", 1, kF16, kF16, kF16},
     {"bf16", 32, kBF16, kBF16, kBF16},
     {"q8_0", 7, kQ8_0, kQ8_0, kQ8_0},
@@ -16,7 +16,7 @@ constexpr auto kMixes = std::to_array<Mix>({
 });
 
 // The first and last eighth of the layers, and every third between them, as in the files that bear these names.
-bool is_sensitive(std::string_view name, const Config& config) {
+bool is_sensitive(std::string_view name, const ModelConfig& config) {
   const Index layers = config.layers;
   const bool is_values = name.ends_with(".attn_v.weight") && !config.family->joins_projections;
   if (!is_values && !name.ends_with(".ffn_down.weight")) return false;
@@ -31,24 +31,24 @@ DType with_short_blocks(DType type) {
 
 }  // namespace
 
-std::span<const Mix> mixes() { return kMixes; }
+std::span<const QuantPreset> quant_presets() { return kQuantPresets; }
 
-DType mixed_type(const Checkpoint& checkpoint, std::string_view name, const Mix& mix) {
+DType preset_type(const Checkpoint& checkpoint, std::string_view name, const QuantPreset& preset) {
   const StoredTensor& stored = checkpoint.tensors.find(name)->second;
   if (stored.cols == 1 || is_delicate(name) || is_quantized(stored.type)) return stored.type;
   if (name == "per_layer_model_proj.weight") return stored.type;  // its errors would reach every layer
-  const DType wanted = name == checkpoint.output_name() || name == kLayerEmbedding ? mix.output
-                       : is_sensitive(name, checkpoint.config)                     ? mix.sensitive
-                                                                                   : mix.usual;
+  const DType wanted = name == checkpoint.output_name() || name == kLayerEmbedding ? preset.output
+                       : is_sensitive(name, checkpoint.config)                     ? preset.sensitive
+                                                                                   : preset.usual;
   for (const DType type : {wanted, with_short_blocks(wanted)}) {
     if (stored.cols % layout_of(type).values == 0) return type;
   }
   return stored.type;
 }
 
-DType loaded_type(const Checkpoint& checkpoint, std::string_view name, const Mix* mix) {
-  if (mix == nullptr || checkpoint.is_only_looked_up(name)) return checkpoint.tensors.find(name)->second.type;
-  return mixed_type(checkpoint, name, *mix);
+DType loaded_type(const Checkpoint& checkpoint, std::string_view name, const QuantPreset* preset) {
+  if (preset == nullptr || checkpoint.is_only_looked_up(name)) return checkpoint.tensors.find(name)->second.type;
+  return preset_type(checkpoint, name, *preset);
 }
 
 }  // namespace tarn

@@ -6,8 +6,8 @@
 
 namespace tarn {
 
-// A value of --weights: the types that a model's floating-point matrices are given.
-struct Mix {
+// The types that a model's floating-point matrices are given.
+struct QuantPreset {
   std::string_view name;
   unsigned gguf_code;  // of general.file_type
   DType usual;
@@ -15,12 +15,12 @@ struct Mix {
   DType output;     // errors in the logits go straight into the text
 };
 
-std::span<const Mix> mixes();
+std::span<const QuantPreset> quant_presets();
 
 // A tensor's type under `mix`. Vectors, delicate matrices, and those that are quantized already, keep theirs.
-DType mixed_type(const Checkpoint& checkpoint, std::string_view name, const Mix& mix);
+DType preset_type(const Checkpoint& checkpoint, std::string_view name, const QuantPreset& preset);
 
 // The same once loaded, where a table that is only looked up stays in its file. `mix` may be null.
-DType loaded_type(const Checkpoint& checkpoint, std::string_view name, const Mix* mix);
+DType loaded_type(const Checkpoint& checkpoint, std::string_view name, const QuantPreset* preset);
 
 }  // namespace tarn

@@ -8,18 +8,18 @@
 namespace tarn {
 
 // How a model's files describe the rotation of its queries and keys.
-struct RotationRule {
+struct RopeConfig {
   // Pairs that turn often within the original context are not slowed, and those between the two counts in part.
   struct Yarn {
-    double many_turns = 32;
-    double few_turns = 1;
+    double beta_fast = 32;
+    double beta_slow = 1;
     bool rounds_outwards = true;
   };
 
   // Throws if it cannot be right.
-  void check(Index head_size) const;
+  void check(Index head_dim) const;
 
-  Rotation for_context(Index context) const;
+  Rope for_context(Index context) const;
 
   // Before any scaling.
   double frequency(Index pair) const;
@@ -29,7 +29,7 @@ struct RotationRule {
 
   double base = 10000;
   Index channels = 0;  // the first ones of a head, which turn
-  double slowdown = 1;
+  double factor = 1;
   double magnitude = 1;
   Index original_context = 0;
   std::optional<Yarn> yarn = {};

@@ -7,7 +7,7 @@
 namespace tarn {
 namespace {
 
-constexpr Family qwen35(std::string_view name, std::string_view other_name, Mixture mixture) {
+constexpr Family qwen35(std::string_view name, std::string_view other_name, MoeKind mixture) {
   return {.name = name,
           .other_name = other_name,
           .norms_heads = true,
@@ -24,9 +24,9 @@ constexpr auto kFamilies = std::to_array<Family>({
     {.name = "llama", .other_name = "mistral", .gguf_interleaves_heads = true},
     {.name = "qwen2", .needs_qkv_bias = true, .config_defaults = R"({"max_window_layers": 28})"},
     {.name = "qwen3", .norms_heads = true, .config_defaults = R"({"max_window_layers": 28})"},
-    {.name = "qwen3moe", .other_name = "qwen3_moe", .norms_heads = true, .mixture = Mixture::kAlone},
-    qwen35("qwen35", "qwen3_5", Mixture::kNone),
-    qwen35("qwen35moe", "qwen3_5_moe", Mixture::kWithGatedDense),
+    {.name = "qwen3moe", .other_name = "qwen3_moe", .norms_heads = true, .mixture = MoeKind::kAlone},
+    qwen35("qwen35", "qwen3_5", MoeKind::kNone),
+    qwen35("qwen35moe", "qwen3_5_moe", MoeKind::kWithGatedDense),
     {.name = "phi3",
      .joins_projections = true,
      .rotates_in_part = true,
@@ -48,7 +48,7 @@ constexpr auto kFamilies = std::to_array<Family>({
      .norms_values = true,
      .norms_branches = true,
      .scales_embedding = true,
-     .mixture = Mixture::kBesideDense,
+     .mixture = MoeKind::kBesideDense,
      .sliding_period = 6,
      .has_sliding_rotation = true,
      .has_sliding_heads = true,
@@ -60,7 +60,7 @@ constexpr auto kFamilies = std::to_array<Family>({
      .other_name = "gpt_oss",
      .has_sinks = true,
      .yarn_rounds_outwards = false,
-     .mixture = Mixture::kAlone,
+     .mixture = MoeKind::kAlone,
      .transposes_experts = true,
      .sliding_period = 2,
      .activation = kClampedSwiglu,
@@ -79,8 +79,8 @@ const Family& find_family(std::string_view architecture) {
   for (const Family& family : kFamilies) {
     if (family.name == name || (!name.empty() && family.other_name == name)) return family;
   }
-  throw Error("the architecture '{}' is not supported; use a model of one of these: {}", architecture,
-              list_names(kFamilies, &Family::name));
+  throw Error(fmt::format("the architecture '{}' is not supported", architecture),
+              fmt::format("use a model of one of these: {}", list_names(kFamilies, &Family::name)));
 }
 
 }  // namespace tarn

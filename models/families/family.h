@@ -8,7 +8,7 @@
 namespace tarn {
 
 // How a layer's experts stand to its dense feed-forward.
-enum class Mixture {
+enum class MoeKind {
   kNone,
   kAlone,
   kWithGatedDense,  // which is the "shared expert"
@@ -30,7 +30,7 @@ struct Family {
   bool joins_projections = false;  // files hold Q, K and V as one matrix, and gate and up as another
   bool rotates_in_part = false;
   bool yarn_rounds_outwards = true;  // where a GGUF does not say
-  Mixture mixture = Mixture::kNone;
+  MoeKind mixture = MoeKind::kNone;
   bool transposes_experts = false;  // in safetensors, where gates and ups also take turns
   int sliding_period = 0;           // if not zero, all but each such layer slide
   bool has_sliding_rotation = false;

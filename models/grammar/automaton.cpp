@@ -8,8 +8,8 @@ namespace {
 // Alternatives that begin alike and recur can double the ways through a rule with each level. Giving up the later ones
 // narrows what may be written, but never makes it invalid. A wide choice loses none, as each alternative has rules of
 // its own.
-size_t most_ways_through_a_rule(const Grammar& grammar) { return 64 + grammar.size() / 4; }
-size_t most_work_for_a_state(const Grammar& grammar) { return 32768 + 4 * grammar.size(); }
+size_t max_ways_through_a_rule(const Grammar& grammar) { return 64 + grammar.size() / 4; }
+size_t max_work_for_a_state(const Grammar& grammar) { return 32768 + 4 * grammar.size(); }
 
 }  // namespace
 
@@ -49,7 +49,7 @@ Automaton::Ways Automaton::unfold(const std::vector<Stack>& rests) {
   std::vector<Stack> stacks;
   for (size_t i = 0, rests_taken = 0;; ++i) {
     if (i == stacks.size()) {
-      if (rests_taken == rests.size() || i > most_work_for_a_state(grammar_)) break;
+      if (rests_taken == rests.size() || i > max_work_for_a_state(grammar_)) break;
       stacks.push_back(rests[rests_taken++]);
     }
     const Stack stack = stacks[i];
@@ -61,7 +61,7 @@ Automaton::Ways Automaton::unfold(const std::vector<Stack>& rests) {
       if (grammar_[part].is_possible) stacks.push_back(push({part, 0, then}));
     };
     if (node.kind == Node::kByte) {
-      if (++uses[rule] <= most_ways_through_a_rule(grammar_)) ways.stacks.push_back(stack);
+      if (++uses[rule] <= max_ways_through_a_rule(grammar_)) ways.stacks.push_back(stack);
     } else if (node.kind == Node::kChoice) {
       for (const Rule part : node.parts) start(part, below);
     } else if (node.kind == Node::kRepeat) {

@@ -53,7 +53,7 @@ void Grammar::mark_possible() {
   };
   int passes = 0;  // one for each level of references
   for (bool changed = true; std::exchange(changed, false);) {
-    if (++passes > kMostPasses) throw too_deep();
+    if (++passes > kMaxPasses) throw too_deep();
     for (Node& node : nodes_) {
       if (!node.is_possible && can_match(node)) changed = node.is_possible = true;
     }
@@ -61,7 +61,7 @@ void Grammar::mark_possible() {
 }
 
 Rule Grammar::add(Node node) {
-  if (nodes_.size() == kMostNodes) throw too_large();
+  if (nodes_.size() == kMaxNodes) throw too_large();
   nodes_.push_back(std::move(node));
   return static_cast<Rule>(nodes_.size() - 1);
 }

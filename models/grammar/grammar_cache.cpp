@@ -9,11 +9,11 @@
 namespace tarn::grammar {
 namespace {
 
-constexpr size_t kMostGuides = 32;
+constexpr size_t kMaxGrammars = 32;
 
 }  // namespace
 
-Guides::Guides(const Tokenizer& tokenizer)
+GrammarCache::GrammarCache(const Tokenizer& tokenizer)
     : tags_(tokenizer.reasoning_tags()), has_space_prefix_(tokenizer.vocabulary().space_prefix.at_start) {
   std::vector<std::string> spellings(tokenizer.vocabulary().pieces.size());
   for (Token token = 0; token < std::ssize(spellings); ++token)
@@ -21,16 +21,16 @@ Guides::Guides(const Tokenizer& tokenizer)
   trie_ = std::make_shared<TokenTrie>(std::move(spellings), tokenizer.vocabulary().end_tokens);
 }
 
-Constraint Guides::constrain(const std::string& schema, Reasoning reasoning) {
-  if (recent_.size() == kMostGuides && !recent_.contains({schema, reasoning})) recent_.clear();
-  std::shared_ptr<Guide>& guide = recent_[{schema, reasoning}];
+GrammarMatcher GrammarCache::constrain(const std::string& schema, Reasoning reasoning) {
+  if (recent_.size() == kMaxGrammars && !recent_.contains({schema, reasoning})) recent_.clear();
+  std::shared_ptr<CompiledGrammar>& guide = recent_[{schema, reasoning}];
   if (!guide || guide->is_large()) guide = make_guide(schema, reasoning);
-  Constraint constraint(guide);
-  if (!constraint.can_go_on()) throw Error("the model has no token that begins a value of this schema; use another");
+  GrammarMatcher constraint(guide);
+  if (!constraint.can_go_on()) throw Error("the model has no token that begins a value of this schema", "use another");
   return constraint;
 }
 
-std::shared_ptr<Guide> Guides::make_guide(const std::string& schema, Reasoning reasoning) const {
+std::shared_ptr<CompiledGrammar> GrammarCache::make_guide(const std::string& schema, Reasoning reasoning) const {
   Grammar g;
   const Rule value = json_schema(g, nlohmann::ordered_json::parse(schema));
   const Rule gap = tags_.has_headers() ? g.literal(tags_.next_message_opens) : g.repeat(g.one_of(" \n"), 0, 4);
@@ -43,7 +43,7 @@ std::shared_ptr<Guide> Guides::make_guide(const std::string& schema, Reasoning r
           : g.sequence({prefix, g.repeat(whole_thoughts, 0, reasoning == Reasoning::kOptional ? 1 : 0)});
   const Rule root = g.sequence({before, g.literal(reasoning == Reasoning::kNone ? "" : tags_.answer_opens), value});
   g.mark_possible();
-  return std::make_shared<Guide>(trie_, std::move(g), root);
+  return std::make_shared<CompiledGrammar>(trie_, std::move(g), root);
 }
 
 }  // namespace tarn::grammar

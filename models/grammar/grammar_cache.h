@@ -11,20 +11,20 @@ namespace tarn::grammar {
 enum class Reasoning { kNone, kOptional, kOpen };
 
 // Makes constraints for one vocabulary, and keeps the guides of recent schemas.
-class Guides {
+class GrammarCache {
  public:
-  explicit Guides(const Tokenizer& tokenizer);
+  explicit GrammarCache(const Tokenizer& tokenizer);
 
   // `schema` is valid JSON. Throws as json_schema() does.
-  Constraint constrain(const std::string& schema, Reasoning reasoning);
+  GrammarMatcher constrain(const std::string& schema, Reasoning reasoning);
 
  private:
-  std::shared_ptr<Guide> make_guide(const std::string& schema, Reasoning reasoning) const;
+  std::shared_ptr<CompiledGrammar> make_guide(const std::string& schema, Reasoning reasoning) const;
 
   std::shared_ptr<const TokenTrie> trie_;
   const ReasoningTags& tags_;
   bool has_space_prefix_;
-  std::map<std::pair<std::string, Reasoning>, std::shared_ptr<Guide>> recent_;
+  std::map<std::pair<std::string, Reasoning>, std::shared_ptr<CompiledGrammar>> recent_;
 };
 
 }  // namespace tarn::grammar

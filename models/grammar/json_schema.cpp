@@ -33,7 +33,7 @@ Pattern pattern_of(const Schema& schema) {
   try {
     return Pattern::parse(source == kDecimalPattern ? R"(^-?\d{1,18}(\.\d{1,18})?$)" : source);
   } catch (const Error& error) {
-    throw Error("in the schema's \"pattern\" {:.80}, {}; simplify it", source, error.what());
+    throw Error(fmt::format("in the schema's \"pattern\" {:.80}, {}", source, error.cause()), "simplify it");
   }
 }
 
@@ -107,9 +107,8 @@ class Compiler {
     for (const Schema& a : branches) {
       for (const Schema& b : branches) {
         if (&a != &b && !excludes(root_, a, b, required, effort_))
-          throw Error(
-              "the schema keyword \"oneOf\" is not supported where a value might satisfy two alternatives; write "
-              "anyOf");
+          throw Error(R"(the schema keyword "oneOf" is not supported where a value might satisfy two alternatives)",
+                      "write anyOf");
       }
     }
   }
@@ -136,7 +135,7 @@ class Compiler {
     const Index least = count_of(schema, "minItems", 0);
     const Index most = count_of(schema, "maxItems", kUnbounded);
     const Schema items = schema.value("items", Schema(true));
-    if (items.is_array()) throw Error("the schema keyword \"items\" is not supported as a list; write prefixItems");
+    if (items.is_array()) throw Error(R"(the schema keyword "items" is not supported as a list)", "write prefixItems");
     if (schema.value("uniqueItems", Schema(false)) != false && most > 1) return set(schema, items, least, most);
     std::vector<Rule> first;
     for (const Schema& item : schema.value("prefixItems", Schema())) first.push_back(rule_of(item));
@@ -197,13 +196,12 @@ class Compiler {
 }  // namespace
 
 Rule json_schema(Grammar& grammar, const Schema& schema) {
-  if (std::ssize(schema.dump()) > kMostSchemaBytes) throw too_large();
+  if (std::ssize(schema.dump()) > kMaxSchemaBytes) throw too_large();
   const Rule rule = Compiler(grammar, schema).rule_of(schema);
   grammar.mark_possible();
   if (!grammar[rule].is_possible)
-    throw Error(
-        "no value satisfies the schema, with numbers of up to 63 bits and 15 decimals; check its bounds and its "
-        "recursion");
+    throw Error("no value satisfies the schema, with numbers of up to 63 bits and 15 decimals",
+                "check its bounds and its recursion");
   return rule;
 }
 

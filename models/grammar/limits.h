@@ -6,13 +6,13 @@
 // Bounds on the work of compiling a schema. docs/reliability.md lists them.
 namespace tarn::grammar {
 
-inline constexpr Index kMostSchemaBytes = kMiB;
-inline constexpr size_t kMostNodes = 1 << 19;
+inline constexpr Index kMaxSchemaBytes = kMiB;
+inline constexpr size_t kMaxNodes = 1 << 19;
 inline constexpr int kDeepestSchema = 200;  // a $ref counts as a level
-inline constexpr int kMostPasses = 1000;
+inline constexpr int kMaxPasses = 1000;
 
-inline Error too_large() { return Error("the schema is too large; simplify it"); }
-inline Error too_deep() { return Error("the schema nests too deeply; flatten it"); }
+inline Error too_large() { return Error("the schema is too large", "simplify it"); }
+inline Error too_deep() { return Error("the schema nests too deeply", "flatten it"); }
 
 // Combinations and references make a small schema stand for a huge one, so each part that is looked at is paid for.
 class Effort {

@@ -5,17 +5,17 @@
 namespace tarn::grammar {
 namespace {
 
-constexpr size_t kMostMasks = 512;
+constexpr size_t kMaxMasks = 512;
 
 }  // namespace
 
-const TokenTrie::Mask& Guide::mask(Automaton::State state) {
+const TokenTrie::Mask& CompiledGrammar::mask(Automaton::State state) {
   if (const auto found = masks_.find(state); found != masks_.end()) return found->second;
-  if (masks_.size() == kMostMasks) masks_.clear();
+  if (masks_.size() == kMaxMasks) masks_.clear();
   return masks_.emplace(state, trie_->allowed(automaton_, state)).first->second;
 }
 
-void Constraint::restrict(std::span<float> logits) const {
+void GrammarMatcher::restrict(std::span<float> logits) const {
   TokenTrie::Mask mask = guide_->mask(state_);
   if (is_satisfied()) {
     for (const Token token : guide_->trie_->end_tokens()) mask[token / 8] |= 1 << token % 8;
@@ -31,7 +31,7 @@ void Constraint::restrict(std::span<float> logits) const {
   }
 }
 
-void Constraint::accept(Token token) {
+void GrammarMatcher::accept(Token token) {
   for (const char byte : guide_->trie_->spelling(token)) state_ = guide_->automaton_.next(state_, byte);
 }
 

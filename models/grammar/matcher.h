@@ -9,16 +9,16 @@
 namespace tarn::grammar {
 
 // What all answers under one grammar share: its automaton, and the masks of the states that they have been in.
-class Guide {
+class CompiledGrammar {
  public:
-  Guide(std::shared_ptr<const TokenTrie> trie, Grammar grammar, Rule root)
+  CompiledGrammar(std::shared_ptr<const TokenTrie> trie, Grammar grammar, Rule root)
       : trie_(std::move(trie)), automaton_(std::move(grammar), root) {}
 
   // It only grows, so a long job should replace it then.
   bool is_large() const { return automaton_.is_large(); }
 
  private:
-  friend class Constraint;
+  friend class GrammarMatcher;
 
   const TokenTrie::Mask& mask(Automaton::State state);
 
@@ -28,9 +28,9 @@ class Guide {
 };
 
 // Holds one answer to a grammar.
-class Constraint {
+class GrammarMatcher {
  public:
-  explicit Constraint(std::shared_ptr<Guide> guide) : guide_(std::move(guide)) {}
+  explicit GrammarMatcher(std::shared_ptr<CompiledGrammar> guide) : guide_(std::move(guide)) {}
 
   // Whether any token but an end token may come next.
   bool can_go_on() const { return !guide_->mask(state_).empty(); }
@@ -42,7 +42,7 @@ class Constraint {
   void accept(Token token);
 
  private:
-  std::shared_ptr<Guide> guide_;
+  std::shared_ptr<CompiledGrammar> guide_;
   Automaton::State state_ = Automaton::kStart;
 };
 

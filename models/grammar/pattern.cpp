@@ -84,7 +84,7 @@ class Parser {
   }
 
  private:
-  [[noreturn]] static void refuse(std::string_view what) { throw Error("{} is not supported", what); }
+  [[noreturn]] static void refuse(std::string_view what) { throw Error(fmt::format("{} is not supported", what)); }
 
   bool take(std::string_view text) {
     const bool is_there = rest_.starts_with(text);
@@ -101,8 +101,8 @@ class Parser {
     return character;
   }
 
-  Index take_number(int base, size_t most_digits, Index fallback) {
-    const std::string_view digits = rest_.substr(0, most_digits);
+  Index take_number(int base, size_t max_digits, Index fallback) {
+    const std::string_view digits = rest_.substr(0, max_digits);
     std::uint32_t number = 0;
     const auto [end, failure] = std::from_chars(digits.data(), digits.data() + digits.size(), number, base);
     rest_.remove_prefix(end - digits.data());

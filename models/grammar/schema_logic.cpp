@@ -107,16 +107,17 @@ Schema followed(const Schema& root, const Schema& schema) {
 }  // namespace
 
 Error not_enforced(std::string_view keyword, std::string_view when) {
-  return Error("the schema keyword \"{:.80}\" is not supported{}; remove it", keyword, when);
+  return Error(fmt::format(R"(the schema keyword "{:.80}" is not supported{})", keyword, when), "remove it");
 }
 
 Error malformed(std::string_view keyword, std::string_view wanted) {
-  return Error("the schema's \"{}\" is not {}; correct it", keyword, wanted);
+  return Error(fmt::format(R"(the schema's "{}" is not {})", keyword, wanted), "correct it");
 }
 
 Schema essence_of(const Schema& schema) {
   if (schema.is_boolean()) return schema == true ? Schema::object() : Schema{{"enum", Schema::array()}};
-  if (!schema.is_object()) throw Error("a schema must be an object, and {:.80} is none; correct it", schema.dump());
+  if (!schema.is_object())
+    throw Error(fmt::format("a schema must be an object, and {:.80} is none", schema.dump()), "correct it");
   Schema essence = Schema::object();
   for (const auto& [name, value] : schema.items()) {
     if (contains(kAnnotations, name) || name.starts_with("x-") || name == "const") continue;
@@ -137,7 +138,8 @@ const Schema& resolve(const Schema& root, const Schema& reference) {
     if (text.starts_with('#')) return root.at(Schema::json_pointer(text.substr(1)));
   } catch (const Schema::exception&) {  // NOLINT(bugprone-empty-catch): reported below
   }
-  throw Error("the $ref \"{:.200}\" leads to no part of this schema; put what it names under $defs", text);
+  throw Error(fmt::format(R"(the $ref "{:.200}" leads to no part of this schema)", text),
+              "put what it names under $defs");
 }
 
 Schema intersect(Schema a, const Schema& b) {

@@ -86,8 +86,8 @@ HttpResponse http_get(const HttpRequest& request, BodyReceiver on_data) {
   const CURLcode result = curl_easy_perform(curl.get());
   if (transfer.failure) std::rethrow_exception(transfer.failure);
   if (result != CURLE_OK) {
-    throw Error("cannot fetch {}: {}; check the network and run this again, which resumes", request.url,
-                curl_easy_strerror(result));
+    throw Error(fmt::format("cannot fetch {}: {}", request.url, curl_easy_strerror(result)),
+                "check the network and run this again, which resumes");
   }
   return {transfer.status(), std::move(transfer.headers)};
 }

@@ -3,17 +3,17 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "core/os/descriptor.h"
 #include "core/log.h"
+#include "core/os/descriptor.h"
 #include "core/strings.h"
 #include "core/units.h"
-#include "models/io/gguf/gguf_model.h"
-#include "models/io/hf/hf_model.h"
 #include "models/hub/hub_cache.h"
 #include "models/hub/hub_download.h"
 #include "models/hub/hub_settings.h"
-#include "models/io/hf/safetensors.h"
 #include "models/io/common/wrong_file.h"
+#include "models/io/gguf/gguf_model.h"
+#include "models/io/hf/hf_model.h"
+#include "models/io/hf/safetensors.h"
 
 namespace tarn {
 namespace {
@@ -24,13 +24,14 @@ namespace fs = std::filesystem;
 class Refusal : public Error {
  public:
   using Error::Error;
+  explicit Refusal(const Error& error) : Error(error) {}
 };
 
 void vet(FunctionRef<void()> check) {
   try {
     check();
   } catch (const Error& error) {
-    throw Refusal("{}", error.what());
+    throw Refusal(error);
   }
 }
 
@@ -42,7 +43,7 @@ bool has_good_header(const RemoteFile& file, const fs::path& partial) {
   } catch (const Error& error) {
     if (dynamic_cast<const Truncated*>(&error) != nullptr && size_of(partial) < file.size) return false;
     fs::remove(partial);
-    throw Refusal("{}", replace_all(error.what(), partial.string(), file.name));
+    throw Refusal(Error(At(file.name), error.cause(), error.remedy(), error.code()));
   }
 }
 
@@ -118,8 +119,10 @@ class Fetch {
     const std::vector<std::string> names = remote_.names();
     const std::vector<std::string> shards = choose_gguf(names, name_.quant);
     if (shards.empty() && name_.quant.empty())
-      throw Error("the repository has neither safetensors nor a GGUF that tarn can run; choose another");
-    if (shards.empty()) throw Error("no GGUF there is named {}; it has these: {}", name_.quant, list_ggufs(names));
+      throw Error("the repository has neither safetensors nor a GGUF that tarn can run", "choose another");
+    if (shards.empty())
+      throw Error(fmt::format("no GGUF there is named {}", name_.quant),
+                  fmt::format("it has these: {}", list_ggufs(names)));
     check_space(shards);
     for (const std::string& shard : shards) fetch(shard);
     return announce_gguf(snapshot(), shards.front(), name_);
@@ -134,9 +137,9 @@ class Fetch {
     }
     const Index free = free_space(cache_.root());
     if (needed <= free) return;
-    throw Error(
-        "the download needs {}, but the disk of {} has {} free; free some space, or set HF_HOME to another disk",
-        format_bytes(needed), hub_cache_folder().string(), format_bytes(free));
+    throw Error(fmt::format("the download needs {}, but the disk of {} has {} free", format_bytes(needed),
+                            hub_cache_folder().string(), format_bytes(free)),
+                "free some space, or set HF_HOME to another disk");
   }
 
   void fetch(const std::string& name) {
@@ -165,7 +168,7 @@ class Fetch {
     try {
       download(remote_, file, partial, check_start, progress_);
       if (size_of(partial) != file.size)
-        throw Error("another program is downloading {} too; run this again", file.name);
+        throw Error(fmt::format("another program is downloading {} too", file.name), "run this again");
       fs::rename(partial, blob);
     } catch (const std::runtime_error&) {
       if (!fs::exists(blob)) throw;  // or else another process has finished it
@@ -218,9 +221,8 @@ fs::path fetch_from_hub(const HubName& name, Need need, DownloadProgress progres
     if (has_all(cache.snapshot(commit), shards)) return announce_gguf(cache.snapshot(commit), shards.front(), name);
   }
   if (hub_is_offline()) {
-    throw Error(
-        "no such file or folder, and no such model in the cache; check the name, or unset HF_HUB_OFFLINE to download "
-        "it");
+    throw Error("no such file or folder, and no such model in the cache",
+                "check the name, or unset HF_HUB_OFFLINE to download it");
   }
   return Fetch(name, RemoteRepo(name), need, progress).run();
 }

@@ -7,9 +7,9 @@
 
 #include "core/os/descriptor.h"
 #include "core/strings.h"
-#include "models/io/hf/hf_model.h"
 #include "models/hub/hub_settings.h"
 #include "models/io/common/json_file.h"
+#include "models/io/hf/hf_model.h"
 #include "models/io/hf/safetensors.h"
 
 namespace tarn {
@@ -179,12 +179,11 @@ Index size_of(const fs::path& file) {
 
 Error cannot_write_cache(const fs::path& path, int error_number) {
   if (error_number == ENOSPC || error_number == EDQUOT) {
-    return Error(
-        "the disk of {} is full; free some space and run this again, which resumes, or set HF_HOME to another disk",
-        hub_cache_folder().string());
+    return Error(fmt::format("the disk of {} is full", hub_cache_folder().string()),
+                 "free some space and run this again, which resumes, or set HF_HOME to another disk");
   }
-  return Error("cannot write {}: {}; check its permissions, or set HF_HOME to another folder", path.string(),
-               describe_errno(error_number));
+  return Error(fmt::format("cannot write {}: {}", path.string(), describe_errno(error_number)),
+               "check its permissions, or set HF_HOME to another folder");
 }
 
 }  // namespace tarn

@@ -9,8 +9,10 @@ namespace {
 
 Error gated(const std::string& id) {
   const std::string page = fmt::format("{}/{}", hub_endpoint(), id);
-  if (hub_token().empty()) return Error("the model is gated; accept its terms at {}, and set HF_TOKEN", page);
-  return Error("the model is gated, and your token has no access to it; renew it, or ask for access at {}", page);
+  if (hub_token().empty())
+    return Error("the model is gated", fmt::format("accept its terms at {}, and set HF_TOKEN", page));
+  return Error("the model is gated, and your token has no access to it",
+               fmt::format("renew it, or ask for access at {}", page));
 }
 
 // The wait is in Retry-After, or in a header like `RateLimit: "api";r=0;t=55`.
@@ -19,9 +21,9 @@ Error rate_limited(const HttpResponse& response) {
   const size_t at = limit.find(";t=");
   const std::string wait = at == std::string::npos ? response.header("retry-after") : limit.substr(at + 3);
   const long seconds = std::strtol(wait.c_str(), nullptr, 10);
-  return Error("the hub's rate limit is reached; try again {}{}",
-               seconds > 0 ? fmt::format("in {} s", seconds) : "later",
-               hub_token().empty() ? ", or set HF_TOKEN for a higher limit" : "");
+  return Error("the hub's rate limit is reached",
+               fmt::format("try again {}{}", seconds > 0 ? fmt::format("in {} s", seconds) : "later",
+                           hub_token().empty() ? ", or set HF_TOKEN for a higher limit" : ""));
 }
 
 Error refusal(const HttpResponse& response, const std::string& id) {
@@ -29,17 +31,19 @@ Error refusal(const HttpResponse& response, const std::string& id) {
   const std::string message = response.header("x-error-message");
   const bool has_token = !hub_token().empty();
   if (response.status == 401 && has_token && (code.empty() || message.starts_with("Invalid credentials"))) {
-    return Error("the hub rejects your token as invalid; correct or unset HF_TOKEN, or run `hf auth login` again");
+    return Error("the hub rejects your token as invalid", "correct or unset HF_TOKEN, or run `hf auth login` again");
   }
   if (code == "GatedRepo") return gated(id);
   if (response.status == 429) return rate_limited(response);
   // To a stranger, the hub answers alike for a private repository and for none.
   if (code == "RepoNotFound" || (code.empty() && (response.status == 401 || response.status == 404))) {
-    return Error("no such file or folder, and no such model on the hub; check the name{}",
-                 has_token ? ", and that your token may read it" : ", or set HF_TOKEN if it is private");
+    return Error("no such file or folder, and no such model on the hub",
+                 fmt::format("check the name{}",
+                             has_token ? ", and that your token may read it" : ", or set HF_TOKEN if it is private"));
   }
-  return Error("the hub answered with HTTP {}{}{:.200}; {}", response.status, message.empty() ? "" : ": ", message,
-               response.status >= 500 ? "try again later" : "check the name, HF_TOKEN and HF_ENDPOINT");
+  return Error(
+      fmt::format("the hub answered with HTTP {}{}{:.200}", response.status, message.empty() ? "" : ": ", message),
+      fmt::format("{}", response.status >= 500 ? "try again later" : "check the name, HF_TOKEN and HF_ENDPOINT"));
 }
 
 HttpResponse get(const std::string& url, const std::string& id, Index first_byte, BodyReceiver on_data) {
@@ -54,7 +58,9 @@ HttpResponse get(const std::string& url, const std::string& id, Index first_byte
   throw refusal(response, id);
 }
 
-Error odd_answer(std::string_view what) { return Error("the hub's answer {}; check HF_ENDPOINT and any proxy", what); }
+Error odd_answer(std::string_view what) {
+  return Error(fmt::format("the hub's answer {}", what), "check HF_ENDPOINT and any proxy");
+}
 
 struct JsonAnswer {
   Json body;
@@ -126,7 +132,7 @@ std::vector<std::string> RemoteRepo::names() const {
 }
 
 const RemoteFile& RemoteRepo::file(const std::string& name) const {
-  if (!has(name)) throw Error("the repository lacks {}; choose another", name);
+  if (!has(name)) throw Error(fmt::format("the repository lacks {}", name), "choose another");
   const RemoteFile& file = files_.at(name);
   // A repository that is closed to this user is listed with its hashes masked.
   if (file.hash.starts_with('*')) throw gated(id_);

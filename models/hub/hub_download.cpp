@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 
-#include "core/os/descriptor.h"
 #include "core/digest.h"
 #include "core/log.h"
+#include "core/os/descriptor.h"
 #include "core/units.h"
 #include "models/hub/hub_cache.h"
 
@@ -77,8 +77,8 @@ class PartialFile {
 
   [[noreturn]] void discard(std::string_view fault) const {
     fs::remove(path_);
-    throw Error("{} {}, so the download was removed; run this again, and if it recurs, check HF_ENDPOINT and any proxy",
-                file_.name, fault);
+    throw Error(fmt::format("{} {}, so the download was removed", file_.name, fault),
+                "run this again, and if it recurs, check HF_ENDPOINT and any proxy");
   }
 
   const RemoteFile& file_;

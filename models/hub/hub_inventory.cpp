@@ -4,10 +4,10 @@
 
 #include "core/log.h"
 #include "core/strings.h"
-#include "models/io/gguf/gguf_model.h"
-#include "models/io/hf/hf_model.h"
 #include "models/hub/hub_cache.h"
 #include "models/hub/hub_settings.h"
+#include "models/io/gguf/gguf_model.h"
+#include "models/io/hf/hf_model.h"
 #include "models/io/hf/safetensors.h"
 
 namespace tarn {
@@ -88,7 +88,9 @@ std::vector<CachedModel> list_revisions(const CachedRepo& cache, const HubName& 
 std::vector<fs::path> paths_of_gguf(const CachedRepo& cache, const std::string& quant) {
   const std::vector<std::string> files = all_files(cache);
   const std::vector<std::string> shards = choose_gguf(files, quant);
-  if (shards.empty()) throw Error("no GGUF in the cache is named {}; it has these: {}", quant, list_ggufs(files));
+  if (shards.empty())
+    throw Error(fmt::format("no GGUF in the cache is named {}", quant),
+                fmt::format("it has these: {}", list_ggufs(files)));
   std::vector<fs::path> paths;
   for (const std::string& commit : cache.commits()) {
     for (const std::string& file : cache.files(commit)) {
@@ -107,7 +109,8 @@ void refuse_paths_outside(const std::vector<fs::path>& paths) {
   for (const fs::path& path : paths) {
     const fs::path place = fs::weakly_canonical(path.parent_path()) / path.filename();
     if (*place.lexically_relative(cache).begin() != "..") continue;
-    throw Error("a link leads out of the cache, where tarn removes nothing; remove {} yourself", place.string());
+    throw Error("a link leads out of the cache, where tarn removes nothing",
+                fmt::format("remove {} yourself", place.string()));
   }
 }
 
@@ -144,7 +147,7 @@ std::vector<CachedModel> list_cached_models() {
 
 Index remove_cached_model(const HubName& name) {
   const CachedRepo cache(name);
-  if (!fs::is_directory(cache.root())) throw Error("no such model in the cache; `tarn models` lists those that are");
+  if (!fs::is_directory(cache.root())) throw Error("no such model in the cache", "`tarn models` lists those that are");
   const bool is_whole = name.quant.empty();
   const std::vector<fs::path> paths = is_whole ? files_under(cache.root()) : paths_of_gguf(cache, name.quant);
   refuse_paths_outside(paths);

@@ -3,12 +3,12 @@
 #include <cmath>
 
 #include "core/strings.h"
-#include "models/io/gguf/gguf_file.h"
-#include "models/io/gguf/gguf_model.h"
-#include "models/io/hf/hf_tensors.h"
 #include "models/checkpoint/joined_tensors.h"
 #include "models/io/common/json_file.h"
 #include "models/io/common/wrong_file.h"
+#include "models/io/gguf/gguf_file.h"
+#include "models/io/gguf/gguf_model.h"
+#include "models/io/hf/hf_tensors.h"
 #include "ops/batch.h"
 
 namespace tarn {
@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kPeftConfig = "adapter_config.json";
 constexpr const char* kPeftWeights = "adapter_model.safetensors";
-constexpr const char* kOtherBase = "it was made for another base model; give -m that one";
+constexpr const char* kOtherBase = "it was made for another base model";
 constexpr const char* kMerge = "merge the adapter into its model instead";
 
 struct Factors {
@@ -31,13 +31,13 @@ std::map<std::string, Factors> pair_up(const TensorMap& tensors, std::string_vie
   std::map<std::string, Factors> pairs;
   for (const auto& [name, tensor] : tensors) {
     if (!name.ends_with(down) && !name.ends_with(up))
-      throw Error("the tensor {:.128} is no part of a plain LoRA; {}", name, kMerge);
+      throw Error(fmt::format("the tensor {:.128} is no part of a plain LoRA", name), kMerge);
     Factors& pair = pairs[name.substr(0, name.size() - down.size())];
     (name.ends_with(down) ? pair.down : pair.up) = tensor;
   }
   for (const auto& [name, pair] : pairs) {
     if (pair.down.rows == 0 || pair.down.rows != pair.up.cols)
-      throw Error("the two factors for {:.128} do not fit each other; download the adapter again", name);
+      throw Error(fmt::format("the two factors for {:.128} do not fit each other", name), "download the adapter again");
   }
   return pairs;
 }
@@ -47,26 +47,28 @@ void add_change(const std::string& name, const Factors& factors, double scale, C
   if (is_left_over(checkpoint.config, name)) return;
   if (name.ends_with(kEmbedding) || name == "output.weight" || is_delicate(name) ||
       name.find("exps.") != std::string::npos || name.find("experts") != std::string::npos)
-    throw Error("a change to {:.128} is not supported; {}", name, kMerge);
-  if (!std::isfinite(static_cast<float>(scale))) throw Error("its scale is {}; download the adapter again", scale);
+    throw Error(fmt::format("a change to {:.128} is not supported", name), kMerge);
+  if (!std::isfinite(static_cast<float>(scale)))
+    throw Error(fmt::format("its scale is {}", scale), "download the adapter again");
   std::vector<TensorPart> parts = parts_of(checkpoint.config, name);
   Index rows = 0;
   Index cols = 0;
   for (TensorPart& part : parts) {
     const auto base = checkpoint.tensors.find(part.name);
     if (base == checkpoint.tensors.end() || base->second.cols == 1)
-      throw Error("it changes {:.128}, which the model does not have, so {}", part.name, kOtherBase);
+      throw Error(fmt::format("it changes {:.128}, which the model does not have, so {}", part.name, kOtherBase),
+                  "load that one", ErrorCode::kNotAModel);
     rows += part.rows = base->second.rows;
     cols = base->second.cols;
   }
   if (factors.up.rows != rows || factors.down.cols != cols) {
-    throw Error("its {} is {} x {} and the model's is {} x {}, so {}", name, factors.up.rows, factors.down.cols, rows,
-                cols, kOtherBase);
+    throw Error(fmt::format("its {} is {} x {} and the model's is {} x {}, so {}", name, factors.up.rows,
+                            factors.down.cols, rows, cols, kOtherBase),
+                "load that one", ErrorCode::kNotAModel);
   }
   for (Index first = 0; const TensorPart& part : parts) {
-    checkpoint.changes.emplace(
-        part.name, StoredLowRank{std::ssize(checkpoint.adapters), factors.down, factors.up.row_range(first, part.rows),
-                                 static_cast<float>(scale)});
+    checkpoint.loras.emplace(part.name, StoredLora{std::ssize(checkpoint.adapters), factors.down,
+                                                   factors.up.row_range(first, part.rows), static_cast<float>(scale)});
     first += part.rows;
   }
 }
@@ -74,13 +76,15 @@ void add_change(const std::string& name, const Factors& factors, double scale, C
 void add_gguf_adapter(const fs::path& path, double scale, Checkpoint& checkpoint) {
   const MappedFile bytes(path);
   refuse_failed_download(bytes);
-  if (!bytes.text().starts_with("GGUF")) throw Error("not a GGUF file; give --lora a PEFT folder, or a .gguf adapter");
+  if (!bytes.text().starts_with("GGUF"))
+    throw Error("not a GGUF file", "give a PEFT folder, or a .gguf adapter", ErrorCode::kNotAnAdapter);
   const GgufFile file(path);
   if (file.text("adapter.type") != "lora")
-    throw Error("this GGUF is not a LoRA adapter; if it is a model, give it to -m");
+    throw Error("this GGUF is not a LoRA adapter", "if it is a model, load it as one", ErrorCode::kNotAModel);
   const std::string_view family = checkpoint.config.family->name;
   if (const std::string_view theirs = file.text("general.architecture").value_or(""); theirs != family)
-    throw Error("its architecture is {:.80} and the model's is {}, so {}", theirs, family, kOtherBase);
+    throw Error(fmt::format("its architecture is {:.80} and the model's is {}, so {}", theirs, family, kOtherBase),
+                "load that one", ErrorCode::kNotAModel);
   TensorMap tensors;
   file.add_tensors_to(tensors);
   checkpoint.storage.push_back(file.mapping());
@@ -93,15 +97,15 @@ void add_gguf_adapter(const fs::path& path, double scale, Checkpoint& checkpoint
 
 void refuse_variants(const Json& config) {
   if (const auto type = field<std::string>(config, "peft_type"); ascii_lower(type) != "lora")
-    throw Error("the adapter type {:.80} is not supported; {}", type, kMerge);
+    throw Error(fmt::format("the adapter type {:.80} is not supported", type), kMerge);
   for (const char* key : {"use_dora", "use_qalora", "alora_invocation_tokens", "layer_replication", "arrow_config"}) {
     if (!member(config, key).is_null() && member(config, key) != false)
-      throw Error("{} is not supported; {}", key, kMerge);
+      throw Error(fmt::format("{} is not supported", key), kMerge);
   }
   // The others start by changing the base model's own weights.
   const Json& start = member(config, "init_lora_weights");
   if (start.is_string() && start != "gaussian" && start != "eva" && start != "orthogonal")
-    throw Error("init_lora_weights {:.80} is not supported; {}", start.dump(), kMerge);
+    throw Error(fmt::format("init_lora_weights {:.80} is not supported", start.dump()), kMerge);
 }
 
 // A key of alpha_pattern matches the end of a module's name, from a dot on, or with ^ all of it. The first one counts.
@@ -109,7 +113,7 @@ double alpha_of(const nlohmann::ordered_json& config, const std::string& module)
   for (const auto& [pattern, alpha] : member(config, "alpha_pattern").items()) {
     const std::string ending = replace_all(pattern, "\\.", ".");
     if (ending.find_first_of("\\[(*+?|{$") != std::string::npos)
-      throw Error("the alpha_pattern '{:.80}' is not supported; name the modules in full", pattern);
+      throw Error(fmt::format("the alpha_pattern '{:.80}' is not supported", pattern), "name the modules in full");
     if (("^" + module) == ending || ("." + module).ends_with("." + ending))
       return value_as<double>(alpha, "alpha_pattern");
   }
@@ -119,7 +123,8 @@ double alpha_of(const nlohmann::ordered_json& config, const std::string& module)
 void add_peft_adapter(const fs::path& folder, double scale, Checkpoint& checkpoint) {
   for (const char* name : {kPeftConfig, kPeftWeights}) {
     if (!fs::exists(folder / name))
-      throw Error("the folder has no {}; give --lora a PEFT folder, or a .gguf adapter", name);
+      throw Error(fmt::format("the folder has no {}", name), "give a PEFT folder, or a .gguf adapter",
+                  ErrorCode::kNotAnAdapter);
   }
   const Json config = read_json(folder / kPeftConfig);
   refuse_variants(config);
@@ -128,7 +133,7 @@ void add_peft_adapter(const fs::path& folder, double scale, Checkpoint& checkpoi
   checkpoint.storage.push_back(file);
   Safetensors stored;
   stored.add(*file);
-  const Config& c = checkpoint.config;
+  const ModelConfig& c = checkpoint.config;
   for (const auto& [their_name, factors] : pair_up(stored.floats, ".lora_A.weight", ".lora_B.weight")) {
     const std::string module = replace_all(their_name, "base_model.model.", "");
     const std::optional<std::string> name = gguf_name(module + ".weight", *c.family);
@@ -146,15 +151,16 @@ void add_peft_adapter(const fs::path& folder, double scale, Checkpoint& checkpoi
 void add_adapter(const fs::path& path, double scale, Checkpoint& checkpoint) {
   at_place(path.string(), [&] {
     if (!fs::exists(path))
-      throw Error("no such file or folder; give --lora a PEFT folder or a .gguf adapter on this machine");
-    if (std::ssize(checkpoint.adapters) == kMostAdapters)
-      throw Error("there are over {} adapters; give fewer", kMostAdapters);
+      throw Error("no such file or folder", "give a PEFT folder or a .gguf adapter on this machine",
+                  ErrorCode::kNotAnAdapter);
+    if (std::ssize(checkpoint.adapters) == kMaxAdapters)
+      throw Error(fmt::format("there are over {} adapters", kMaxAdapters), "give fewer");
     const bool is_in_folder = path.filename() == kPeftConfig || path.filename() == kPeftWeights;
     const bool is_peft = is_in_folder || fs::is_directory(path);
     const fs::path whole = (fs::absolute(path) / (is_in_folder ? ".." : ".")).lexically_normal().parent_path();
-    const size_t changes_before = checkpoint.changes.size();
+    const size_t changes_before = checkpoint.loras.size();
     is_peft ? add_peft_adapter(whole, scale, checkpoint) : add_gguf_adapter(path, scale, checkpoint);
-    if (checkpoint.changes.size() == changes_before) throw Error("it changes nothing that text uses; leave it out");
+    if (checkpoint.loras.size() == changes_before) throw Error("it changes nothing that text uses", "leave it out");
     checkpoint.adapters.push_back(is_peft ? whole.filename() : path.stem());
   });
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/strings.h"
-#include "models/io/gguf/gguf_file.h"
 #include "models/io/common/json_file.h"
+#include "models/io/gguf/gguf_file.h"
 
 namespace tarn {
 namespace {
@@ -31,13 +31,13 @@ constexpr auto kSampling = std::to_array<Name>({{"temperature", "temp"},
 
 constexpr const char* kSuppressed = "tokenizer.ggml.suppress_tokens";
 
-void suppress(double id, const Vocabulary& vocabulary, Conventions& conventions) {
+void suppress(double id, const Vocabulary& vocabulary, GenerationConfig& conventions) {
   if (id >= 0 && id < static_cast<double>(vocabulary.pieces.size()))
     conventions.suppressed_tokens.push_back(static_cast<Token>(id));
 }
 
-Conventions read_from_gguf(const GgufFile& file, const Vocabulary& vocabulary) {
-  Conventions conventions;
+GenerationConfig read_from_gguf(const GgufFile& file, const Vocabulary& vocabulary) {
+  GenerationConfig conventions;
   if (const auto source = file.text("tokenizer.chat_template")) conventions.chat_template = *source;
   for (const Name& name : kSpecialTokens) {
     const std::optional<Index> id = file.integer(fmt::format("tokenizer.ggml.{}_token_id", name.in_gguf));
@@ -66,8 +66,8 @@ std::optional<std::string> find_template(const fs::path& folder, const Json& set
   return {};
 }
 
-Conventions read_from_folder(const fs::path& folder, const Vocabulary& vocabulary) {
-  Conventions conventions;
+GenerationConfig read_from_folder(const fs::path& folder, const Vocabulary& vocabulary) {
+  GenerationConfig conventions;
   const Json settings = read_optional_json(folder / "tokenizer_config.json");
   conventions.chat_template = find_template(folder, settings);
   const Json older_settings = read_optional_json(folder / "special_tokens_map.json");
@@ -88,7 +88,7 @@ Conventions read_from_folder(const fs::path& folder, const Vocabulary& vocabular
 }
 
 // By GGUF's names for them.
-std::map<std::string_view, Token> special_ids(const Conventions& conventions, const Vocabulary& vocabulary) {
+std::map<std::string_view, Token> special_ids(const GenerationConfig& conventions, const Vocabulary& vocabulary) {
   std::map<std::string_view, Token> ids;
   if (vocabulary.bos) ids["bos"] = *vocabulary.bos;
   for (const Name& name : kSpecialTokens) {
@@ -108,7 +108,7 @@ std::map<std::string_view, Token> special_ids(const Conventions& conventions, co
 
 }  // namespace
 
-void export_conventions(const Conventions& conventions, const Vocabulary& vocabulary, GgufHeader& header) {
+void export_generation_config(const GenerationConfig& conventions, const Vocabulary& vocabulary, GgufHeader& header) {
   if (conventions.chat_template) header.set("tokenizer.chat_template", *conventions.chat_template);
   if (!conventions.suppressed_tokens.empty()) header.set(kSuppressed, conventions.suppressed_tokens);
   for (const auto& [role, id] : special_ids(conventions, vocabulary))
@@ -123,7 +123,7 @@ void export_conventions(const Conventions& conventions, const Vocabulary& vocabu
   }
 }
 
-Conventions read_conventions(const std::string& path, const Vocabulary& vocabulary) {
+GenerationConfig read_generation_config(const std::string& path, const Vocabulary& vocabulary) {
   return at_place(path, [&] {
     return fs::is_directory(path) ? read_from_folder(path, vocabulary) : read_from_gguf(GgufFile(path), vocabulary);
   });

@@ -7,9 +7,9 @@
 namespace tarn {
 
 // From a GGUF file or a Hugging Face folder.
-Conventions read_conventions(const std::string& path, const Vocabulary& vocabulary);
+GenerationConfig read_generation_config(const std::string& path, const Vocabulary& vocabulary);
 
 // With the ids of the special tokens.
-void export_conventions(const Conventions& conventions, const Vocabulary& vocabulary, GgufHeader& header);
+void export_generation_config(const GenerationConfig& conventions, const Vocabulary& vocabulary, GgufHeader& header);
 
 }  // namespace tarn

@@ -2,10 +2,10 @@
 
 #include "core/error.h"
 #include "core/strings.h"
-#include "models/layers/weights.h"
 #include "models/io/gguf/gguf_model.h"
 #include "models/io/hf/hf_model.h"
 #include "models/io/hf/safetensors.h"
+#include "models/layers/weights.h"
 
 namespace tarn {
 
@@ -25,10 +25,12 @@ bool stands_for_folder(const fs::path& path) {
 std::string locate_model(const std::string& name, Need need, DownloadProgress progress) {
   std::error_code failure;
   if (fs::exists(name, failure)) return stands_for_folder(name) ? fs::absolute(name).parent_path().string() : name;
-  if (failure) throw Error("{}: cannot open: {}; check the path and its permissions", name, failure.message());
+  if (failure)
+    throw Error(At(name), fmt::format("cannot open: {}", failure.message()), "check the path and its permissions");
   const std::optional<HubName> hub_name = HubName::parse(name);
   if (!hub_name)
-    throw Error("{}: no such file or folder; give -m a .gguf file, a Hugging Face folder, or owner/repo", name);
+    throw Error(At(name), "no such file or folder", "give a .gguf file, a Hugging Face folder, or owner/repo",
+                ErrorCode::kNotAModel);
   return at_place(name, [&] { return fetch_from_hub(*hub_name, need, progress); });
 }
 

@@ -7,7 +7,7 @@
 // The way in to every format.
 namespace tarn {
 
-// The file or folder that a value of -m means, downloaded if need be. A path that exists wins over a hub name.
+// The file or folder that a model's name means, downloaded if need be. A path that exists wins over a hub name.
 std::string locate_model(const std::string& name, Need need, DownloadProgress progress);
 
 // Checked, so that loading it can fail only for lack of memory.

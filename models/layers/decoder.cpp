@@ -14,7 +14,7 @@ struct Decoder::Pass {
     return Tensor(layer_inputs).col_range(layer * config.layer_input_width, config.layer_input_width);
   }
 
-  const Config& config;
+  const ModelConfig& config;
   const Batch& batch;
   Floats x;  // the residual stream
   Floats queries;
@@ -22,7 +22,7 @@ struct Decoder::Pass {
   Floats rotation;
   Floats sliding_rotation;
   Floats layer_inputs;
-  Floats adapter_marks;
+  Floats lora_mask;
 };
 
 Floats Decoder::forward(const Batch& batch, FunctionRef<void(Index layer)> before_layer) const {
@@ -43,11 +43,11 @@ Floats Decoder::run_step(const Batch& batch, Index rows, FunctionRef<void(Index 
                      ops_.temporary(rows, adapters_)};
   embed(pass);
   const Index outputs = std::ssize(batch.output_rows);
-  if (config_.borrowing_layers == 0 || outputs == 0 || outputs == rows || !ops_.can_narrow_a_step())
+  if (config_.num_kv_shared_layers == 0 || outputs == 0 || outputs == rows || !ops_.can_narrow_a_step())
     return run_layers(pass, 0, config_.layers, before_layer);
 
   // The layers that store nothing matter to the output rows alone.
-  const Index storing = config_.layers - config_.borrowing_layers;
+  const Index storing = config_.layers - config_.num_kv_shared_layers;
   batch.copy_outputs_to(narrowed_);
   const Pass rest = {config_,
                      narrowed_,
@@ -57,22 +57,22 @@ Floats Decoder::run_step(const Batch& batch, Index rows, FunctionRef<void(Index 
                      gather(pass.rotation, batch),
                      gather(pass.sliding_rotation, batch),
                      gather(pass.layer_inputs, batch),
-                     gather(pass.adapter_marks, batch)};
+                     gather(pass.lora_mask, batch)};
   return run_layers(rest, storing, config_.layers, before_layer);
 }
 
 // Returns the stream of the output rows.
 Floats Decoder::run_layers(const Pass& pass, Index first, Index end,
                            FunctionRef<void(Index layer)> before_layer) const {
-  const Branches branches = branches_for(pass.adapter_marks);
+  const LayerForward branches = branches_for(pass.lora_mask);
   for (Index i = first; i < end; ++i) {
     before_layer(i);
-    ops_.piece(i, [&] {
+    ops_.graph_segment(i, [&] {
       if (i > first)
         branches.finish_layer(weights_.layers[i - 1], pass.for_layer(pass.mixed, i - 1), pass.input_of(i - 1), pass.x);
       start_layer(i, pass);
     });
-    const bool is_cache_complete = i + 1 == config_.layers - config_.borrowing_layers;
+    const bool is_cache_complete = i + 1 == config_.layers - config_.num_kv_shared_layers;
     if (is_cache_complete && pass.batch.output_rows.empty()) return {};
     if (!config_.recurs(i)) attend(i, pass);
   }
@@ -91,13 +91,13 @@ Floats Decoder::logits(Tensor hidden) const {
 void Decoder::embed(const Pass& pass) const {
   ops_.rotation(pass.batch, weights_.rotation, pass.rotation);
   if (config_.sliding_rotation) ops_.rotation(pass.batch, weights_.sliding_rotation, pass.sliding_rotation);
-  if (adapters_ > 0) ops_.mark_adapters(pass.batch, pass.adapter_marks);
+  if (adapters_ > 0) ops_.build_lora_mask(pass.batch, pass.lora_mask);
   const float scale = config_.family->scales_embedding ? std::sqrt(static_cast<float>(config_.width)) : 1;
   ops_.embed(weights_.embedding(), scale, pass.batch, pass.x);
   if (const std::optional<LayerEmbedding>& own = weights_.layer_embedding) {
     const auto each = [&](Tensor all) { return all.in_rows_of(config_.layer_input_width); };
     ops_.embed(own->table, own->table_scale, pass.batch, pass.layer_inputs);
-    ops_.add_rms_norm(each(branches_for(pass.adapter_marks).project(pass.x, own->projection)), own->norm,
+    ops_.add_rms_norm(each(branches_for(pass.lora_mask).project(pass.x, own->projection)), own->norm,
                       each(pass.layer_inputs));
   }
 }
@@ -105,18 +105,18 @@ void Decoder::embed(const Pass& pass) const {
 // Up to attention, or to the end of the recurrence.
 void Decoder::start_layer(Index index, const Pass& pass) const {
   const Layer& layer = weights_.layers[index];
-  const Branches branches = branches_for(pass.adapter_marks);
+  const LayerForward branches = branches_for(pass.lora_mask);
   const Floats normed = ops_.rms_norm(pass.x, layer.mixer_norm);
-  if (const auto* r = std::get_if<Recurrence>(&layer.mixer)) {
-    return ops_.recur(branches.project(normed, r->channels, r->strengths, r->steps), r->net, pass.batch,
-                      pass.for_layer(pass.mixed, index));
+  if (const auto* r = std::get_if<GatedDeltaNet>(&layer.mixer)) {
+    return ops_.gated_delta_rule(branches.project(normed, r->channels, r->strengths, r->steps), r->net, pass.batch,
+                                 pass.for_layer(pass.mixed, index));
   }
   const auto& a = std::get<Attention>(layer.mixer);
   const Tensor rotation = config_.has_own_rotation(index) ? pass.sliding_rotation : pass.rotation;
   const Attention& source = source_of(index);
-  ops_.rotate_and_store(branches.project(normed, a.query, a.key, a.value),
-                        {a.query_norm, a.key_norm, a.value_norm, rotation, source.key_transform}, pass.batch,
-                        source.cache_layer, pass.for_layer(pass.queries, index));
+  ops_.rope_and_cache_kv(branches.project(normed, a.query, a.key, a.value),
+                         {a.query_norm, a.key_norm, a.value_norm, rotation, source.key_transform}, pass.batch,
+                         source.cache_layer, pass.for_layer(pass.queries, index));
 }
 
 void Decoder::attend(Index index, const Pass& pass) const {
@@ -129,8 +129,9 @@ Floats Decoder::finish_outputs(Index last, const Pass& pass) const {
   Floats outputs = gather(pass.x, pass.batch);
   const Floats mixed = gather(pass.for_layer(pass.mixed, last), pass.batch);
   const Floats input = gather(pass.input_of(last), pass.batch);
-  const Floats marks = gather(pass.adapter_marks, pass.batch);
-  ops_.piece(config_.layers, [&] { branches_for(marks).finish_layer(weights_.layers[last], mixed, input, outputs); });
+  const Floats lora_mask = gather(pass.lora_mask, pass.batch);
+  ops_.graph_segment(config_.layers,
+                     [&] { branches_for(lora_mask).finish_layer(weights_.layers[last], mixed, input, outputs); });
   return outputs;
 }
 

@@ -15,7 +15,7 @@ class Decoder {
         ops_(backend),
         weights_(load_weights(checkpoint, options, backend)) {}
 
-  const Config& config() const { return config_; }
+  const ModelConfig& config() const { return config_; }
   Backend& backend() const { return ops_; }
 
   // Adds the batch to its sequences' caches, and returns the last hidden state of each output row. Rows of
@@ -35,9 +35,9 @@ class Decoder {
   Floats finish_outputs(Index last, const Pass& pass) const;
   Floats gather(Tensor all, const Batch& batch) const;
   const Attention& source_of(Index index) const;
-  Branches branches_for(Tensor marks) const { return {ops_, config_.family->activation, marks}; }
+  LayerForward branches_for(Tensor lora_mask) const { return {ops_, config_.family->activation, lora_mask}; }
 
-  const Config& config_;
+  const ModelConfig& config_;
   Index adapters_;
   Backend& ops_;
   Weights weights_;

@@ -40,7 +40,7 @@ class Describer {
   LayerEmbedding layer_embedding() const {
     constexpr double kShare = std::numbers::sqrt2 / 2;
     const Index cols = c_.layers * c_.layer_input_width;
-    LayerEmbedding result = {source_.table(kLayerEmbedding, c_.vocabulary_size, cols),
+    LayerEmbedding result = {source_.table(kLayerEmbedding, c_.vocab_size, cols),
                              static_cast<float>(std::sqrt(c_.layer_input_width) * kShare),
                              projection("per_layer_model_proj", cols, c_.width),
                              norm("per_layer_proj_norm", c_.layer_input_width, kShare)};
@@ -71,11 +71,11 @@ class Describer {
 
   Projection projection(const std::string& name, Index rows, Index cols, bool needs_bias = false,
                         Alternate part = {}) const {
-    return {linear(name, rows, cols, needs_bias, part), source_.changes(prefix_ + name + ".weight", part)};
+    return {linear(name, rows, cols, needs_bias, part), source_.loras(prefix_ + name + ".weight", part)};
   }
 
   Attention attention(Index index) const {
-    const Index size = c_.head_size_of(index);
+    const Index size = c_.head_dim_of(index);
     const Index kv_cols = c_.kv_heads_of(index) * size;
     const bool biased = family_.needs_qkv_bias;
     Attention result = {};
@@ -86,7 +86,7 @@ class Describer {
     if (!c_.stores(index)) return result;
 
     result.key = projection("attn_k", kv_cols, c_.width, biased);
-    if (has("attn_v.weight") || !family_.norms_values || c_.slides(index))
+    if (has("attn_v.weight") || !family_.norms_values || c_.is_sliding(index))
       result.value = projection("attn_v", kv_cols, c_.width, biased);
     if (family_.norms_heads) result.key_norm = norm("attn_k_norm", size);
     if (family_.norms_values) result.value_norm = {source_.upload(std::vector<float>(size, 1)), epsilon()};
@@ -96,19 +96,19 @@ class Describer {
   MixerOutput attention_output(Index index) const {
     const Index cols = c_.mixed_width_of(index);
     return {{},
-            family_.gates_attention ? projection("attn_q", cols, c_.width, false, {c_.head_size_of(index), 1})
+            family_.gates_attention ? projection("attn_q", cols, c_.width, false, {c_.head_dim_of(index), 1})
                                     : Projection(),
             kSigmoid,
             projection("attn_output", c_.width, cols),
             branch_norm("post_attention_norm")};
   }
 
-  Recurrence recurrence() const {
+  GatedDeltaNet recurrence() const {
     const DeltaShape& s = c_.delta;
     return {projection("attn_qkv", s.channels(), c_.width),
             projection("ssm_beta", s.value_heads, c_.width),
             projection("ssm_alpha", s.value_heads, c_.width),
-            {s, source_.upload(source_.values(prefix_ + std::string(kTaps), s.channels(), s.taps, {})),
+            {s, source_.upload(source_.values(prefix_ + std::string(kTaps), s.channels(), s.conv_kernel_size, {})),
              vector("ssm_a", s.value_heads), vector("ssm_dt.bias", s.value_heads)}};
   }
 
@@ -121,39 +121,39 @@ class Describer {
             {}};
   }
 
-  Dense dense(Index width, const std::string& suffix = "") const {
+  Mlp dense(Index width, const std::string& suffix = "") const {
     return {projection("ffn_gate" + suffix, width, c_.width), projection("ffn_up" + suffix, width, c_.width),
             projection("ffn_down" + suffix, c_.width, width)};
   }
 
-  Routed routed() const {
-    Routed result = {linear("ffn_gate_inp", c_.experts, c_.width), {{}, c_.experts_used, c_.normalizes_experts}};
+  MoeBlock routed() const {
+    MoeBlock result = {linear("ffn_gate_inp", c_.experts, c_.width), {{}, c_.experts_used, c_.normalizes_experts}};
     for (Index i = 0; i < c_.experts; ++i) {
       const std::string name = fmt::format("experts.{}.ffn_", i);
       result.experts.each.push_back({linear(name + "gate", c_.expert_width, c_.width),
                                      linear(name + "up", c_.expert_width, c_.width),
                                      linear(name + "down", c_.width, c_.expert_width)});
     }
-    if (family_.mixture == Mixture::kBesideDense) result.experts.scales = vector("ffn_down_exps.scale", c_.experts);
+    if (family_.mixture == MoeKind::kBesideDense) result.experts.scales = vector("ffn_down_exps.scale", c_.experts);
     source_.prepare(result.experts);
     return result;
   }
 
   decltype(FeedForward::kind) feed_forward(Index width) const {
     if (c_.experts == 0 || !has(kRouter)) return dense(width);
-    if (family_.mixture == Mixture::kAlone) return routed();
-    if (family_.mixture == Mixture::kWithGatedDense)
-      return RoutedWithGatedDense{routed(), dense(width, "_shexp"), linear("ffn_gate_inp_shexp", 1, c_.width)};
-    return RoutedBesideDense{routed(),
-                             dense(width),
-                             {vector("ffn_gate_inp.scale", c_.width, 1 / std::sqrt(c_.width)), epsilon()},
-                             branch_norm("pre_ffw_norm_2"),
-                             branch_norm("post_ffw_norm_2"),
-                             branch_norm("post_ffw_norm_1")};
+    if (family_.mixture == MoeKind::kAlone) return routed();
+    if (family_.mixture == MoeKind::kWithGatedDense)
+      return SharedExpertMoe{routed(), dense(width, "_shexp"), linear("ffn_gate_inp_shexp", 1, c_.width)};
+    return ParallelMoe{routed(),
+                       dense(width),
+                       {vector("ffn_gate_inp.scale", c_.width, 1 / std::sqrt(c_.width)), epsilon()},
+                       branch_norm("pre_ffw_norm_2"),
+                       branch_norm("post_ffw_norm_2"),
+                       branch_norm("post_ffw_norm_1")};
   }
 
   const TensorMap& tensors_;
-  const Config& c_;
+  const ModelConfig& c_;
   const Family& family_;
   TensorSource& source_;
   std::string prefix_;
@@ -162,15 +162,15 @@ class Describer {
 }  // namespace
 
 Weights describe_weights(const Checkpoint& checkpoint, TensorSource& source) {
-  const Config& c = checkpoint.config;
+  const ModelConfig& c = checkpoint.config;
   const Describer outside_layers(checkpoint, source, "");
   Weights weights;
   for (Index i = 0; i < c.layers; ++i)
     weights.layers.push_back(Describer(checkpoint, source, fmt::format("blk.{}.", i)).layer(i));
   weights.output_norm = outside_layers.norm("output_norm", c.width);
-  weights.output.weights = source.matrix(std::string(checkpoint.output_name()), c.vocabulary_size, c.width, {});
+  weights.output.weights = source.matrix(std::string(checkpoint.output_name()), c.vocab_size, c.width, {});
   if (checkpoint.output_name() != kEmbedding)
-    weights.untied_embedding = source.table(kEmbedding, c.vocabulary_size, c.width);
+    weights.untied_embedding = source.table(kEmbedding, c.vocab_size, c.width);
   if (c.layer_input_width > 0) weights.layer_embedding = outside_layers.layer_embedding();
   return weights;
 }

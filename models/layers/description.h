@@ -17,7 +17,7 @@ class TensorSource {
   virtual ~TensorSource() = default;
 
   virtual Matrix matrix(const std::string& name, Index rows, Index cols, Alternate part) = 0;
-  virtual std::vector<LowRank> changes(const std::string& name, Alternate part) = 0;
+  virtual std::vector<LoraWeights> loras(const std::string& name, Alternate part) = 0;
   virtual Matrix table(std::string_view name, Index rows, Index cols) = 0;
 
   // A small tensor, column after column. A source that only checks gives no values, and uploads none.

@@ -9,10 +9,11 @@
 namespace tarn {
 namespace {
 
-// The positions over which a bias is averaged as it turns. It must not follow -c, which changes no result.
+// The positions over which a bias is averaged as it turns. It must not follow the context size, which changes no
+// result.
 constexpr double kHorizon = 8192;
 
-constexpr double kMostImbalance = 64;
+constexpr double kMaxImbalance = 64;
 
 // Two channels that turn together.
 struct Pair {
@@ -53,14 +54,14 @@ Pair mean_while_turning(Pair bias, double frequency) {
 
 }  // namespace
 
-KeyTransformValues derive_key_transform(const Config& config, Index layer, const Rotation& rotation,
+KeyTransformValues derive_key_transform(const ModelConfig& config, Index layer, const Rope& rotation,
                                         const HeadShape& queries, const HeadShape& keys) {
-  const Index size = config.head_size_of(layer);
-  const Index kv_heads = config.kv_heads_of(layer);
-  const Index group = config.heads / kv_heads;
-  const std::vector<float> zeros(kv_heads * size);
+  const Index size = config.head_dim_of(layer);
+  const Index num_kv_heads = config.kv_heads_of(layer);
+  const Index group = config.heads / num_kv_heads;
+  const std::vector<float> zeros(num_kv_heads * size);
   KeyTransformValues values = {zeros, zeros, zeros};
-  for (Index head = 0; head < kv_heads; ++head) {
+  for (Index head = 0; head < num_kv_heads; ++head) {
     for (Index pair = 0; pair < size / 2; ++pair) {
       const Index turning = std::ssize(rotation.frequencies);
       const Place place = place_of_pair(pair, turning);
@@ -74,7 +75,7 @@ KeyTransformValues derive_key_transform(const Config& config, Index layer, const
         query_power += power_of(queries, (head * group + i) * size, place) / static_cast<double>(group);
       // A score's error goes by the product of the two lengths, which is least when each channel is alike in both.
       const double ideal = std::sqrt(std::sqrt(key_power / query_power));
-      const double balance = std::isnan(ideal) ? 1 : std::clamp(ideal, 1 / kMostImbalance, kMostImbalance);
+      const double balance = std::isnan(ideal) ? 1 : std::clamp(ideal, 1 / kMaxImbalance, kMaxImbalance);
       for (const Index half : {0, 1}) {
         const Index at = head * size + place[half];
         values.shift[at] = static_cast<float>((half == 0 ? mean.real : mean.imaginary) * magnitude);

@@ -21,7 +21,7 @@ struct KeyTransformValues {
 
 // The large, steady channels of keys come from biases (Qwen2) and from norm weights (Qwen3). Going by those alone
 // costs no time at loading, and nothing can depend on the text.
-KeyTransformValues derive_key_transform(const Config& config, Index layer, const Rotation& rotation,
+KeyTransformValues derive_key_transform(const ModelConfig& config, Index layer, const Rope& rotation,
                                         const HeadShape& queries, const HeadShape& keys);
 
 }  // namespace tarn

@@ -6,10 +6,11 @@
 namespace tarn {
 
 // All that a layer does to each row by itself. `x` is the residual stream, to which a branch adds.
-class Branches {
+class LayerForward {
  public:
   // `marks` say which adapters each row uses.
-  Branches(Backend& ops, Activation activation, Tensor marks) : ops_(ops), activation_(activation), marks_(marks) {}
+  LayerForward(Backend& ops, Activation activation, Tensor lora_mask)
+      : ops_(ops), activation_(activation), lora_mask_(lora_mask) {}
 
   // Their outputs, side by side.
   template <class... Projections>
@@ -28,17 +29,17 @@ class Branches {
  private:
   void add_changes(Tensor input, const Projection& projection, Tensor sum) const;
   void add_projected(Tensor input, const Projection& projection, const Norm& norm, Tensor x) const;
-  Floats hidden_of(Tensor input, const Dense& dense) const;
+  Floats hidden_of(Tensor input, const Mlp& dense) const;
 
   void add_mixed(const Layer& layer, Tensor mixed, Tensor x) const;
-  void add_feed_forward(const Dense& dense, Tensor normed, const Norm& after, Tensor x) const;
-  void add_feed_forward(const Routed& routed, Tensor normed, const Norm& after, Tensor x) const;
-  void add_feed_forward(const RoutedWithGatedDense& both, Tensor normed, const Norm& after, Tensor x) const;
-  void add_feed_forward(const RoutedBesideDense& both, Tensor normed, const Norm& after, Tensor x) const;
+  void add_feed_forward(const Mlp& dense, Tensor normed, const Norm& after, Tensor x) const;
+  void add_feed_forward(const MoeBlock& routed, Tensor normed, const Norm& after, Tensor x) const;
+  void add_feed_forward(const SharedExpertMoe& both, Tensor normed, const Norm& after, Tensor x) const;
+  void add_feed_forward(const ParallelMoe& both, Tensor normed, const Norm& after, Tensor x) const;
 
   Backend& ops_;
   Activation activation_;
-  Tensor marks_;
+  Tensor lora_mask_;
 };
 
 }  // namespace tarn

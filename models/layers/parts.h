@@ -13,7 +13,7 @@ namespace tarn {
 // A layer of weights, and what adapters add to it.
 struct Projection {
   Linear base;
-  std::vector<LowRank> changes = {};
+  std::vector<LoraWeights> loras = {};
 
   bool empty() const { return base.weights.empty(); }
 };
@@ -30,11 +30,11 @@ struct Attention {
   Index cache_layer = 0;            // the same, as KvLayout numbers them
 };
 
-struct Recurrence {
+struct GatedDeltaNet {
   Projection channels;
   Projection strengths;
   Projection steps;
-  DeltaNet net;
+  DeltaRule net;
 };
 
 // What follows attention or a recurrence, to bring its heads back into the stream.
@@ -46,26 +46,26 @@ struct MixerOutput {
   Norm norm;
 };
 
-struct Dense {
+struct Mlp {
   Projection gate;
   Projection up;
   Projection down;
 };
 
-struct Routed {
+struct MoeBlock {
   Linear router;
   Experts experts;
 };
 
-struct RoutedWithGatedDense {
-  Routed routed;
-  Dense dense;
+struct SharedExpertMoe {
+  MoeBlock routed;
+  Mlp dense;
   Linear dense_gate;
 };
 
-struct RoutedBesideDense {
-  Routed routed;
-  Dense dense;
+struct ParallelMoe {
+  MoeBlock routed;
+  Mlp dense;
   Norm router_norm;
   Norm before_routed;
   Norm after_routed;
@@ -74,7 +74,7 @@ struct RoutedBesideDense {
 
 struct FeedForward {
   Norm before;
-  std::variant<Dense, Routed, RoutedWithGatedDense, RoutedBesideDense> kind;
+  std::variant<Mlp, MoeBlock, SharedExpertMoe, ParallelMoe> kind;
   Norm after;
 };
 
@@ -87,7 +87,7 @@ struct LayerInput {
 
 struct Layer {
   Norm mixer_norm;
-  std::variant<Attention, Recurrence> mixer;
+  std::variant<Attention, GatedDeltaNet> mixer;
   MixerOutput mixer_output;
   FeedForward feed_forward;
   std::optional<LayerInput> input;
@@ -108,8 +108,8 @@ struct Weights {
   Linear output;
   std::optional<Matrix> untied_embedding;
   std::optional<LayerEmbedding> layer_embedding;
-  Rotation rotation;
-  Rotation sliding_rotation;  // empty if those layers have none of their own
+  Rope rotation;
+  Rope sliding_rotation;  // empty if those layers have none of their own
 
   const Matrix& embedding() const { return untied_embedding ? *untied_embedding : output.weights; }
 };

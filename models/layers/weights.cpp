@@ -1,9 +1,9 @@
 #include "models/layers/weights.h"
 
 #include "core/error.h"
+#include "models/checkpoint/rearranged.h"
 #include "models/layers/description.h"
 #include "models/layers/key_transform.h"
-#include "models/checkpoint/rearranged.h"
 #include "ops/cpu/panel.h"
 
 namespace tarn {
@@ -18,11 +18,12 @@ class Checker final : public TensorSource {
   }
   Matrix table(std::string_view name, Index rows, Index cols) override {
     const auto found = tensors_.find(name);
-    if (found == tensors_.end()) throw Error("the tensor {} is missing; download or convert the model again", name);
+    if (found == tensors_.end())
+      throw Error(fmt::format("the tensor {} is missing", name), "download or convert the model again");
     if (found->second.rows != rows || found->second.cols != cols) {
-      throw Error(
-          "the tensor {} is {} x {}, but the model's sizes call for {} x {}; download or convert the model again", name,
-          found->second.rows, found->second.cols, rows, cols);
+      throw Error(fmt::format("the tensor {} is {} x {}, but the model's sizes call for {} x {}", name,
+                              found->second.rows, found->second.cols, rows, cols),
+                  "download or convert the model again");
     }
     used_.emplace(name);
     return {};
@@ -31,7 +32,7 @@ class Checker final : public TensorSource {
     matrix(name, rows, cols, part);
     return {};
   }
-  std::vector<LowRank> changes(const std::string& /*name*/, Alternate /*part*/) override { return {}; }
+  std::vector<LoraWeights> loras(const std::string& /*name*/, Alternate /*part*/) override { return {}; }
   Floats upload(std::span<const float> /*values*/) override { return {}; }
   void prepare(Experts& /*experts*/) override {}
 
@@ -52,13 +53,13 @@ class Loader final : public TensorSource {
  public:
   Loader(const Checkpoint& checkpoint, const WeightOptions& options, Backend& backend)
       : checkpoint_(checkpoint),
-        mix_(options.mix),
+        preset_(options.preset),
         left_in_file_(matrices_left_in_file(checkpoint, options)),
         backend_(backend) {}
 
   Matrix matrix(const std::string& name, Index /*rows*/, Index /*cols*/, Alternate part) override {
     if (left_in_file_.contains(name)) return backend_.upload_table(stored(name));
-    return backend_.upload_matrix(part_of(stored(name), part), loaded_type(checkpoint_, name, mix_));
+    return backend_.upload_matrix(part_of(stored(name), part), loaded_type(checkpoint_, name, preset_));
   }
   Matrix table(std::string_view name, Index /*rows*/, Index /*cols*/) override {
     return backend_.upload_table(stored(name));
@@ -70,11 +71,11 @@ class Loader final : public TensorSource {
     for (Index i = 0; i < rows * cols; ++i) by_cols[i % cols * rows + i / cols] = by_rows[i];
     return by_cols;
   }
-  std::vector<LowRank> changes(const std::string& name, Alternate part) override {
+  std::vector<LoraWeights> loras(const std::string& name, Alternate part) override {
     const auto as_stored = [&](const StoredTensor& one) { return Linear{backend_.upload_matrix(one, one.type), {}}; };
-    std::vector<LowRank> loaded;
-    for (auto [at, end] = checkpoint_.changes.equal_range(name); at != end; ++at) {
-      const StoredLowRank& change = at->second;
+    std::vector<LoraWeights> loaded;
+    for (auto [at, end] = checkpoint_.loras.equal_range(name); at != end; ++at) {
+      const StoredLora& change = at->second;
       loaded.push_back({change.adapter, as_stored(change.down), as_stored(part_of(change.up, part)), change.scale});
     }
     return loaded;
@@ -82,7 +83,7 @@ class Loader final : public TensorSource {
   Floats upload(std::span<const float> values) override { return backend_.upload_vector(values); }
   void prepare(Experts& experts) override { backend_.prepare(experts); }
 
-  KeyTransform key_transform(Index layer, const Rotation& rotation) {
+  KeyTransform key_transform(Index layer, const Rope& rotation) {
     const auto if_there = [&](char side, std::string_view suffix) {
       const std::string name = fmt::format("blk.{}.attn_{}{}", layer, side, suffix);
       return checkpoint_.tensors.contains(name) ? widen(stored(name)) : std::vector<float>();
@@ -97,7 +98,7 @@ class Loader final : public TensorSource {
   const StoredTensor& stored(std::string_view name) const { return checkpoint_.tensors.find(name)->second; }
 
   const Checkpoint& checkpoint_;
-  const Mix* mix_;
+  const QuantPreset* preset_;
   std::set<std::string, std::less<>> left_in_file_;
   Backend& backend_;
 };
@@ -111,10 +112,10 @@ bool is_odd_expert(const Checkpoint& checkpoint, const std::string& name) {
 }
 
 // Not if it is quantized or rearranged while it is loaded.
-bool can_stay_in_file(const Checkpoint& checkpoint, const std::string& name, const Mix* mix) {
+bool can_stay_in_file(const Checkpoint& checkpoint, const std::string& name, const QuantPreset* preset) {
   const StoredTensor& tensor = checkpoint.tensors.at(name);
-  return loaded_type(checkpoint, name, mix) == tensor.type && !tensor.recipe && !is_parted(checkpoint.config, name) &&
-         !name.ends_with(kTaps);
+  return loaded_type(checkpoint, name, preset) == tensor.type && !tensor.recipe &&
+         !is_parted(checkpoint.config, name) && !name.ends_with(kTaps);
 }
 
 }  // namespace
@@ -124,26 +125,27 @@ void check_tensors(const Checkpoint& checkpoint) {
   describe_weights(checkpoint, checker);
   for (const auto& [name, tensor] : checkpoint.tensors) {
     if (checker.has_used(name) && !is_odd_expert(checkpoint, name)) continue;
-    throw Error("the tensor {} is not supported in a {} model of {} layers; use a plain model of that family", name,
-                checkpoint.config.family->name, checkpoint.config.layers);
+    throw Error(fmt::format("the tensor {} is not supported in a {} model of {} layers", name,
+                            checkpoint.config.family->name, checkpoint.config.layers),
+                "use a plain model of that family");
   }
-  const Config& c = checkpoint.config;
-  c.rotation.check(c.head_size);
-  if (c.sliding_rotation) c.sliding_rotation->check(c.head_size_for(true));
+  const ModelConfig& c = checkpoint.config;
+  c.rotation.check(c.head_dim);
+  if (c.sliding_rotation) c.sliding_rotation->check(c.head_dim_for(true));
 }
 
-bool is_parted(const Config& config, std::string_view name) {
+bool is_parted(const ModelConfig& config, std::string_view name) {
   return config.family->gates_attention && name.ends_with(".attn_q.weight");
 }
 
 std::set<std::string, std::less<>> matrices_left_in_file(const Checkpoint& checkpoint, const WeightOptions& options) {
   std::set<std::string, std::less<>> names;
-  Index room = options.most_resident;
+  Index room = options.max_resident_bytes;
   for (const bool can_stay : {false, true}) {
     for (const auto& [name, tensor] : checkpoint.tensors) {
       if (tensor.cols == 1 || checkpoint.is_only_looked_up(name)) continue;
-      if (can_stay_in_file(checkpoint, name, options.mix) != can_stay) continue;
-      room -= cpu::packed_bytes(loaded_type(checkpoint, name, options.mix), tensor.rows, tensor.cols);
+      if (can_stay_in_file(checkpoint, name, options.preset) != can_stay) continue;
+      room -= cpu::packed_bytes(loaded_type(checkpoint, name, options.preset), tensor.rows, tensor.cols);
       if (room < 0 && can_stay) names.insert(name);
     }
   }
@@ -153,7 +155,7 @@ std::set<std::string, std::less<>> matrices_left_in_file(const Checkpoint& check
 Weights load_weights(const Checkpoint& checkpoint, const WeightOptions& options, Backend& backend) {
   Loader loader(checkpoint, options, backend);
   Weights weights = describe_weights(checkpoint, loader);
-  const Config& c = checkpoint.config;
+  const ModelConfig& c = checkpoint.config;
   weights.rotation = c.rotation.for_context(options.context);
   if (c.sliding_rotation) weights.sliding_rotation = c.sliding_rotation->for_context(options.context);
   const KvLayout layout = c.kv_layout(DType::kF32, DType::kF32);
@@ -163,12 +165,12 @@ Weights load_weights(const Checkpoint& checkpoint, const WeightOptions& options,
   for (Index i = 0; i < c.layers; ++i) {
     auto& mixer = weights.layers[i].mixer;
     if (c.recurs(i))
-      std::get<Recurrence>(mixer).net.state_at = std::exchange(state_at, state_at + c.delta.state_floats());
+      std::get<GatedDeltaNet>(mixer).net.state_at = std::exchange(state_at, state_at + c.delta.state_floats());
     if (!c.stores(i)) continue;
     auto& attention = std::get<Attention>(mixer);
     attention.key_transform =
         loader.key_transform(i, c.has_own_rotation(i) ? weights.sliding_rotation : weights.rotation);
-    attention.cache_layer = c.slides(i) ? next_sliding++ : next_lasting++;
+    attention.cache_layer = c.is_sliding(i) ? next_sliding++ : next_lasting++;
   }
   return weights;
 }

@@ -13,15 +13,15 @@ namespace tarn {
 void check_tensors(const Checkpoint& checkpoint);
 
 // Whether this matrix is loaded as two, each with half of its rows.
-bool is_parted(const Config& config, std::string_view name);
+bool is_parted(const ModelConfig& config, std::string_view name);
 
 struct WeightOptions {
-  const Mix* mix = nullptr;          // converts floating-point weights
-  Index most_resident = kMostBytes;  // the matrices beyond this many bytes stay in their file
-  Index context = 0;                 // as asked for, which chooses between LongRoPE's two scalings
+  const QuantPreset* preset = nullptr;   // converts floating-point weights
+  Index max_resident_bytes = kMaxBytes;  // the matrices beyond this many bytes stay in their file
+  Index context = 0;                     // as asked for, which chooses between LongRoPE's two scalings
 };
 
-// The matrices that would not fit WeightOptions::most_resident.
+// The matrices that would not fit WeightOptions::max_resident_bytes.
 std::set<std::string, std::less<>> matrices_left_in_file(const Checkpoint& checkpoint, const WeightOptions& options);
 
 // The checkpoint has been checked, and must outlive the weights.

@@ -16,7 +16,7 @@ std::string_view phase_of(const Batch& batch) {
   return decoding == batch.rows() ? "decode" : "mixed";
 }
 
-Finish accept(Request& request, Token token) {
+Finish accept(EngineRequest& request, Token token) {
   if (contains(request.end_tokens, token)) return Finish::kEndToken;
   if (!request.constraint) return Finish::kNotYet;
   request.constraint->accept(token);
@@ -26,13 +26,13 @@ Finish accept(Request& request, Token token) {
 
 }  // namespace
 
-Engine::Engine(const Model& model, const EngineOptions& options)
+Engine::Engine(const ModelRunner& model, const EngineOptions& options)
     : model_(model),
       options_(options),
       cache_(options.kv_layout(model.config()), options, model.memory()),
       scheduler_(options, options.kv_layout(model.config()), cache_) {}
 
-RequestId Engine::submit(Request request) {
+RequestId Engine::submit(EngineRequest request) {
   check_request(request, options_, model_.config());
   const Index size = std::ssize(request.prompt);
   const Index length = size + std::min(request.max_new_tokens, options_.context - size);
@@ -70,7 +70,7 @@ bool Engine::try_step(Listener listener, Index horizon) {
   model_.memory().set_phase(scheduler_.drafted_rows() > 0 ? "decode" : phase_of(batch));
   longest_step_ = std::max(longest_step_, batch.rows());
   const auto before_layer = [&](Index layer) {
-    if (pulse_) pulse_(batch, static_cast<double>(layer) / static_cast<double>(model_.config().layers));
+    if (on_progress_) on_progress_(batch, static_cast<double>(layer) / static_cast<double>(model_.config().layers));
   };
   report(batch, model_.decoder().forward(batch, before_layer), listener);
   draft_counts_.drafted += scheduler_.drafted_rows();
@@ -97,7 +97,7 @@ void Engine::trim_after_long_prefill() {
 
 void Engine::report(const Batch& batch, Tensor hidden, Listener listener) {
   const Decoder& decoder = model_.decoder();
-  const Index width = model_.config().vocabulary_size;
+  const Index width = model_.config().vocab_size;
   const Index outputs = std::ssize(batch.output_rows);
   for (Index first = 0; first < outputs; first += kLogitRows) {
     const Floats logits = decoder.logits(hidden.row_range(first, std::min(kLogitRows, outputs - first)));
@@ -110,29 +110,41 @@ void Engine::report(const Batch& batch, Tensor hidden, Listener listener) {
       const bool follows_wrong_guess =
           position + 1 != sequence.next_event || batch.tokens[row] != sequence.request.prompt[position];
       if (sequence.done() || follows_wrong_guess) continue;
-      advance(sequence, {values.subspan(i * width, width), model_.kernels()}, listener);
+      advance(sequence, values.subspan(i * width, width), listener);
     }
   }
 }
 
-void Engine::advance(Sequence& sequence, const Distribution& distribution, Listener listener) {
-  std::vector<Token>& tokens = sequence.request.prompt;
+void Engine::advance(Sequence& sequence, std::span<const float> logits, Listener listener) {
+  const std::vector<Token>& tokens = sequence.request.prompt;
   const Index position = sequence.next_event;
-  Finish finish = position + 1 == sequence.length ? Finish::kLength : Finish::kNotYet;
-  if (position == std::ssize(tokens)) {
-    tokens.push_back(choose(sequence, distribution));
-    sequence.drafter.learn(tokens);
-    if (const Finish early = accept(sequence.request, tokens.back()); early != Finish::kNotYet) {
-      finish = early;
-      sequence.length = position + 1;
-    }
+  std::optional<Distribution> distribution;
+  Finish finish = Finish::kNotYet;
+  try {
+    distribution.emplace(logits, model_.kernels());
+    if (position == std::ssize(tokens)) finish = append_token(sequence, *distribution);
+  } catch (const Error& error) {
+    sequence.length = 0;
+    if (!on_failure_) throw;
+    return on_failure_(sequence.id, error);
   }
+  if (finish == Finish::kNotYet && position + 1 == sequence.length) finish = Finish::kLength;
   ++sequence.next_event;
-  listener({sequence.id, position, tokens[position], distribution, finish, *sequence.reused});
+  listener({sequence.id, position, tokens[position], *distribution, finish, *sequence.reused});
+}
+
+// Samples the next token, and returns whether it ends the sequence.
+Finish Engine::append_token(Sequence& sequence, const Distribution& distribution) {
+  std::vector<Token>& tokens = sequence.request.prompt;
+  tokens.push_back(choose(sequence, distribution));
+  sequence.drafter.learn(tokens);
+  const Finish finish = accept(sequence.request, tokens.back());
+  if (finish != Finish::kNotYet) sequence.length = std::ssize(tokens);
+  return finish;
 }
 
 Token Engine::choose(const Sequence& sequence, const Distribution& distribution) const {
-  const Request& request = sequence.request;
+  const EngineRequest& request = sequence.request;
   std::pmr::memory_resource& scratch = model_.memory().on_host(Pool::kTemporaries);
   if (request.penalties.change_nothing() && !request.constraint)
     return distribution.sample(request.sampling, sequence.next_event, scratch);

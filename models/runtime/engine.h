@@ -14,7 +14,7 @@ inline constexpr Index kLogitRows = 48;
 enum class Finish { kNotYet, kEndToken, kComplete, kLength };
 
 // One token of a sequence, newly chosen or scored.
-struct Event {
+struct TokenEvent {
   RequestId request;
   Index position;
   Token token;
@@ -31,15 +31,18 @@ struct DraftCounts {
 // Runs requests side by side. No request's results depend on the others.
 class Engine {
  public:
-  using Listener = FunctionRef<void(const Event&)>;
+  using Listener = FunctionRef<void(const TokenEvent&)>;
 
   // Is told before each layer how far the step has come. It may throw to give up the step.
-  using Pulse = std::function<void(const Batch& step, double share_done)>;
+  using ProgressCallback = std::function<void(const Batch& step, double share_done)>;
 
-  Engine(const Model& model, const EngineOptions& options);
+  // Is told of a request that cannot go on, and gets no more events. The others are not affected.
+  using FailureCallback = std::function<void(RequestId, const Error&)>;
+
+  Engine(const ModelRunner& model, const EngineOptions& options);
 
   // Checks the request first. One that asks for no events is done at once.
-  RequestId submit(Request request);
+  RequestId submit(EngineRequest request);
 
   // There will be no more events for it. May be called from a listener.
   void cancel(RequestId id);
@@ -54,7 +57,10 @@ class Engine {
     }
   }
 
-  void set_pulse(Pulse pulse) { pulse_ = std::move(pulse); }
+  void set_progress_callback(ProgressCallback callback) { on_progress_ = std::move(callback); }
+
+  // Without one, step() throws the error.
+  void set_failure_callback(FailureCallback callback) { on_failure_ = std::move(callback); }
 
   // Gives back the scratch, and the cache if nothing in it is of use. Call it before waiting for a user.
   void trim();
@@ -67,14 +73,16 @@ class Engine {
   bool try_step(Listener listener, Index horizon);
   void trim_after_long_prefill();
   void report(const Batch& batch, Tensor hidden, Listener listener);
-  void advance(Sequence& sequence, const Distribution& distribution, Listener listener);
+  void advance(Sequence& sequence, std::span<const float> logits, Listener listener);
+  Finish append_token(Sequence& sequence, const Distribution& distribution);
   Token choose(const Sequence& sequence, const Distribution& distribution) const;
 
-  const Model& model_;
+  const ModelRunner& model_;
   EngineOptions options_;
   KvCache cache_;
   Scheduler scheduler_;
-  Pulse pulse_;
+  ProgressCallback on_progress_;
+  FailureCallback on_failure_;
   DraftCounts draft_counts_;
   RequestId next_id_ = 0;
   Index longest_step_ = 0;  // in rows, since the last trim

@@ -20,27 +20,27 @@ void add_tensor(Checksum& sum, const StoredTensor& tensor) {
 
 }  // namespace
 
-Checksum fingerprint(const Checkpoint& checkpoint, const ModelOptions& model, const EngineOptions& engine) {
+Checksum fingerprint(const Checkpoint& checkpoint, const RunnerOptions& model, const EngineOptions& engine) {
   // By name and not by number, since batch jobs keep their fingerprint from one version to the next.
   const auto name_of = [](DType type) { return layout_of(type).name; };
-  const Config& c = checkpoint.config;
+  const ModelConfig& c = checkpoint.config;
   Checksum sum;
   sum.add(c.family->name).add(name_of(engine.key_type)).add(name_of(engine.value_type));
-  const Rotation rotation = c.rotation.for_context(model.weights.context);
-  sum.add_numbers(c.heads, c.kv_heads, c.window, c.norm_epsilon).add_all(std::span(rotation.frequencies));
+  const Rope rotation = c.rotation.for_context(model.weights.context);
+  sum.add_numbers(c.heads, c.num_kv_heads, c.window, c.norm_epsilon).add_all(std::span(rotation.frequencies));
   if (rotation.magnitude != 1) sum.add_numbers(rotation.magnitude);
   if (c.query_factor != 1) sum.add_numbers(c.query_factor);
   if (c.logit_cap > 0) sum.add_numbers(c.logit_cap);
   if (c.experts > 0) sum.add_numbers(c.experts_used, c.normalizes_experts);
-  const Rotation sliding = c.sliding_rotation ? c.sliding_rotation->for_context(model.weights.context) : rotation;
+  const Rope sliding = c.sliding_rotation ? c.sliding_rotation->for_context(model.weights.context) : rotation;
   for (Index layer = 0; layer < c.layers; ++layer) {
-    if (c.slides(layer)) sum.add_numbers(layer, sliding.magnitude).add_all(std::span(sliding.frequencies));
+    if (c.is_sliding(layer)) sum.add_numbers(layer, sliding.magnitude).add_all(std::span(sliding.frequencies));
   }
   for (const auto& [name, tensor] : checkpoint.tensors) {
-    sum.add(name).add(name_of(loaded_type(checkpoint, name, model.weights.mix)));
+    sum.add(name).add(name_of(loaded_type(checkpoint, name, model.weights.preset)));
     add_tensor(sum, tensor);
   }
-  for (const auto& [name, change] : checkpoint.changes) {
+  for (const auto& [name, change] : checkpoint.loras) {
     sum.add(name).add(checkpoint.adapters[change.adapter]).add_numbers(change.scale);
     add_tensor(sum, change.down);
     add_tensor(sum, change.up);

@@ -9,6 +9,6 @@
 namespace tarn {
 
 // Of all that shapes the logits of a list of tokens. It reads every weight.
-Checksum fingerprint(const Checkpoint& checkpoint, const ModelOptions& model, const EngineOptions& engine);
+Checksum fingerprint(const Checkpoint& checkpoint, const RunnerOptions& model, const EngineOptions& engine);
 
 }  // namespace tarn

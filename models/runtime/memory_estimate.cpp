@@ -12,33 +12,33 @@ namespace {
 constexpr Index kFloat = sizeof(float);
 
 // An absurd request gets an absurd answer, not an overflow.
-Index capped_product(Index a, Index b) { return b > 0 && a > kMostBytes / b ? kMostBytes : a * b; }
+Index capped_product(Index a, Index b) { return b > 0 && a > kMaxBytes / b ? kMaxBytes : a * b; }
 
 // Follows the temporaries of Decoder::forward and Engine::report. Each stage is the most that it holds at once.
 class Scratch {
  public:
-  Scratch(const Checkpoint& checkpoint, const ModelOptions& model, const EngineOptions& engine, bool quantizes)
+  Scratch(const Checkpoint& checkpoint, const RunnerOptions& model, const EngineOptions& engine, bool quantizes)
       : c_(checkpoint.config),
         model_(model),
         engine_(engine),
         quantizes_(quantizes),
         rows_(std::min(engine.longest_step(), Index{1} << 24)),
         adapters_(std::ssize(checkpoint.adapters)) {
-    for (const auto& [name, change] : checkpoint.changes) rank_ = std::max(rank_, change.down.rows);
+    for (const auto& [name, change] : checkpoint.loras) rank_ = std::max(rank_, change.down.rows);
   }
 
   Index bytes(bool scoring) const {
     const Index outputs =
-        scoring ? rows_ : std::min(rows_, std::max(engine_.parallel, engine_.drafts ? kMostDraftingRows : 0));
+        scoring ? rows_ : std::min(rows_, std::max(engine_.max_num_seqs, engine_.drafts ? kMaxSpeculativeRows : 0));
     const Index mixed = c_.widest_mixed();
-    const Index rotations = c_.head_size + (c_.sliding_rotation ? c_.head_size_for(true) : 0);
+    const Index rotations = c_.head_dim + (c_.sliding_rotation ? c_.head_dim_for(true) : 0);
     const Index layer_inputs = c_.layers * c_.layer_input_width;
     const Index embedding =
         floats(rows_, layer_inputs) + floats(model_.threads, c_.layer_input_width) + product(rows_, c_.width);
     const Index adapter = rank_ == 0 ? 0 : floats(rows_, rank_) + product(rows_, rank_);
     const Index pass = c_.width + 2 * mixed + rotations + layer_inputs + adapters_;
     const Index gathered = c_.width + mixed + c_.layer_input_width + adapters_;
-    const Index narrowed = c_.borrowing_layers > 0 && !scoring ? pass + gathered : 0;
+    const Index narrowed = c_.num_kv_shared_layers > 0 && !scoring ? pass + gathered : 0;
     return floats(rows_, pass) + floats(outputs, gathered + narrowed) +
            std::max({embedding + adapter, mixer() + adapter, attention(), feed_forward() + adapter,
                      logits(outputs, scoring)});
@@ -48,16 +48,15 @@ class Scratch {
   static Index floats(Index count, Index cols) { return capped_product(count * kFloat, cols); }
 
   Index product(Index count, Index cols) const {
-    return model_.gpu ? cuda::product_scratch_bytes(count, quantizes_ ? cols : 0)
-                      : cpu::product_scratch_bytes(count, quantizes_ ? cols : 0, model_.threads);
+    return model_.gpu ? cuda::matmul_scratch_bytes(count, quantizes_ ? cols : 0)
+                      : cpu::matmul_scratch_bytes(count, quantizes_ ? cols : 0, model_.threads);
   }
 
   // Before attention, and after it.
   Index mixer() const {
     const Index mixed = c_.widest_mixed();
     Index cols = c_.family->gates_attention ? std::max(2 * mixed, 2 * c_.delta.input_cols()) : 0;
-    for (Index i = 0; i < c_.layers; ++i)
-      cols = std::max(cols, (c_.heads + 2 * c_.kv_heads_of(i)) * c_.head_size_of(i));
+    for (Index i = 0; i < c_.layers; ++i) cols = std::max(cols, (c_.heads + 2 * c_.kv_heads_of(i)) * c_.head_dim_of(i));
     return floats(rows_, c_.width + cols) + product(rows_, std::max(c_.width, mixed));
   }
 
@@ -67,11 +66,11 @@ class Scratch {
                         : cpu::attention_scratch_bytes(kv, c_.heads, rows_, engine_.context, model_.threads);
     };
     const KvLayout layout = engine_.kv_layout(c_);
-    return std::max(of(layout.lasting()), of(layout.sliding()));
+    return std::max(of(layout.full_attention()), of(layout.sliding()));
   }
 
   Index feed_forward() const {
-    const Index widest = std::max(c_.ffn_width, c_.layer_input_width);
+    const Index widest = std::max(c_.intermediate_size, c_.layer_input_width);
     const Index branch = c_.family->norms_branches ? floats(rows_ + model_.threads, c_.width) : 0;
     const Index dense =
         floats(rows_, c_.width + widest * (rank_ > 0 ? 2 : 1)) + product(rows_, std::max(c_.width, widest)) + branch;
@@ -79,18 +78,18 @@ class Scratch {
     const Index choices = rows_ * c_.experts_used;  // each is as large as four floats
     const Index routed = floats(rows_, c_.width + c_.experts + 1) + floats(choices, c_.width + c_.expert_width + 4) +
                          product(choices, std::max(c_.width, c_.expert_width)) + product(rows_, c_.width);
-    const Index sums = c_.family->mixture == Mixture::kBesideDense ? floats(4 * rows_ + model_.threads, c_.width) : 0;
+    const Index sums = c_.family->mixture == MoeKind::kBesideDense ? floats(4 * rows_ + model_.threads, c_.width) : 0;
     return std::max(dense + floats(rows_, 1), routed) + sums;
   }
 
   Index logits(Index outputs, bool scoring) const {
     const Index count = std::min(outputs, kLogitRows);
-    const Index sampling = scoring || model_.gpu ? 0 : floats(3, c_.vocabulary_size);
-    return floats(count, c_.width + c_.vocabulary_size) + std::max(product(count, c_.width), sampling);
+    const Index sampling = scoring || model_.gpu ? 0 : floats(3, c_.vocab_size);
+    return floats(count, c_.width + c_.vocab_size) + std::max(product(count, c_.width), sampling);
   }
 
-  const Config& c_;
-  const ModelOptions& model_;
+  const ModelConfig& c_;
+  const RunnerOptions& model_;
   EngineOptions engine_;
   bool quantizes_;
   Index rows_;
@@ -99,20 +98,20 @@ class Scratch {
 };
 
 // Those that no file holds.
-Index derived_bytes(const Config& c, bool is_on_gpu) {
+Index derived_bytes(const ModelConfig& c, bool is_on_gpu) {
   Index floats = 0;
   for (Index i = 0; i < c.layers; ++i) {
     const Index vectors = 3 * c.kv_heads_of(i) + (c.family->norms_values ? 1 : 0);  // a key transform, and a norm
-    if (c.stores(i)) floats += vectors * c.head_size_of(i);
+    if (c.stores(i)) floats += vectors * c.head_dim_of(i);
   }
   return floats * kFloat + (is_on_gpu ? 6 * c.layers * c.experts * Index{sizeof(void*)} : 0);
 }
 
 }  // namespace
 
-Forecast forecast_memory(const Checkpoint& checkpoint, const ModelOptions& model, const EngineOptions& engine,
-                         bool scoring) {
-  Forecast forecast;
+MemoryEstimate estimate_memory(const Checkpoint& checkpoint, const RunnerOptions& model, const EngineOptions& engine,
+                               bool scoring) {
+  MemoryEstimate forecast;
   bool quantizes = false;
   const auto left_in_file = matrices_left_in_file(checkpoint, model.weights);
   const auto packed_bytes = [&](std::string_view name, DType type, const StoredTensor& tensor) {
@@ -121,7 +120,7 @@ Forecast forecast_memory(const Checkpoint& checkpoint, const ModelOptions& model
   };
   Index repacking = 0;
   for (const auto& [name, tensor] : checkpoint.tensors) {
-    const DType type = loaded_type(checkpoint, name, model.weights.mix);
+    const DType type = loaded_type(checkpoint, name, model.weights.preset);
     quantizes = quantizes || is_quantized(type);
     if (!model.gpu && checkpoint.is_only_looked_up(name)) continue;
     if (left_in_file.contains(name)) {
@@ -131,13 +130,13 @@ Forecast forecast_memory(const Checkpoint& checkpoint, const ModelOptions& model
     const bool is_widened = tensor.cols == 1 || name.ends_with(kTaps);
     forecast.weights += is_widened ? tensor.rows * tensor.cols * kFloat : packed_bytes(name, type, tensor);
   }
-  for (const auto& [name, change] : checkpoint.changes) {
+  for (const auto& [name, change] : checkpoint.loras) {
     const Index parts = is_parted(checkpoint.config, name) ? 2 : 1;
     forecast.weights +=
         parts * packed_bytes("", change.down.type, change.down) + packed_bytes(name, change.up.type, change.up);
     quantizes = quantizes || is_quantized(change.down.type) || is_quantized(change.up.type);
   }
-  const Config& c = checkpoint.config;
+  const ModelConfig& c = checkpoint.config;
   forecast.weights += derived_bytes(c, model.gpu.has_value());
   forecast.kv = cache_bytes(c, engine);
   forecast.scratch = Scratch(checkpoint, model, engine, quantizes).bytes(scoring) + repacking;
@@ -146,18 +145,18 @@ Forecast forecast_memory(const Checkpoint& checkpoint, const ModelOptions& model
   return forecast;
 }
 
-Index cache_bytes(const Config& config, const EngineOptions& engine) {
+Index cache_bytes(const ModelConfig& config, const EngineOptions& engine) {
   const KvLayout layout = engine.kv_layout(config);
-  return capped_product(engine.most_blocks(), layout.block_bytes()) +
-         capped_product(engine.most_sliding_parts(layout), layout.sliding_bytes()) +
-         capped_product(engine.most_states(layout), layout.state_bytes);
+  return capped_product(engine.max_blocks(), layout.block_bytes()) +
+         capped_product(engine.max_sliding_parts(layout), layout.sliding_bytes()) +
+         capped_product(engine.max_states(layout), layout.state_bytes);
 }
 
-Index graph_scratch_bytes(const Checkpoint& checkpoint, const ModelOptions& model) {
+Index graph_scratch_bytes(const Checkpoint& checkpoint, const RunnerOptions& model) {
   if (!model.gpu || model.gpu->mode == cuda::GraphMode::kOff) return 0;
   constexpr Index kRounding = 4096;  // of a dozen blocks
   const Index rows = model.gpu->buckets.back();
-  return Scratch(checkpoint, model, {.context = rows, .step_tokens = rows}, true).bytes(true) + kRounding;
+  return Scratch(checkpoint, model, {.context = rows, .max_num_batched_tokens = rows}, true).bytes(true) + kRounding;
 }
 
 }  // namespace tarn

@@ -5,7 +5,7 @@
 namespace tarn {
 
 // The most bytes that an engine has live once every sequence has filled its context.
-struct Forecast {
+struct MemoryEstimate {
   Index weights = 0;
   Index kv = 0;
   Index scratch = 0;
@@ -13,13 +13,13 @@ struct Forecast {
 };
 
 // `scoring` wants logits for every token, and not just for the last.
-Forecast forecast_memory(const Checkpoint& checkpoint, const ModelOptions& model, const EngineOptions& engine,
-                         bool scoring);
+MemoryEstimate estimate_memory(const Checkpoint& checkpoint, const RunnerOptions& model, const EngineOptions& engine,
+                               bool scoring);
 
 // Forecast::kv alone.
-Index cache_bytes(const Config& config, const EngineOptions& engine);
+Index cache_bytes(const ModelConfig& config, const EngineOptions& engine);
 
 // What any step that fits a bucket takes, with its logits. Zero without graphs.
-Index graph_scratch_bytes(const Checkpoint& checkpoint, const ModelOptions& model);
+Index graph_scratch_bytes(const Checkpoint& checkpoint, const RunnerOptions& model);
 
 }  // namespace tarn

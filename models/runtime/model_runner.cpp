@@ -6,7 +6,7 @@
 namespace tarn {
 namespace {
 
-std::unique_ptr<Backend> backend_for(const Checkpoint& checkpoint, const ModelOptions& options, Memory& memory) {
+std::unique_ptr<Backend> backend_for(const Checkpoint& checkpoint, const RunnerOptions& options, Memory& memory) {
   if (!options.gpu) return cpu::make_backend(options.kernels, options.threads, memory);
   return cuda::make_backend({options.kernels, options.threads, memory.on_host(Pool::kTemporaries)}, *options.gpu,
                             graph_scratch_bytes(checkpoint, options), memory);
@@ -14,7 +14,7 @@ std::unique_ptr<Backend> backend_for(const Checkpoint& checkpoint, const ModelOp
 
 }  // namespace
 
-Model::Model(const Checkpoint& checkpoint, const ModelOptions& options, Memory& memory)
+ModelRunner::ModelRunner(const Checkpoint& checkpoint, const RunnerOptions& options, Memory& memory)
     : memory_(memory),
       kernels_(options.kernels),
       backend_(backend_for(checkpoint, options, memory)),

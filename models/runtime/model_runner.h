@@ -5,7 +5,7 @@
 
 namespace tarn {
 
-struct ModelOptions {
+struct RunnerOptions {
   const cpu::Kernels& kernels;
   int threads;
   WeightOptions weights = {};
@@ -13,11 +13,11 @@ struct ModelOptions {
 };
 
 // A checkpoint, loaded and ready for any number of engines. The checkpoint and the memory must outlive it.
-class Model {
+class ModelRunner {
  public:
-  Model(const Checkpoint& checkpoint, const ModelOptions& options, Memory& memory);
+  ModelRunner(const Checkpoint& checkpoint, const RunnerOptions& options, Memory& memory);
 
-  const Config& config() const { return decoder_.config(); }
+  const ModelConfig& config() const { return decoder_.config(); }
   const Decoder& decoder() const { return decoder_; }
   const cpu::Kernels& kernels() const { return kernels_; }
   Memory& memory() const { return memory_; }

@@ -15,50 +15,52 @@ namespace tarn {
 inline constexpr Index kUnlimited = std::numeric_limits<Index>::max();
 
 struct EngineOptions {
-  Index context = 0;        // the most tokens in one sequence
-  Index step_tokens = 512;  // the most in one forward pass
-  Index parallel = 1;       // the most sequences under way at once
+  Index context = 0;                   // the most tokens in one sequence
+  Index max_num_batched_tokens = 512;  // the most in one forward pass
+  Index max_num_seqs = 1;              // the most sequences under way at once
   DType key_type = DType::kQ8_0;
   DType value_type = DType::kQ8_0;
   bool prefix_cache = false;
   bool drafts = false;
   Index cache_blocks = kUnlimited;  // with too few for `parallel` full contexts, sequences wait for each other
 
-  KvLayout kv_layout(const Config& config) const { return config.kv_layout(key_type, value_type); }
+  KvLayout kv_layout(const ModelConfig& config) const { return config.kv_layout(key_type, value_type); }
 
   // The most rows that a step can have.
-  Index longest_step() const { return std::min(step_tokens, std::min(context, step_tokens) * parallel); }
+  Index longest_step() const {
+    return std::min(max_num_batched_tokens, std::min(context, max_num_batched_tokens) * max_num_seqs);
+  }
 
   // Always enough for one full context.
-  Index most_blocks() const {
+  Index max_blocks() const {
     const Index each = ceil_div(context, kBlockTokens);
-    return std::clamp(cache_blocks, each, each * parallel);
+    return std::clamp(cache_blocks, each, each * max_num_seqs);
   }
 
   // For sliding layers: the parts of blocks that there is room for, and those that sequences may hold between steps.
-  Index most_sliding_parts(const KvLayout& layout) const;
+  Index max_sliding_parts(const KvLayout& layout) const;
   Index sliding_parts_to_hold(const KvLayout& layout) const;
 
   // For recurrent layers: the sequences that there are states for, and all states.
-  Index seats(const KvLayout& layout) const;
-  Index most_states(const KvLayout& layout) const;
+  Index max_recurrent_seqs(const KvLayout& layout) const;
+  Index max_states(const KvLayout& layout) const;
 };
 
 // The most that one sequence holds.
 Index parts_in_window(const KvLayout& layout);
 
-struct Request {
+struct EngineRequest {
   std::vector<Token> prompt;
   Index max_new_tokens = 0;
   bool score_prompt = false;  // asks for an event for each of the prompt's tokens after the first, too
   Sampling sampling = {};
   Penalties penalties = {};
   std::vector<Token> end_tokens = {};
-  std::optional<grammar::Constraint> constraint = {};  // must be able to go on
+  std::optional<grammar::GrammarMatcher> constraint = {};  // must be able to go on
   AdapterSet adapters = kAllAdapters;
 };
 
 // Throws if the request cannot run. This needs no weights, so it can come before they are loaded.
-void check_request(const Request& request, const EngineOptions& options, const Config& config);
+void check_request(const EngineRequest& request, const EngineOptions& options, const ModelConfig& config);
 
 }  // namespace tarn

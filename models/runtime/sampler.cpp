@@ -66,7 +66,8 @@ Distribution::Distribution(std::span<const float> logits, const cpu::Kernels& ke
     : logits_(logits), kernels_(kernels), top_logit_(kernels.max(logits.data(), size())) {
   const float total = kernels.exp_sum(logits.data(), size(), top_logit_, 1);
   if (!std::isfinite(total)) {
-    throw Error("the model's output is not a number, so its weights are probably damaged; download it again");
+    throw Error("the model's output is not a number, so its weights or an adapter's are probably damaged",
+                "download them again", ErrorCode::kNonFiniteLogits);
   }
   log_total_ = top_logit_ + portable::log(total);
 }
@@ -85,10 +86,10 @@ std::vector<Token> Distribution::top(Index count) const {
 
 Token Distribution::sample(const Sampling& sampling, Index position, std::pmr::memory_resource& scratch) const {
   if (sampling.temperature == 0) return likeliest();
-  const double coldness = std::min(1 / sampling.temperature, 1e30);
+  const double inv_temperature = std::min(1 / sampling.temperature, 1e30);
   // Relative to the likeliest token's.
   const auto weight = [&](Candidate candidate) {
-    return portable::exp((double{candidate.logit} - top_logit_) * coldness);
+    return portable::exp((double{candidate.logit} - top_logit_) * inv_temperature);
   };
 
   const bool has_top_k = sampling.top_k > 0 && sampling.top_k < size();
@@ -100,9 +101,9 @@ Token Distribution::sample(const Sampling& sampling, Index position, std::pmr::m
     for (const Candidate candidate : candidates) total += weight(candidate);
   } else {
     // Tokens below this weight together have less than 1 - top_p of the total, so only the others need sorting.
-    total = kernels_.exp_sum(logits_.data(), size(), top_logit_, static_cast<float>(coldness));
+    total = kernels_.exp_sum(logits_.data(), size(), top_logit_, static_cast<float>(inv_temperature));
     const double least = std::max({(1 - sampling.top_p) * total / static_cast<double>(size()), sampling.min_p, 1e-30});
-    const double least_logit = top_logit_ + std::min(portable::log(least), 0.0) / coldness;
+    const double least_logit = top_logit_ + std::min(portable::log(least), 0.0) / inv_temperature;
     size_t count = 0;
     for (Token token = 0; token < size(); ++token) {
       if (logits_[token] >= least_logit) candidates[count++] = {logits_[token], token};

@@ -36,13 +36,14 @@ const Batch& Scheduler::plan(Index horizon) {
   batch_.output_rows.clear();
   row_owners_.clear();
   drafted_rows_ = 0;
-  Index spare_rows = options_.drafts ? std::min(kMostDraftingRows, options_.step_tokens) : 0;
+  Index spare_rows = options_.drafts ? std::min(kMaxSpeculativeRows, options_.max_num_batched_tokens) : 0;
   for (const Sequence& sequence : sequences_) spare_rows -= sequence.running ? sequence.uncomputed() : 0;
   // Sequences that are decoding go first, so that a long prompt never stalls an answer.
   for (const bool decoding : {true, false}) {
     for (Sequence& sequence : sequences_) {
       const Index waiting = std::min(sequence.ready(), horizon) - sequence.table.tokens();
-      const Index rows = std::min({waiting, options_.step_tokens - batch_.rows(), cache_.longest_run(sequence.table)});
+      const Index rows =
+          std::min({waiting, options_.max_num_batched_tokens - batch_.rows(), cache_.longest_run(sequence.table)});
       if (!sequence.running || rows <= 0 || (waiting == 1) != decoding) continue;
       add_run(sequence, rows);
       if (decoding && spare_rows > 0 && horizon == kUnlimited) spare_rows -= add_draft(sequence, spare_rows);
@@ -82,11 +83,11 @@ void Scheduler::preempt() {
 }
 
 void Scheduler::admit() {
-  Index seats = options_.seats(batch_.kv);
+  Index max_recurrent_seqs = options_.max_recurrent_seqs(batch_.kv);
   Index sliding_parts = options_.sliding_parts_to_hold(batch_.kv);
   for (Sequence& sequence : sequences_) {
     sliding_parts -= std::min(parts_in_window(batch_.kv), ceil_div(sequence.length, kBlockTokens));
-    if (seats-- == 0 || sliding_parts < 0) return;
+    if (max_recurrent_seqs-- == 0 || sliding_parts < 0) return;
     if (sequence.running) continue;
     cache_.release(sequence.table);  // of an attempt that ran out of memory
     const KvCache::Match match = cache_.find(sequence.reusable(), sequence.request.adapters);
@@ -117,7 +118,7 @@ bool Scheduler::awaits_shared_work(const Sequence& sequence, Index known) {
 void Scheduler::add_run(Sequence& sequence, Index rows) {
   const Index first = sequence.table.tokens();
   cache_.grow(sequence.table, first + rows);
-  const KvCache::Table& table = sequence.table;
+  const KvCache::BlockTable& table = sequence.table;
   batch_.runs.push_back({batch_.rows(), rows, first, table.blocks().data(), table.sliding_parts().data(), table.state(),
                          table.next_state(), sequence.request.adapters});
   for (Index position = first; position < first + rows; ++position)
@@ -126,11 +127,11 @@ void Scheduler::add_run(Sequence& sequence, Index rows) {
 
 // Lengthens the last run, and returns by how much. It stays within its block, so a wrong guess leaves none to give
 // back.
-Index Scheduler::add_draft(Sequence& sequence, Index most_rows) {
+Index Scheduler::add_draft(Sequence& sequence, Index max_rows) {
   Index position = std::ssize(sequence.request.prompt);
   const Index room = std::min(round_up(position, kBlockTokens), sequence.length - 1) - position;
   if (room <= 0) return 0;
-  const std::span<const Token> draft = sequence.drafter.guess(sequence.request.prompt, std::min(most_rows, room));
+  const std::span<const Token> draft = sequence.drafter.guess(sequence.request.prompt, std::min(max_rows, room));
   for (const Token token : draft) add_row(sequence, token, position++);
   batch_.runs.back().rows += std::ssize(draft);
   drafted_rows_ += std::ssize(draft);

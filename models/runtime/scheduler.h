@@ -2,9 +2,9 @@
 
 #include <list>
 
-#include "models/runtime/speculative/ngram_proposer.h"
 #include "models/runtime/cache/kv_cache.h"
 #include "models/runtime/request.h"
+#include "models/runtime/speculative/ngram_proposer.h"
 #include "ops/batch.h"
 
 namespace tarn {
@@ -13,14 +13,14 @@ using RequestId = Index;
 
 struct Sequence {
   RequestId id;
-  Request request;  // its prompt grows by the tokens chosen
+  EngineRequest request;  // its prompt grows by the tokens chosen
   Index prompt_size;
   Index length;  // that it may reach
   Index next_event;
   bool running = false;
   std::optional<Index> reused = {};  // tokens that the prefix cache had when it first ran
-  KvCache::Table table = {};
-  Drafter drafter = {};
+  KvCache::BlockTable table = {};
+  NgramProposer drafter = {};
 
   bool done() const { return next_event >= length; }
   // The last token predicts nothing, and so is never computed.
@@ -56,7 +56,7 @@ class Scheduler {
   void admit();
   bool awaits_shared_work(const Sequence& sequence, Index known);
   void add_run(Sequence& sequence, Index rows);
-  Index add_draft(Sequence& sequence, Index most_rows);
+  Index add_draft(Sequence& sequence, Index max_rows);
   void add_row(Sequence& sequence, Token token, Index position);
 
   EngineOptions options_;

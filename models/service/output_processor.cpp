@@ -2,7 +2,7 @@
 
 namespace tarn {
 
-AnswerStream::Text Reply::add(const Event& event) {
+ReasoningParser::Text OutputProcessor::add(const TokenEvent& event) {
   finish_ = event.finish;
   const std::string bytes = has_end_token() ? "" : bytes_of(event.token);
   ids_.push_back(event.token);
@@ -11,14 +11,14 @@ AnswerStream::Text Reply::add(const Event& event) {
   return keep(stream_.push(bytes));
 }
 
-std::string Reply::bytes_of(Token token) const {
+std::string OutputProcessor::bytes_of(Token token) const {
   std::string bytes = spelling_in_answer(tokenizer_, token, controls_);
   const bool is_prefixed = is_turn_ && ids_.empty() && tokenizer_.vocabulary().space_prefix.at_start;
   if (is_prefixed && bytes.starts_with(' ')) bytes.erase(0, 1);
   return bytes;
 }
 
-AnswerStream::Text Reply::keep(AnswerStream::Text more) {
+ReasoningParser::Text OutputProcessor::keep(ReasoningParser::Text more) {
   text_.reasoning += more.reasoning;
   text_.answer += more.answer;
   return more;

@@ -13,7 +13,7 @@ constexpr Index kTaskQueries = 96;
 // With fewer tasks than this for each thread, the chunks of one context are divided among threads too, as long as
 // their unfinished results fit in a small buffer.
 constexpr Index kTasksPerThread = 8;
-constexpr Index kMostChunkFloats = 4 * kMiB;
+constexpr Index kMaxChunkFloats = 4 * kMiB;
 
 // Some tokens of one sequence, with query heads that share a KV head.
 struct Task {
@@ -36,8 +36,8 @@ class Attention {
         sinks_(sinks.data()),
         queries_(queries),
         out_(out),
-        width_(kv_.padded_head_size()),
-        heads_(queries.cols / kv_.head_size),
+        width_(kv_.padded_head_dim()),
+        heads_(queries.cols / kv_.head_dim),
         group_(group_for(batch)),
         task_tokens_(
             std::min(ceil_div(kTaskQueries, group_), std::ranges::max(batch.runs, {}, &Batch::Run::rows).rows)),
@@ -49,11 +49,11 @@ class Attention {
 
   // Both ways compute the same chunks and merge them in the same order.
   void run() const {
-    Index most_chunks = 0;
-    for (const Task& task : tasks_.span()) most_chunks = std::max(most_chunks, task.chunks());
-    const bool divide = context_.threads > 1 && most_chunks > 1 && tasks_.size() < kTasksPerThread * context_.threads &&
-                        tasks_.size() * most_chunks * state_floats_ <= kMostChunkFloats;
-    divide ? run_by_chunks(most_chunks) : run_by_tasks();
+    Index max_chunks = 0;
+    for (const Task& task : tasks_.span()) max_chunks = std::max(max_chunks, task.chunks());
+    const bool divide = context_.threads > 1 && max_chunks > 1 && tasks_.size() < kTasksPerThread * context_.threads &&
+                        tasks_.size() * max_chunks * state_floats_ <= kMaxChunkFloats;
+    divide ? run_by_chunks(max_chunks) : run_by_tasks();
   }
 
  private:
@@ -64,7 +64,7 @@ class Attention {
       const Index keys = std::min(run.first_position + run.rows, kv_.window);
       chunks += ceil_div(run.rows, kTaskQueries) * ceil_div(keys, kChunkTokens);
     }
-    const Index whole = heads_ / kv_.kv_heads;
+    const Index whole = heads_ / kv_.num_kv_heads;
     Index group = whole;
     while (group > 1 && (whole % group != 0 || chunks * heads_ / group < context_.threads)) --group;
     return group;
@@ -117,22 +117,22 @@ class Attention {
   }
 
   float* head_of(Tensor x, const Task& task, Index query) const {
-    return x.row(task.first_row + query / group_) + (task.first_head + query % group_) * kv_.head_size;
+    return x.row(task.first_row + query / group_) + (task.first_head + query % group_) * kv_.head_dim;
   }
 
   AttentionJob prepare(const Task& task, int thread) const {
     const Index count = task.tokens * group_;
-    const float scale = 1 / std::sqrt(static_cast<float>(kv_.head_size));
+    const float scale = 1 / std::sqrt(static_cast<float>(kv_.head_dim));
     for (Index query = 0; query < count; ++query) {
       const float* head = head_of(queries_, task, query);
       float* scaled = scaled_.row(thread) + query * width_;
-      std::fill(std::transform(head, head + kv_.head_size, scaled, [&](float x) { return x * scale; }), scaled + width_,
+      std::fill(std::transform(head, head + kv_.head_dim, scaled, [&](float x) { return x * scale; }), scaled + width_,
                 0.0F);
     }
     if (is_quantized(kv_.key_type)) {
       context_.kernels.quantize_activations(scaled_.row(thread), count * width_, quantized_.row(thread));
     }
-    const Index kv_head = task.first_head / (heads_ / kv_.kv_heads);
+    const Index kv_head = task.first_head / (heads_ / kv_.num_kv_heads);
     return {.key_type = kv_.key_type,
             .value_type = kv_.value_type,
             .blocks = task.run->blocks_of(kv_),
@@ -155,7 +155,7 @@ class Attention {
     for (Index query = 0; query < task.tokens * group_; ++query) {
       const float* total = totals + query * (width_ + kSoftmaxExtra);
       const float sink = sinks_ == nullptr ? -INFINITY : sinks_[task.first_head + query % group_];
-      context_.kernels.finish_softmax(total, sink, width_, kv_.head_size, head_of(out_, task, query));
+      context_.kernels.finish_softmax(total, sink, width_, kv_.head_dim, head_of(out_, task, query));
     }
   }
 
@@ -178,14 +178,14 @@ class Attention {
 }  // namespace
 
 Index attention_scratch_bytes(const LayerLayout& kv, Index heads, Index rows, Index context, int threads) {
-  const Index group = heads / kv.kv_heads;
-  const Index width = kv.padded_head_size();
+  const Index group = heads / kv.num_kv_heads;
+  const Index width = kv.padded_head_dim();
   const Index queries = std::min(kTaskQueries + group - 1, rows * group);
   const Index state = queries * (width + kSoftmaxExtra);
   const Index chunks =
-      threads > 1 && context > kChunkTokens ? std::min(ceil_div(context, kChunkTokens), kMostChunkFloats) : 0;
+      threads > 1 && context > kChunkTokens ? std::min(ceil_div(context, kChunkTokens), kMaxChunkFloats) : 0;
   const Index states =
-      std::max(2 * state * threads, std::min(kTasksPerThread * threads * chunks * state, kMostChunkFloats));
+      std::max(2 * state * threads, std::min(kTasksPerThread * threads * chunks * state, kMaxChunkFloats));
   return (states + threads * queries * (width + kBlockTokens)) * Index{sizeof(float)} +
          threads * queries * width / kQuantSpan * Index{sizeof(QuantizedBlock)} + rows * heads * Index{sizeof(Task)};
 }

@@ -13,13 +13,13 @@ struct Context {
   int threads;
   // Not thread-safe: an operation takes its threads' scratch as one buffer before it goes parallel.
   std::pmr::memory_resource& memory;
-  mutable Team* team = nullptr;
+  mutable ThreadPool* team = nullptr;
 
   // Keeps the threads together for all the operations in `work`.
   void with_team(FunctionRef<void()> work) const;
 
   // Calls task(index, thread) for each index below `count`. Tasks must not throw.
-  void parallel_for(Index count, Team::Task task) const;
+  void parallel_for(Index count, ThreadPool::Task task) const;
 };
 
 }  // namespace tarn::cpu

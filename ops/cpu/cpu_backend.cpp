@@ -4,10 +4,10 @@
 
 #include "core/portable_math.h"
 #include "ops/cpu/attention.h"
-#include "ops/cpu/kv_store.h"
 #include "ops/cpu/delta_net.h"
-#include "ops/cpu/moe.h"
+#include "ops/cpu/kv_store.h"
 #include "ops/cpu/linear.h"
+#include "ops/cpu/moe.h"
 #include "ops/cpu/packing.h"
 
 namespace tarn::cpu {
@@ -80,7 +80,7 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void gate(Tensor gates, Activation activation, Tensor x) override {
+  void act_and_mul(Tensor gates, Activation activation, Tensor x) override {
     memory_.set_operation("gate");
     context_.parallel_for(x.rows, [&](Index row, int /*thread*/) {
       if (gates.cols == 1) return context_.kernels.gate_all(activation, *gates.row(row), x.cols, x.row(row));
@@ -113,30 +113,30 @@ class CpuBackend final : public Backend {
     cpu::add_linear(context_, x, layer, sum);
   }
 
-  Floats gated(Tensor x, const Linear& gate, const Linear& up, Activation activation) override {
+  Floats fused_gate_up(Tensor x, const Linear& gate, const Linear& up, Activation activation) override {
     Floats out = output_of("gated", x.rows, gate.weights.rows);
-    cpu::gated(context_, x, gate, up, activation, out);
+    cpu::fused_gate_up(context_, x, gate, up, activation, out);
     return out;
   }
 
-  void add_experts(Tensor x, Tensor logits, const Experts& experts, Activation activation, Tensor sum) override {
+  void fused_moe(Tensor x, Tensor logits, const Experts& experts, Activation activation, Tensor sum) override {
     memory_.set_operation("experts");
-    cpu::add_experts(context_, x, logits, experts, activation, sum);
+    cpu::fused_moe(context_, x, logits, experts, activation, sum);
   }
 
-  void mark_adapters(const Batch& batch, Tensor marks) override {
-    for (Index row = 0; row < marks.rows; ++row) {
-      for (Index i = 0; i < marks.cols; ++i)
-        marks.row(row)[i] = static_cast<float>(batch.run_of(row).adapters >> i & 1);
+  void build_lora_mask(const Batch& batch, Tensor lora_mask) override {
+    for (Index row = 0; row < lora_mask.rows; ++row) {
+      for (Index i = 0; i < lora_mask.cols; ++i)
+        lora_mask.row(row)[i] = static_cast<float>(batch.run_of(row).adapters >> i & 1);
     }
   }
 
-  void add_low_rank(Tensor x, const LowRank& change, Tensor marks, Tensor sum) override {
+  void add_lora(Tensor x, const LoraWeights& change, Tensor lora_mask, Tensor sum) override {
     memory_.set_operation("adapter");
-    cpu::add_low_rank(context_, x, change, marks, sum);
+    cpu::add_lora(context_, x, change, lora_mask, sum);
   }
 
-  void rotation(const Batch& batch, const Rotation& rotation, Tensor table) override {
+  void rotation(const Batch& batch, const Rope& rotation, Tensor table) override {
     memory_.set_operation("rotation");
     const Index pairs = std::ssize(rotation.frequencies);
     context_.parallel_for(batch.rows(), [&](Index row, int /*thread*/) {
@@ -148,10 +148,10 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void rotate_and_store(Tensor qkv, const HeadTransform& transform, const Batch& batch, Index layer,
-                        Tensor queries) override {
+  void rope_and_cache_kv(Tensor qkv, const HeadTransform& transform, const Batch& batch, Index layer,
+                         Tensor queries) override {
     memory_.set_operation("rotate_and_store");
-    cpu::rotate_and_store(context_, qkv, transform, batch, layer, queries);
+    cpu::rope_and_cache_kv(context_, qkv, transform, batch, layer, queries);
   }
 
   void attention(Tensor queries, const Floats& sinks, const Batch& batch, Index layer, Tensor out) override {
@@ -159,9 +159,9 @@ class CpuBackend final : public Backend {
     cpu::attention(context_, queries, sinks, batch, layer, out);
   }
 
-  void recur(Tensor inputs, const DeltaNet& net, const Batch& batch, Tensor out) override {
+  void gated_delta_rule(Tensor inputs, const DeltaRule& net, const Batch& batch, Tensor out) override {
     memory_.set_operation("delta_net");
-    cpu::recur(context_, inputs, net, batch, out);
+    cpu::gated_delta_rule(context_, inputs, net, batch, out);
   }
 
   void together(FunctionRef<void()> work) override { context_.with_team(work); }

@@ -10,15 +10,15 @@ namespace {
 
 double softplus(double x) { return x > 30 ? x : portable::log(1 + portable::exp(x)); }
 
-ConvolutionJob convolution_at(Index row, Tensor inputs, const DeltaNet& net, const Batch& batch) {
+ConvolutionJob convolution_at(Index row, Tensor inputs, const DeltaRule& net, const Batch& batch) {
   const Batch::Run& run = batch.run_of(row);
-  const Index earlier = net.shape.taps - 1;
+  const Index earlier = net.shape.conv_kernel_size - 1;
   ConvolutionJob job = {{},
                         std::max<Index>(earlier - batch.positions[row], 0),
-                        net.shape.taps,
+                        net.shape.conv_kernel_size,
                         net.tap_weights.data(),
                         net.shape.channels()};
-  for (Index tap = job.first_tap; tap < job.taps; ++tap) {
+  for (Index tap = job.first_tap; tap < job.conv_kernel_size; ++tap) {
     const Index in_run = row - run.first_row - earlier + tap;
     job.inputs[tap] =
         in_run >= 0 ? inputs.row(run.first_row + in_run) : run.state + net.state_at + (earlier + in_run) * job.channels;
@@ -27,12 +27,12 @@ ConvolutionJob convolution_at(Index row, Tensor inputs, const DeltaNet& net, con
 }
 
 // For one key head and its value heads. `ready` is laid out like `inputs`, with decays in place of the steps.
-void prepare_head(const Kernels& kernels, const ConvolutionJob& job, const DeltaNet& net, Index key_head,
+void prepare_head(const Kernels& kernels, const ConvolutionJob& job, const DeltaRule& net, Index key_head,
                   float* ready) {
   const DeltaShape& s = net.shape;
   kernels.convolve(job, key_head * s.key_size, s.key_size, 1 / std::sqrt(static_cast<float>(s.key_size)), ready);
   kernels.convolve(job, s.key_cols() + key_head * s.key_size, s.key_size, 1, ready);
-  const float* own = job.inputs[job.taps - 1];
+  const float* own = job.inputs[job.conv_kernel_size - 1];
   for (Index head = key_head; head < s.value_heads; head += s.key_heads) {
     kernels.convolve(job, 2 * s.key_cols() + head * s.value_size, s.value_size, 0, ready);
     const Index strength = s.channels() + head;
@@ -44,12 +44,12 @@ void prepare_head(const Kernels& kernels, const ConvolutionJob& job, const Delta
 }
 
 void keep_last_inputs(const ConvolutionJob& job, float* history) {
-  for (Index tap = 1; tap < job.taps; ++tap, history += job.channels)
+  for (Index tap = 1; tap < job.conv_kernel_size; ++tap, history += job.channels)
     tap < job.first_tap ? std::fill_n(history, job.channels, 0.0F)
                         : std::copy_n(job.inputs[tap], job.channels, history);
 }
 
-SlabJob slab_job(const Batch::Run& run, Index slab, Tensor ready, const DeltaNet& net, Tensor out) {
+SlabJob slab_job(const Batch::Run& run, Index slab, Tensor ready, const DeltaRule& net, Tensor out) {
   const DeltaShape& s = net.shape;
   const Index head = slab * kSlabCols / s.value_size;
   const float* first = ready.row(run.first_row);
@@ -71,7 +71,7 @@ SlabJob slab_job(const Batch::Run& run, Index slab, Tensor ready, const DeltaNet
 
 }  // namespace
 
-void recur(const Context& context, Tensor inputs, const DeltaNet& net, const Batch& batch, Tensor out) {
+void gated_delta_rule(const Context& context, Tensor inputs, const DeltaRule& net, const Batch& batch, Tensor out) {
   const DeltaShape& s = net.shape;
   const Floats ready(context.memory, inputs.rows, inputs.cols);
   context.parallel_for(inputs.rows * s.key_heads, [&](Index index, int /*thread*/) {

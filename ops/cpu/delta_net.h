@@ -6,6 +6,6 @@
 namespace tarn::cpu {
 
 // As in Backend. Its scratch is as large as `inputs`.
-void recur(const Context& context, Tensor inputs, const DeltaNet& net, const Batch& batch, Tensor out);
+void gated_delta_rule(const Context& context, Tensor inputs, const DeltaRule& net, const Batch& batch, Tensor out);
 
 }  // namespace tarn::cpu

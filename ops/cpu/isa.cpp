@@ -62,9 +62,10 @@ const Kernels& find_kernels(std::string_view isa) {
   const std::string choices = list_names(supported_kernels(), &Kernels::isa);
   constexpr std::array<std::string_view, 4> kElsewhere = {"avx2", "avx-vnni", "avx512", "neon"};
   if (std::find(kElsewhere.begin(), kElsewhere.end(), isa) == kElsewhere.end()) {
-    throw UsageError("'{}' is unknown; choose from {}", isa, choices);
+    throw UsageError(fmt::format("'{}' is unknown", isa), fmt::format("choose from {}", choices));
   }
-  throw Error("--isa: {} is not available on this CPU; choose from {}", isa, choices);
+  throw Error(fmt::format("{} is not available on this CPU", isa), fmt::format("choose from {}", choices),
+              ErrorCode::kInstructionSet);
 }
 
 }  // namespace tarn::cpu

@@ -12,7 +12,7 @@ std::span<const Kernels* const> supported_kernels();
 
 inline const Kernels& best_kernels() { return *supported_kernels().back(); }
 
-// The table for a value of --isa.
+// By the name of its instruction set.
 const Kernels& find_kernels(std::string_view isa);
 
 }  // namespace tarn::cpu

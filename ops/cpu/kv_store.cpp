@@ -5,13 +5,13 @@
 
 namespace tarn::cpu {
 
-void rotate_and_store(const Context& context, Tensor qkv, const HeadTransform& transform, const Batch& batch,
-                      Index layer, Tensor queries) {
+void rope_and_cache_kv(const Context& context, Tensor qkv, const HeadTransform& transform, const Batch& batch,
+                       Index layer, Tensor queries) {
   const Kernels& kernels = context.kernels;
   const LayerLayout kv = batch.kv.of(layer);
-  const Index size = kv.head_size;
-  const Index width = kv.padded_head_size();
-  const Index group_cols = queries.cols / kv.kv_heads;
+  const Index size = kv.head_dim;
+  const Index width = kv.padded_head_dim();
+  const Index group_cols = queries.cols / kv.num_kv_heads;
   const KeyTransform& mixing = transform.key_transform;
   const auto store_head = [&](Index row, Index head) {
     const auto rotate = [&](const float* x, const Norm& norm, float* out) {
@@ -32,7 +32,7 @@ void rotate_and_store(const Context& context, Tensor qkv, const HeadTransform& t
     if (qkv.cols == queries.cols) return;
     std::byte* block = batch.run_of(row).blocks_of(kv)[batch.positions[row] / kBlockTokens];
     const Index slot = batch.positions[row] % kBlockTokens;
-    std::array<float, kMaxHeadSize> padded;
+    std::array<float, kMaxHeadDim> padded;
     std::array<std::byte, sizeof padded> encoded;
     std::fill(padded.data() + size, padded.data() + width, 0.0F);
     const float* key = qkv.row(row) + queries.cols + at;
@@ -42,7 +42,7 @@ void rotate_and_store(const Context& context, Tensor qkv, const HeadTransform& t
     kernels.encode(kv.key_type, padded.data(), width, encoded.data());
     pack_row(kv.key_type, encoded.data(), width, block + kv.keys_at(head), slot);
 
-    std::copy_n(qkv.row(row) + qkv.cols - kv.kv_heads * size + at, size, padded.data());
+    std::copy_n(qkv.row(row) + qkv.cols - kv.num_kv_heads * size + at, size, padded.data());
     if (const Norm& norm = transform.value_norm; !norm.empty())
       kernels.rms_norm(padded.data(), norm.weight.data(), norm.epsilon, size, padded.data());
     const Index slice_bytes = bytes_of(kv.value_type, kQuantSpan);
@@ -51,8 +51,9 @@ void rotate_and_store(const Context& context, Tensor qkv, const HeadTransform& t
       kernels.encode(kv.value_type, &padded[slice * kQuantSpan], kQuantSpan, place);
     }
   };
-  context.parallel_for(batch.rows() * kv.kv_heads,
-                       [&](Index index, int /*thread*/) { store_head(index / kv.kv_heads, index % kv.kv_heads); });
+  context.parallel_for(batch.rows() * kv.num_kv_heads, [&](Index index, int /*thread*/) {
+    store_head(index / kv.num_kv_heads, index % kv.num_kv_heads);
+  });
 }
 
 }  // namespace tarn::cpu

@@ -6,7 +6,7 @@
 // Writing to the paged cache, as Backend describes it.
 namespace tarn::cpu {
 
-void rotate_and_store(const Context& context, Tensor qkv, const HeadTransform& transform, const Batch& batch,
-                      Index layer, Tensor queries);
+void rope_and_cache_kv(const Context& context, Tensor qkv, const HeadTransform& transform, const Batch& batch,
+                       Index layer, Tensor queries);
 
 }  // namespace tarn::cpu

@@ -7,16 +7,16 @@
 
 namespace tarn::cpu {
 
-Index product_scratch_bytes(Index rows, Index quantized_cols, int threads) {
-  const Index sums = Index{2} * threads * std::min(rows, kMostTaskTokens) * kStripRows;
+Index matmul_scratch_bytes(Index rows, Index quantized_cols, int threads) {
+  const Index sums = Index{2} * threads * std::min(rows, kMaxTaskTokens) * kStripRows;
   return sums * Index{sizeof(float)} + rows * (quantized_cols / kQuantSpan) * Index{sizeof(QuantizedBlock)};
 }
 
 void linear(const Context& context, Tensor x, std::span<const Linear* const> layers, Tensor out) {
   Index strips = 0;
   for (const Linear* layer : layers) strips += strips_of(*layer);
-  const Product product(context, x, layers, strips);
-  product.for_each_task([&](Product::Task task) {
+  const Matmul product(context, x, layers, strips);
+  product.for_each_task([&](Matmul::Task task) {
     auto layer = layers.begin();
     Index first_col = 0;
     for (; task.first_row >= strips_of(**layer) * kStripRows; ++layer) {
@@ -29,30 +29,31 @@ void linear(const Context& context, Tensor x, std::span<const Linear* const> lay
 }
 
 void add_linear(const Context& context, Tensor x, const Linear& layer, Tensor sum) {
-  const Product product(context, x, std::array{&layer}, strips_of(layer));
-  product.for_each_task([&](Product::Task task) {
+  const Matmul product(context, x, std::array{&layer}, strips_of(layer));
+  product.for_each_task([&](Matmul::Task task) {
     const Tensor sums = product.compute(layer, task);
     for (Index t = 0; t < sums.rows; ++t) context.kernels.add(sums.row(t), 1, sums.cols, task.destination(sum, t));
   });
 }
 
-void add_low_rank(const Context& context, Tensor x, const LowRank& change, Tensor marks, Tensor sum) {
+void add_lora(const Context& context, Tensor x, const LoraWeights& change, Tensor lora_mask, Tensor sum) {
   bool is_used = false;
-  for (Index row = 0; row < x.rows; ++row) is_used = is_used || marks.row(row)[change.adapter] != 0;
+  for (Index row = 0; row < x.rows; ++row) is_used = is_used || lora_mask.row(row)[change.adapter] != 0;
   if (!is_used) return;
   const Index rank = change.down.weights.rows;
   const Floats narrow(context.memory, x.rows, rank);
   linear(context, x, std::array{&change.down}, narrow);
   for (Index row = 0; row < x.rows; ++row) {
     for (float& value : std::span(narrow.row(row), rank))
-      value = marks.row(row)[change.adapter] == 0 ? 0 : value * change.scale;
+      value = lora_mask.row(row)[change.adapter] == 0 ? 0 : value * change.scale;
   }
   add_linear(context, narrow, change.up, sum);
 }
 
-void gated(const Context& context, Tensor x, const Linear& gate, const Linear& up, Activation activation, Tensor out) {
-  const Product product(context, x, std::array{&gate, &up}, strips_of(gate));
-  product.for_each_task([&](Product::Task task) { product.compute_gated(gate, up, activation, task, out); });
+void fused_gate_up(const Context& context, Tensor x, const Linear& gate, const Linear& up, Activation activation,
+                   Tensor out) {
+  const Matmul product(context, x, std::array{&gate, &up}, strips_of(gate));
+  product.for_each_task([&](Matmul::Task task) { product.compute_gated(gate, up, activation, task, out); });
 }
 
 }  // namespace tarn::cpu

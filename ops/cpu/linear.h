@@ -10,11 +10,12 @@ namespace tarn::cpu {
 
 // The most that a product takes from the allocator, if its weights are packed. `quantized_cols` is zero if they are not
 // quantized.
-Index product_scratch_bytes(Index rows, Index quantized_cols, int threads);
+Index matmul_scratch_bytes(Index rows, Index quantized_cols, int threads);
 
 void linear(const Context& context, Tensor x, std::span<const Linear* const> layers, Tensor out);
 void add_linear(const Context& context, Tensor x, const Linear& layer, Tensor sum);
-void add_low_rank(const Context& context, Tensor x, const LowRank& change, Tensor marks, Tensor sum);
-void gated(const Context& context, Tensor x, const Linear& gate, const Linear& up, Activation activation, Tensor out);
+void add_lora(const Context& context, Tensor x, const LoraWeights& change, Tensor lora_mask, Tensor sum);
+void fused_gate_up(const Context& context, Tensor x, const Linear& gate, const Linear& up, Activation activation,
+                   Tensor out);
 
 }  // namespace tarn::cpu

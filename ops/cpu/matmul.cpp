@@ -10,7 +10,7 @@ constexpr Index kTileOfTokens = 12;
 // With few strips for many threads, the tokens are divided more finely.
 Index task_tokens_for(Index tokens, Index strips, int threads) {
   const Index share = ceil_div(tokens, ceil_div(threads, strips));
-  return std::min({tokens, share > kTileOfTokens ? round_up(share, kTileOfTokens) : share, kMostTaskTokens});
+  return std::min({tokens, share > kTileOfTokens ? round_up(share, kTileOfTokens) : share, kMaxTaskTokens});
 }
 
 Index mapped_strip_bytes(std::span<const Linear* const> layers) {
@@ -21,7 +21,7 @@ Index mapped_strip_bytes(std::span<const Linear* const> layers) {
 
 }  // namespace
 
-Product::Product(const Context& context, Tensor x, std::span<const Linear* const> layers, Index strips)
+Matmul::Matmul(const Context& context, Tensor x, std::span<const Linear* const> layers, Index strips)
     : context_(context),
       x_(x),
       strips_(strips),
@@ -37,7 +37,7 @@ Product::Product(const Context& context, Tensor x, std::span<const Linear* const
 }
 
 // Neighbouring tasks share their tokens, which so stay in the cache.
-void Product::for_each_task(FunctionRef<void(Task)> work) const {
+void Matmul::for_each_task(FunctionRef<void(Task)> work) const {
   const Index parts = strips_ * kStripRows / task_rows_;
   context_.parallel_for(parts * ceil_div(x_.rows, task_tokens_), [&](Index index, int thread) {
     const Index first_token = index / parts * task_tokens_;
@@ -45,7 +45,7 @@ void Product::for_each_task(FunctionRef<void(Task)> work) const {
   });
 }
 
-Tensor Product::compute(const Linear& layer, const Task& task, int slot) const {
+Tensor Matmul::compute(const Linear& layer, const Task& task, int slot) const {
   const Matrix& weights = layer.weights;
   const Index rows = std::clamp<Index>(weights.rows - task.first_row, 0, task_rows_);
   const Tensor sums = {sums_.row(2 * task.thread + slot), rows == 0 ? 0 : task.tokens, rows, kStripRows};
@@ -64,8 +64,8 @@ Tensor Product::compute(const Linear& layer, const Task& task, int slot) const {
   return sums;
 }
 
-void Product::compute_gated(const Linear& gate, const Linear& up, Activation activation, const Task& task,
-                            Tensor out) const {
+void Matmul::compute_gated(const Linear& gate, const Linear& up, Activation activation, const Task& task,
+                           Tensor out) const {
   const Tensor gates = compute(gate, task, 0);
   const Tensor ups = compute(up, task, 1);
   for (Index t = 0; t < gates.rows; ++t)
@@ -73,7 +73,7 @@ void Product::compute_gated(const Linear& gate, const Linear& up, Activation act
 }
 
 // A matrix that stays in its file is repacked each time, which is slow and gives the same bits.
-const std::byte* Product::strip_of(const Matrix& weights, const Task& task) const {
+const std::byte* Matmul::strip_of(const Matrix& weights, const Task& task) const {
   const Index first = task.first_row / kStripRows * kStripRows;
   if (!weights.is_mapped()) return weights.packed.row(first);
   for (Index row = task.first_row; row < task.first_row + task_rows_; row += kPanelRows)

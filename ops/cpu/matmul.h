@@ -8,15 +8,15 @@
 namespace tarn::cpu {
 
 // Enough tokens to make unpacking cheap, and a whole number of every instruction set's tiles.
-inline constexpr Index kMostTaskTokens = 264;
+inline constexpr Index kMaxTaskTokens = 264;
 
 inline Index strips_of(const Linear& layer) { return ceil_div(layer.weights.rows, kStripRows); }
 
 // The activations of one or more products, quantized once if any of the weights are.
-class Product {
+class Matmul {
  public:
   // `layers` are all that compute() will be given, or one of each kind. A token meets `strips` of their strips.
-  Product(const Context& context, Tensor x, std::span<const Linear* const> layers, Index strips);
+  Matmul(const Context& context, Tensor x, std::span<const Linear* const> layers, Index strips);
 
   struct Task {
     Index first_row;  // counted as if every layer had whole strips

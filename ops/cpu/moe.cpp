@@ -54,11 +54,11 @@ class Routing {
 
   // For the product of grouped rows with these matrices of their experts, which are alike in size.
   template <class... Layers>
-  void multiply(Tensor grouped, FunctionRef<void(const Product&, const Expert&, Product::Task)> work,
+  void multiply(Tensor grouped, FunctionRef<void(const Matmul&, const Expert&, Matmul::Task)> work,
                 Layers... layers) const {
     const std::array examples = {&example_of(layers)...};
     const Index strips = strips_of(*examples.front());
-    const Product product(context_, grouped, examples, strips * busy_count_);
+    const Matmul product(context_, grouped, examples, strips * busy_count_);
     const Index parts = strips * kStripRows / product.task_rows();
     context_.parallel_for(busy_count_ * parts, [&](Index index, int thread) {
       const int expert = busy_[index / parts];
@@ -82,25 +82,25 @@ class Routing {
   const Context& context_;
   const Experts& experts_;
   Buffer<Choice> choices_;
-  std::array<Index, kMostExperts> ends_ = {};  // of each expert's rows
-  std::array<int, kMostExperts> busy_ = {};    // the experts that have any
+  std::array<Index, kMaxExperts> ends_ = {};  // of each expert's rows
+  std::array<int, kMaxExperts> busy_ = {};    // the experts that have any
   Index busy_count_ = 0;
 };
 
 }  // namespace
 
-void add_experts(const Context& context, Tensor x, Tensor logits, const Experts& experts, Activation activation,
-                 Tensor sum) {
+void fused_moe(const Context& context, Tensor x, Tensor logits, const Experts& experts, Activation activation,
+               Tensor sum) {
   const Routing routing(context, logits, experts);
   const Floats grouped(context.memory, x.rows * experts.used, x.cols);
   const Floats hidden(context.memory, grouped.rows(), experts.each.front().gate.weights.rows);
   context.parallel_for(x.rows, [&](Index row, int /*thread*/) {
     for (const Choice& choice : routing.choices_of(row)) std::copy_n(x.row(row), x.cols, grouped.row(choice.place));
   });
-  const auto widen = [&](const Product& product, const Expert& expert, Product::Task task) {
+  const auto widen = [&](const Matmul& product, const Expert& expert, Matmul::Task task) {
     product.compute_gated(expert.gate, expert.up, activation, task, hidden);
   };
-  const auto narrow = [&](const Product& product, const Expert& expert, Product::Task task) {
+  const auto narrow = [&](const Matmul& product, const Expert& expert, Matmul::Task task) {
     const Tensor sums = product.compute(expert.down, task);
     for (Index t = 0; t < sums.rows; ++t) std::copy_n(sums.row(t), sums.cols, task.destination(grouped, t));
   };

@@ -6,7 +6,7 @@
 namespace tarn::cpu {
 
 // Tokens are grouped by expert, so that each expert's weights are read once.
-void add_experts(const Context& context, Tensor x, Tensor logits, const Experts& experts, Activation activation,
-                 Tensor sum);
+void fused_moe(const Context& context, Tensor x, Tensor logits, const Experts& experts, Activation activation,
+               Tensor sum);
 
 }  // namespace tarn::cpu

@@ -98,7 +98,7 @@ class Span {
 
   Line closest(const Moments& m) const {
     Line best;
-    float most_explained = 0;
+    float max_explained = 0;
     for (size_t g = 0; g < kGrids; ++g) {
       Line line = {m.xq[g] * reciprocal(m.qq[g])};
       if (levels_.has_offset()) {
@@ -108,8 +108,8 @@ class Span {
         if (offset < 0) line = {scale, offset};  // the K types cannot store one above zero
       }
       const float explained = line.scale * m.xq[g] + line.offset * m.x;
-      if (explained <= most_explained) continue;
-      most_explained = explained;
+      if (explained <= max_explained) continue;
+      max_explained = explained;
       best = line;
     }
     return best;

@@ -43,18 +43,19 @@ bool can_start_threads(int count, std::unique_lock<std::mutex>& gate) {
 }  // namespace
 
 // With more threads than cores, whoever is awaited is probably waiting for this very core.
-Team::Team(int threads) : threads_(threads) {
+ThreadPool::ThreadPool(int threads) : threads_(threads) {
   static const int cores = omp_get_num_procs();
   spins_ = threads > cores ? 0 : kSpins;
   // OpenMP keeps the threads of its last region, and ends the program if it cannot start more.
   static thread_local int kept = 1;
   std::mutex mutex;
   if (std::unique_lock gate(mutex); !can_start_threads(threads - kept, gate))
-    throw Error("cannot start {} threads; lower -t, or raise the limit on memory or on processes", threads);
+    throw Error(fmt::format("cannot start {} threads", threads),
+                "raise the limit on memory or on processes, or use fewer threads", ErrorCode::kThreads);
   kept = threads;
 }
 
-void Team::gather(FunctionRef<void()> lead) {
+void ThreadPool::gather(FunctionRef<void()> lead) {
   std::exception_ptr failure;
   is_dismissed_ = false;
 #pragma omp parallel num_threads(threads_)
@@ -71,7 +72,7 @@ void Team::gather(FunctionRef<void()> lead) {
   if (failure) std::rethrow_exception(failure);
 }
 
-void Team::share(Index count, Task task) {
+void ThreadPool::parallel_for(Index count, Task task) {
   task_ = &task;
   unfinished_.store(count, std::memory_order_relaxed);
   unclaimed_.store(static_cast<std::uint64_t>(count) << 32, std::memory_order_release);
@@ -82,7 +83,7 @@ void Team::share(Index count, Task task) {
 
 // Threads take runs of tasks as they go, since cores differ. Long runs at first keep each thread's reads sequential,
 // and short ones at the end let all finish together.
-bool Team::work_once(int thread) {
+bool ThreadPool::work_once(int thread) {
   for (std::uint64_t seen = unclaimed_.load(std::memory_order_relaxed);;) {
     const auto first = static_cast<Index>(seen & 0xFFFFFFFF);
     const Index left = static_cast<Index>(seen >> 32) - first;
@@ -96,7 +97,7 @@ bool Team::work_once(int thread) {
   }
 }
 
-void Team::wait_for(FunctionRef<bool()> is_ready) const {
+void ThreadPool::wait_for(FunctionRef<bool()> is_ready) const {
   for (Index round = 0; !is_ready(); ++round) {
     if (round < spins_) {
       relax();

@@ -12,17 +12,17 @@ namespace tarn::cpu {
 //
 // An operation is over when its tasks are, and not when every thread has come to a barrier. So a thread that has lost
 // its core holds up nobody unless it has a task in hand, and on a busy machine speed falls only in proportion.
-class Team {
+class ThreadPool {
  public:
   using Task = FunctionRef<void(Index index, int thread)>;
 
-  explicit Team(int threads);
+  explicit ThreadPool(int threads);
 
   // The calling thread runs `lead`, as thread 0, while the others stand by.
   void gather(FunctionRef<void()> lead);
 
   // From within `lead`. Returns once task() has been called for each index below `count`.
-  void share(Index count, Task task);
+  void parallel_for(Index count, Task task);
 
  private:
   bool work_once(int thread);

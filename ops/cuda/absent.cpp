@@ -8,7 +8,8 @@ namespace tarn::cuda {
 namespace {
 
 Error absence() {
-  return Error("this build has no CUDA back end; build tarn afresh where nvcc 12 or later is found, or run on the CPU");
+  return Error("this build has no CUDA back end",
+               "build tarn afresh where nvcc 12 or later is found, or run on the CPU");
 }
 
 }  // namespace

@@ -22,13 +22,13 @@ Mixing mixing_of(const KeyTransform& transform, const LayerLayout& kv) {
 CacheView view_of(const LayerLayout& kv) {
   return {kv.key_type,
           kv.value_type,
-          static_cast<int>(kv.kv_heads),
-          static_cast<int>(kv.head_size),
-          static_cast<int>(kv.padded_head_size() / 4),
+          static_cast<int>(kv.num_kv_heads),
+          static_cast<int>(kv.head_dim),
+          static_cast<int>(kv.padded_head_dim() / 4),
           kv.at,
           kv.key_bytes(),
           kv.head_bytes(),
-          kv.slides,
+          kv.is_sliding,
           static_cast<int>(kv.window)};
 }
 
@@ -108,7 +108,7 @@ class CudaBackend final : public Backend {
     launch(stepper_.queue(), NormJob{x, weights_of(norm), sum, true});
   }
 
-  void gate(Tensor gates, Activation activation, Tensor x) override {
+  void act_and_mul(Tensor gates, Activation activation, Tensor x) override {
     launch(stepper_.queue(), MapJob{.kind = MapJob::Kind::kGate, .x = x, .other = gates, .activation = activation});
   }
 
@@ -133,7 +133,7 @@ class CudaBackend final : public Backend {
     multiply(layer, x, quantize_for({&layer}, x), Ending::kAdd, sum);
   }
 
-  Floats gated(Tensor x, const Linear& gate, const Linear& up, Activation activation) override {
+  Floats fused_gate_up(Tensor x, const Linear& gate, const Linear& up, Activation activation) override {
     Floats out = output_of("gated", x.rows, gate.weights.rows);
     const Spans spans = quantize_for({&gate, &up}, x);
     multiply(gate, x, spans, Ending::kStore, out);
@@ -142,7 +142,7 @@ class CudaBackend final : public Backend {
   }
 
   // Each token reads its experts' weights itself, which suits decoding and makes a prefill slow.
-  void add_experts(Tensor x, Tensor logits, const Experts& experts, Activation activation, Tensor sum) override {
+  void fused_moe(Tensor x, Tensor logits, const Experts& experts, Activation activation, Tensor sum) override {
     const Expert& any = experts.each.front();
     const auto used = static_cast<int>(experts.used);
     const Floats hidden = output_of("experts", x.rows * used, any.gate.weights.rows);
@@ -159,37 +159,37 @@ class CudaBackend final : public Backend {
     launch(stepper_.queue(), BlendJob{outputs, choices.data(), used, sum});
   }
 
-  void mark_adapters(const Batch& /*batch*/, Tensor marks) override {
-    launch(stepper_.queue(), MapJob{.kind = MapJob::Kind::kMarkAdapters, .x = marks, .rows = stepper_.rows()});
+  void build_lora_mask(const Batch& /*batch*/, Tensor lora_mask) override {
+    launch(stepper_.queue(), MapJob{.kind = MapJob::Kind::kMarkAdapters, .x = lora_mask, .rows = stepper_.rows()});
   }
 
   // Even if no row uses it, since a graph must suit any batch.
-  void add_low_rank(Tensor x, const LowRank& change, Tensor marks, Tensor sum) override {
+  void add_lora(Tensor x, const LoraWeights& change, Tensor lora_mask, Tensor sum) override {
     const Floats narrow = linear(x, {&change.down});
     launch(stepper_.queue(),
-           MapJob{MapJob::Kind::kScaleMarked, narrow, change.scale, marks.col_range(change.adapter, 1)});
+           MapJob{MapJob::Kind::kScaleMarked, narrow, change.scale, lora_mask.col_range(change.adapter, 1)});
     add_linear(narrow, change.up, sum);
   }
 
-  void rotation(const Batch& /*batch*/, const Rotation& rotation, Tensor out) override {
+  void rotation(const Batch& /*batch*/, const Rope& rotation, Tensor out) override {
     RotationJob job = {stepper_.rows(), out, static_cast<float>(rotation.magnitude), {}};
     std::ranges::copy(rotation.frequencies, job.frequencies);
     launch(stepper_.queue(), job);
   }
 
-  void rotate_and_store(Tensor qkv, const HeadTransform& transform, const Batch& batch, Index layer,
-                        Tensor queries) override {
+  void rope_and_cache_kv(Tensor qkv, const HeadTransform& transform, const Batch& batch, Index layer,
+                         Tensor queries) override {
     const LayerLayout kv = batch.kv.of(layer);
     launch(stepper_.queue(),
            StoreJob{qkv, weights_of(transform.query_norm), weights_of(transform.key_norm),
                     weights_of(transform.value_norm), transform.rotation, mixing_of(transform.key_transform, kv),
-                    stepper_.rows(), view_of(kv), static_cast<int>(queries.cols / kv.head_size), queries});
+                    stepper_.rows(), view_of(kv), static_cast<int>(queries.cols / kv.head_dim), queries});
   }
 
   void attention(Tensor queries, const Floats& sinks, const Batch& batch, Index layer, Tensor out) override {
     const CacheView cache = view_of(batch.kv.of(layer));
-    const int heads = static_cast<int>(queries.cols / cache.head_size);
-    const int shares = queries.rows > kMostSharingRows ? 1 : shares_of(batch);
+    const int heads = static_cast<int>(queries.cols / cache.head_dim);
+    const int shares = queries.rows > kMaxSharingRows ? 1 : shares_of(batch);
     memory_.set_operation("attention");
     const Buffer<Softmax> partials(stepper_.temporaries(), shares == 1 ? 0 : queries.rows * heads * shares,
                                    cache.quads);
@@ -197,14 +197,14 @@ class CudaBackend final : public Backend {
            AttentionJob{queries, sinks.data(), stepper_.rows(), cache, heads, shares, partials.data(), out});
   }
 
-  void recur(Tensor inputs, const DeltaNet& net, const Batch& /*batch*/, Tensor out) override {
+  void gated_delta_rule(Tensor inputs, const DeltaRule& net, const Batch& /*batch*/, Tensor out) override {
     const Floats ready = output_of("delta_net", inputs.rows, inputs.cols);
     launch(stepper_.queue(), DeltaJob{inputs, net.shape, net.tap_weights.data(), net.decay_rates.data(),
                                       net.step_biases.data(), net.state_at, stepper_.rows(), ready, out});
   }
 
   void step(const Batch& batch, FunctionRef<void(Index rows)> work) override { stepper_.step(batch, work); }
-  void piece(Index key, FunctionRef<void()> work) override { stepper_.piece(key, work); }
+  void graph_segment(Index key, FunctionRef<void()> work) override { stepper_.graph_segment(key, work); }
   std::optional<GraphCounts> graph_counts() const override { return stepper_.counts(); }
 
  private:

@@ -3,8 +3,8 @@
 #include <map>
 #include <tuple>
 
-#include "alloc/policies/arena.h"
 #include "alloc/cuda/gpu.h"
+#include "alloc/policies/arena.h"
 #include "ops/backend.h"
 #include "ops/cuda/cuda_backend.h"
 
@@ -24,7 +24,7 @@ class GraphMemory {
 
  private:
   Index bytes_;
-  Index budget_ = kMostBytes;
+  Index budget_ = kMaxBytes;
   Limit limited_;
   Arena arena_{limited_, 0};
   Buffer<std::byte> inputs_;  // while this is live, the arena never lets go of its chunk

@@ -42,13 +42,13 @@ struct Panels {
 struct CacheView {
   DType key_type;
   DType value_type;
-  int kv_heads;
-  int head_size;
+  int num_kv_heads;
+  int head_dim;
   int quads;  // fours of values, in a padded head
   Index layer_at;
   Index key_bytes;  // of one head, whose values follow
   Index head_bytes;
-  bool slides;
+  bool is_sliding;
   int window;
 };
 
@@ -142,7 +142,7 @@ struct RotationJob {
   const Row* rows;
   Tensor out;
   float magnitude;
-  double frequencies[kMaxHeadSize / 2];
+  double frequencies[kMaxHeadDim / 2];
 };
 
 // A KeyTransform, or nulls.

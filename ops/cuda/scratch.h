@@ -29,18 +29,18 @@ struct alignas(8) Softmax {
 inline constexpr int kShares = 32;
 
 // With more rows than this the GPU is busy enough, and the shares take turns in one block of threads.
-inline constexpr Index kMostSharingRows = 32;
+inline constexpr Index kMaxSharingRows = 32;
 
 // Of the graphs' memory, for a step's rows and block tables.
 inline constexpr Index kGraphInputBytes = kMiB;
 
-constexpr Index product_scratch_bytes(Index rows, Index quantized_cols) {
+constexpr Index matmul_scratch_bytes(Index rows, Index quantized_cols) {
   return rows * (quantized_cols / ActivationSpan::kValues) * Index{sizeof(ActivationSpan)};
 }
 
 // For any step of at most this many rows.
 inline Index attention_scratch_bytes(const LayerLayout& kv, Index heads, Index rows) {
-  return std::min(rows, kMostSharingRows) * heads * kShares * (kv.padded_head_size() / 4) * Index{sizeof(Softmax)};
+  return std::min(rows, kMaxSharingRows) * heads * kShares * (kv.padded_head_dim() / 4) * Index{sizeof(Softmax)};
 }
 
 }  // namespace tarn::cuda

@@ -54,7 +54,7 @@ void Stepper::run(const Batch& batch, FunctionRef<void()> work) {
   work();
 }
 
-void Stepper::piece(Index key, FunctionRef<void()> work) {
+void Stepper::graph_segment(Index key, FunctionRef<void()> work) {
   if (way_ == Way::kPieces) {
     graphs_.launch(key_of(key), work);
   } else if (way_ != Way::kEchoing) {

@@ -15,7 +15,7 @@ class Stepper {
   Stepper(Gpu& gpu, GraphOptions options, Index graph_bytes, Memory& memory);
 
   void step(const Batch& batch, FunctionRef<void(Index rows)> work);
-  void piece(Index key, FunctionRef<void()> work);
+  void graph_segment(Index key, FunctionRef<void()> work);
 
   // After a step in a bucket this stays the graphs' memory, so that its logits need no allocator either.
   std::pmr::memory_resource& temporaries() {
@@ -43,7 +43,7 @@ class Stepper {
   Index bucket_for(const Batch& batch) const;
   void upload_inputs(const Batch& batch, Index rows, std::byte* to);
   void run(const Batch& batch, FunctionRef<void()> work);
-  GraphKey key_of(Index piece) const { return {bucket_, kv_.key_type, kv_.value_type, piece}; }
+  GraphKey key_of(Index graph_segment) const { return {bucket_, kv_.key_type, kv_.value_type, graph_segment}; }
 
   Gpu& gpu_;
   GraphOptions options_;

@@ -71,7 +71,7 @@ class Driver : TinyModel {
     batch_.output_rows.push_back(batch_.rows() - 1);
   }
 
-  Model model_;
+  ModelRunner model_;
   std::minstd_rand random_;
   std::map<std::pair<DType, Index>, Sequence> sequences_;
   Batch batch_;
@@ -144,14 +144,14 @@ TEST_CASE_TEMPLATE("on a GPU too, a request's results depend on no other request
   T tiny;
   tiny.options.gpu = {GraphMode::kFull, kBuckets};
   Memory memory(choose_allocator("cuda-pool", cuda::open_gpu(0)));
-  const Model model(tiny.checkpoint, tiny.options, memory);
-  std::vector<Request> requests = {request_of(91, 4), request_of(91, 3), request_of(1, 9), request_of(20, 2)};
+  const ModelRunner model(tiny.checkpoint, tiny.options, memory);
+  std::vector<EngineRequest> requests = {request_of(91, 4), request_of(91, 3), request_of(1, 9), request_of(20, 2)};
   requests[1].prompt[88] = 0;  // so it shares one block, and copies another
-  Engine engine(model, {.context = 1000, .step_tokens = 17, .parallel = 3, .prefix_cache = true});
-  for (const Request& request : requests) engine.submit(request);
+  Engine engine(model, {.context = 1000, .max_num_batched_tokens = 17, .max_num_seqs = 3, .prefix_cache = true});
+  for (const EngineRequest& request : requests) engine.submit(request);
   const Recorder recorder;
   Index reused = 0;
-  engine.finish([&](const Event& event) {
+  engine.finish([&](const TokenEvent& event) {
     reused = std::max(reused, event.reused);
     recorder(event);
   });

@@ -23,11 +23,11 @@ std::vector<float> attend_on_gpu(GpuRig& rig, const AttentionProblem& problem, I
     rows = first < first_wanted ? first_wanted : std::min(chunk, problem.tokens - first);
     const Batch batch = problem.batch(first, rows, blocks);
     const Floats queries = rig.ops->temporary(rows, problem.query_cols());
-    const Floats rotation = rig.ops->temporary(rows, problem.kv.head_size);
+    const Floats rotation = rig.ops->temporary(rows, problem.kv.head_dim);
     rig.ops->step(batch, [&](Index /*rows*/) {
       rig.ops->rotation(batch, {problem.frequencies}, rotation);
-      rig.ops->rotate_and_store(Tensor(qkv).row_range(first, rows), {{}, {}, {}, rotation, transform}, batch, 1,
-                                queries);
+      rig.ops->rope_and_cache_kv(Tensor(qkv).row_range(first, rows), {{}, {}, {}, rotation, transform}, batch, 1,
+                                 queries);
       if (first >= first_wanted)
         rig.ops->attention(queries, {}, batch, 1, Tensor(out).row_range(first - first_wanted, rows));
     });
@@ -81,7 +81,7 @@ TEST_CASE_FIXTURE(GpuRig, "fused products are their parts put together") {
     first.bias = ops->upload_vector(bias);
 
     const std::vector<float> both = download(ops->linear(x, {&first, &second}));
-    const std::vector<float> gated = download(ops->gated(x, first, second, kSilu));
+    const std::vector<float> gated = download(ops->fused_gate_up(x, first, second, kSilu));
     const Floats threes = upload(std::vector<float>(tokens * kRows, 3), kRows);
     ops->add_linear(x, first, threes);
     const std::vector<float> sum = download(threes);
@@ -148,7 +148,7 @@ TEST_CASE_FIXTURE(GpuRig, "norms match double precision") {
 
 TEST_CASE_FIXTURE(GpuRig, "attention matches double precision, with the same bits in any chunks") {
   struct Shape {
-    Index heads, kv_heads, head_size, tokens, first_wanted, window = 0;
+    Index heads, num_kv_heads, head_dim, tokens, first_wanted, window = 0;
   };
   std::mt19937 random(5);
   for (const CacheTypes types : kCacheTypes) {
@@ -158,9 +158,9 @@ TEST_CASE_FIXTURE(GpuRig, "attention matches double precision, with the same bit
                               {9, 1, 512, 66, 63},
                               {2, 1, 32, 2130, 2096},
                               {2, 1, 32, 210, 170, 60}}) {
-      INFO(layout_of(types.key).name, " heads of ", shape.head_size);
+      INFO(layout_of(types.key).name, " heads of ", shape.head_dim);
       const AttentionProblem problem(
-          random, {types.key, types.value, 2, shape.kv_heads, shape.head_size, shape.window > 0, shape.window},
+          random, {types.key, types.value, 2, shape.num_kv_heads, shape.head_dim, shape.window > 0, shape.window},
           shape.heads, shape.tokens);
       const std::vector<float> expected = attend_on_gpu(*this, problem, shape.tokens, shape.first_wanted);
       CHECK(relative_error(expected, problem.attend_in_doubles(shape.first_wanted)) < types.error);

@@ -10,7 +10,7 @@ namespace {
 constexpr Index kLarge = 128 * kMiB;
 
 struct PoolRig {
-  explicit PoolRig(std::string_view name, Index limit = kMostBytes)
+  explicit PoolRig(std::string_view name, Index limit = kMaxBytes)
       : memory(choose_allocator(name, cuda::open_gpu(0)), {.limit = limit}) {}
 
   Buffer<std::byte> take(Index bytes) { return {memory.temporaries(), 1, bytes}; }

@@ -134,7 +134,7 @@ TEST_CASE("when the device runs out, the pool trims itself and asks again") {
   const size_t memory = std::exchange(stand_in::settings().memory, 100 * kMiB);
   {
     const std::shared_ptr<Device> gpu = cuda::open_gpu(0);
-    const std::unique_ptr<Allocator> pool = gpu->make_pool(system_receipts(), {.keep = kMostBytes});
+    const std::unique_ptr<Allocator> pool = gpu->make_pool(system_receipts(), {.keep = kMaxBytes});
     pool->deallocate(pool->allocate(40 * kMiB), 40 * kMiB);
     const Buffer<std::byte> larger(*pool, 1, 70 * kMiB);
     CHECK(pool->driver_figures()->reserved == 70 * kMiB);

@@ -20,20 +20,20 @@ std::string with_weights(std::string header) {
 
 // Whatever has passed the checks must run.
 void run_if_it_fits(const Checkpoint& checkpoint) {
-  const ModelOptions options = {cpu::best_kernels(), 1};
+  const RunnerOptions options = {cpu::best_kernels(), 1};
   const EngineOptions limits = {.context = 8};
-  const Forecast needs = forecast_memory(checkpoint, options, limits, false);
+  const MemoryEstimate needs = estimate_memory(checkpoint, options, limits, false);
   if (needs.weights + needs.kv + needs.scratch > 64 * kMiB) return;
   Memory memory(choose_allocator("malloc"));
-  const Model model(checkpoint, options, memory);
+  const ModelRunner model(checkpoint, options, memory);
   Engine engine(model, limits);
   engine.submit({.prompt = {0, 0}, .max_new_tokens = 2});
-  engine.finish([](const Event& /*event*/) {});
+  engine.finish([](const TokenEvent& /*event*/) {});
 }
 
 void use_tokenizer(const std::string& path, std::string_view text) {
   const Tokenizer tokenizer(open_vocabulary(path));
-  read_conventions(path, tokenizer.vocabulary());
+  read_generation_config(path, tokenizer.vocabulary());
   for (const auto controls : {Tokenizer::Controls::kAsText, Tokenizer::Controls::kAsTokens}) {
     const std::vector<Token> tokens = tokenizer.encode(text, controls, true);
     for (const Token token : tokens) require(tokenizer.vocabulary().has(token), "each token is in the vocabulary");

@@ -26,13 +26,13 @@ struct Subject {
     Engine engine(*model, kSnapshotLimits);
     answer = answer_from(engine);
     const std::string path = write("sound", "");
-    Snapshot(path, {}).save(engine.cache(), test::request_of(135, 0).prompt);
+    PromptCacheFile(path, {}).save(engine.cache(), test::request_of(135, 0).prompt);
     bytes = MappedFile(path).text();
   }
 
   test::TinyModel tiny;
   Memory memory{choose_allocator("malloc")};
-  std::optional<Model> model;
+  std::optional<ModelRunner> model;
   test::Trace answer;
   std::string bytes;
 };
@@ -59,7 +59,7 @@ void snapshot(std::string_view input) {
   }
 
   Engine engine(*subject.model, kSnapshotLimits);
-  Snapshot snapshot(write("chat.tarn-kv", bytes), {});
+  PromptCacheFile snapshot(write("chat.tarn-kv", bytes), {});
   const Index tokens = snapshot.load(engine.cache());
   require(bytes != subject.bytes || tokens == 128, "a sound snapshot is used");
   require(answer_from(engine) == subject.answer, "a snapshot changes no answer");

@@ -23,8 +23,8 @@ void jinja(std::string_view input) {
 // Answers at random within the schema.
 void schema(std::string_view input) {
   static const Tokenizer tokenizer(open_vocabulary(sound_model()));
-  static grammar::Guides guides(tokenizer);
-  grammar::Constraint constraint = guides.constrain(parse_user_json(input).dump(), grammar::Reasoning::kNone);
+  static grammar::GrammarCache guides(tokenizer);
+  grammar::GrammarMatcher constraint = guides.constrain(parse_user_json(input).dump(), grammar::Reasoning::kNone);
   std::minstd_rand random(input.size());
   std::string text;
   for (int step = 0; step < 40 && constraint.can_go_on(); ++step) {

@@ -1,6 +1,6 @@
 #include "alloc/adaptors/trace.h"
-#include "app/commands/batch/answers.h"
 #include "app/api/openai_response.h"
+#include "app/commands/batch/answers.h"
 #include "app/commands/chat/conversation.h"
 #include "app/loading.h"
 #include "tests/fuzz/targets.h"
@@ -25,7 +25,7 @@ void batch(std::string_view input) {
     if (const Answers::Line* done = earlier.claim(*entry)) earlier.text_of(*done);
     try {
       planner.reply_to(planner.plan(*entry));
-    } catch (const Failure& failure) {
+    } catch (const Error& failure) {
       require(JsonOutput::accept(failure_line({"2025-01-01"}, *entry, failure)), "a failure's line is JSON");
     }
   }

@@ -7,16 +7,16 @@
 namespace tarn::test {
 
 TEST_CASE_FIXTURE(Fixture, "a request's results depend on no other request, step size or allocator") {
-  const std::vector<Request> requests = {request_of(1, 70), request_of(130, 9), request_of(64, 0), request_of(7, 20),
-                                         request_of(600, 3)};
+  const std::vector<EngineRequest> requests = {request_of(1, 70), request_of(130, 9), request_of(64, 0),
+                                               request_of(7, 20), request_of(600, 3)};
   for (const std::string& name : all_allocators()) {
     CAPTURE(name);
     Memory other_memory(system.under(name));
-    const Model other(checkpoint, {options.kernels, 3, options.weights}, other_memory);
-    for (const Index step_tokens : {2, 37, 512}) {
-      Engine engine(other, {.context = 1000, .step_tokens = step_tokens, .parallel = 3});
+    const ModelRunner other(checkpoint, {options.kernels, 3, options.weights}, other_memory);
+    for (const Index max_num_batched_tokens : {2, 37, 512}) {
+      Engine engine(other, {.context = 1000, .max_num_batched_tokens = max_num_batched_tokens, .max_num_seqs = 3});
       const Recorder recorder;
-      for (const Request& request : requests) {
+      for (const EngineRequest& request : requests) {
         engine.submit(request);
         engine.step(recorder);
       }
@@ -30,28 +30,30 @@ TEST_CASE_FIXTURE(Fixture, "a request's results depend on no other request, step
 TEST_CASE_TEMPLATE("drafting changes no event, and leaves a prefix cache that holds no wrong guess", T, Fixture,
                    RecurrentFixture) {
   const T fixture;
-  const Model& model = fixture.model;
+  const ModelRunner& model = fixture.model;
   // Two tokens are far likelier than the rest, so the text repeats itself, now for longer and now for shorter.
-  std::vector<Request> requests;
+  std::vector<EngineRequest> requests;
   for (const double temperature : {0.0, 0.6, 1.5}) {
-    Request& request = requests.emplace_back(request_of(5 + 2 * std::ssize(requests), 150));
+    EngineRequest& request = requests.emplace_back(request_of(5 + 2 * std::ssize(requests), 150));
     request.sampling.temperature = temperature;
     request.penalties.biases = {{3, 14}, {4, 12}};
   }
-  for (const Index parallel : {1, 3}) {
-    for (const Index step_tokens : {4, 512}) {
-      Engine engine(
-          model,
-          {.context = 1000, .step_tokens = step_tokens, .parallel = parallel, .prefix_cache = true, .drafts = true});
+  for (const Index max_num_seqs : {1, 3}) {
+    for (const Index max_num_batched_tokens : {4, 512}) {
+      Engine engine(model, {.context = 1000,
+                            .max_num_batched_tokens = max_num_batched_tokens,
+                            .max_num_seqs = max_num_seqs,
+                            .prefix_cache = true,
+                            .drafts = true});
       const Recorder recorder;
-      for (const Request& request : requests) engine.submit(request);
+      for (const EngineRequest& request : requests) engine.submit(request);
       engine.finish(recorder);
       CHECK(engine.draft_counts().accepted > 30);
       CHECK(engine.draft_counts().drafted > engine.draft_counts().accepted + 5);
 
       for (RequestId id = 0; id < std::ssize(requests); ++id) {
         CHECK(recorder.traces[id] == run_alone(model, requests[id]));
-        Request sequel = {.prompt = requests[id].prompt, .max_new_tokens = 2};
+        EngineRequest sequel = {.prompt = requests[id].prompt, .max_new_tokens = 2};
         for (const auto& event : recorder.traces[id]) sequel.prompt.push_back(std::get<Token>(event));
         const RequestId sequel_id = engine.submit(sequel);
         engine.finish(recorder);
@@ -62,7 +64,7 @@ TEST_CASE_TEMPLATE("drafting changes no event, and leaves a prefix cache that ho
 }
 
 TEST_CASE("the drafter guesses further as it is right, falls silent as it is wrong, and comes back") {
-  Drafter drafter;
+  NgramProposer drafter;
   std::vector<Token> tokens = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 1, 2};
   const auto guess = [&] {
     const std::span<const Token> draft = drafter.guess(tokens, 7);
@@ -88,7 +90,7 @@ TEST_CASE("the drafter guesses further as it is right, falls silent as it is wro
 }
 
 TEST_CASE_FIXTURE(Fixture, "a sequence ends at its limit, at the context, or at an end token") {
-  Request request = request_of(5, 12);
+  EngineRequest request = request_of(5, 12);
   const Trace limited = run_alone(model, request);
   REQUIRE(limited.size() == 12);
   CHECK(std::get<Finish>(limited[10]) == Finish::kNotYet);
@@ -111,7 +113,7 @@ TEST_CASE_FIXTURE(Fixture, "the cache grows with the tokens held, and a cancelle
   Engine engine(model, limits);
   const RequestId first = engine.submit(request_of(130, 500));
   int events = 0;
-  engine.step([&](const Event& /*event*/) {
+  engine.step([&](const TokenEvent& /*event*/) {
     if (++events == 3) engine.cancel(first);
   });
   CHECK(events == 3);
@@ -125,7 +127,7 @@ TEST_CASE_FIXTURE(Fixture, "the cache grows with the tokens held, and a cancelle
 }
 
 TEST_CASE_FIXTURE(Fixture, "whichever call upstream fails, the engine says so, leaks nothing, and can go on") {
-  const Request request = request_of(66, 2);
+  const EngineRequest request = request_of(66, 2);
   const Trace expected = run_alone(model, request);
   for (const std::string& name : all_allocators()) {
     CAPTURE(name);
@@ -133,7 +135,7 @@ TEST_CASE_FIXTURE(Fixture, "whichever call upstream fails, the engine says so, l
     const auto run_failing = [&](Index first, Index last) -> std::optional<bool> {
       UnreliableMemory upstream;
       Memory failing(upstream.under(name));
-      const Model other(checkpoint, options, failing);
+      const ModelRunner other(checkpoint, options, failing);
       failing.trim();
       upstream.calls = 0;
       upstream.first_failing_call = first;
@@ -167,7 +169,7 @@ TEST_CASE_FIXTURE(TinyModel, "the scratch of a long prefill is given back before
   for (const std::string& name : all_allocators()) {
     CAPTURE(name);
     Memory memory(choose_allocator(name));
-    const Model model(checkpoint, options, memory);
+    const ModelRunner model(checkpoint, options, memory);
     Engine engine(model, {.context = 1000});
     engine.submit(request_of(801, 5));
     engine.finish(Recorder(), 801);
@@ -180,7 +182,7 @@ TEST_CASE_FIXTURE(TinyModel, "a forward pass never touches the heap, as its cont
   for (const std::string& name : all_allocators()) {
     CAPTURE(name);
     Memory memory(choose_allocator(name));
-    const Model model(checkpoint, options, memory);
+    const ModelRunner model(checkpoint, options, memory);
     const KvLayout layout = EngineOptions().kv_layout(checkpoint.config);
     const Buffer<std::byte> block(memory.cache(), 1, layout.block_bytes());
     std::ranges::fill(block.span(), std::byte{0});

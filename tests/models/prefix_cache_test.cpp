@@ -8,15 +8,16 @@ namespace {
 
 // Counts the rows that an engine computes.
 struct Counted {
-  Counted(const Model& model, const EngineOptions& options) : engine(model, options) {
-    engine.set_pulse([this](const Batch& step, double share_done) { rows += share_done == 0 ? step.rows() : 0; });
+  Counted(const ModelRunner& model, const EngineOptions& options) : engine(model, options) {
+    engine.set_progress_callback(
+        [this](const Batch& step, double share_done) { rows += share_done == 0 ? step.rows() : 0; });
   }
 
   Engine engine;
   Index rows = 0;
 };
 
-Request continuing(std::vector<Token> prompt, Index size, std::mt19937& random) {
+EngineRequest continuing(std::vector<Token> prompt, Index size, std::mt19937& random) {
   // Few distinct tokens, so that prompts also agree by chance.
   while (std::ssize(prompt) < size) prompt.push_back(static_cast<Token>(random() % 3));
   prompt.resize(size);
@@ -25,11 +26,11 @@ Request continuing(std::vector<Token> prompt, Index size, std::mt19937& random) 
 }
 
 // Requests that share prefixes, and come while others are under way.
-void check_against_lone_runs(const Model& model, const EngineOptions& limits) {
+void check_against_lone_runs(const ModelRunner& model, const EngineOptions& limits) {
   std::mt19937 random(limits.cache_blocks);
   Engine engine(model, limits);
   const Recorder recorder;
-  std::vector<Request> requests;
+  std::vector<EngineRequest> requests;
   const Index longest = limits.context - 80;
   for (int i = 0; i < 24; ++i) {
     std::vector<Token> start = i == 0 ? std::vector<Token>() : requests[random() % i].prompt;
@@ -41,7 +42,7 @@ void check_against_lone_runs(const Model& model, const EngineOptions& limits) {
   engine.finish(recorder);
   for (RequestId id = 0; id < std::ssize(requests); ++id) CHECK(recorder.traces[id] == run_alone(model, requests[id]));
   CHECK(engine.kv_bytes() <= cache_bytes(model.config(), limits));
-  CHECK(engine.cache().room() == limits.most_blocks());
+  CHECK(engine.cache().room() == limits.max_blocks());
 }
 
 }  // namespace
@@ -49,8 +50,11 @@ void check_against_lone_runs(const Model& model, const EngineOptions& limits) {
 TEST_CASE_FIXTURE(Fixture, "neither shared prefixes nor a tight cache change a result") {
   for (const Index blocks : {5, 9, 100}) {
     CAPTURE(blocks);
-    check_against_lone_runs(
-        model, {.context = 320, .step_tokens = 100, .parallel = 4, .prefix_cache = true, .cache_blocks = blocks});
+    check_against_lone_runs(model, {.context = 320,
+                                    .max_num_batched_tokens = 100,
+                                    .max_num_seqs = 4,
+                                    .prefix_cache = true,
+                                    .cache_blocks = blocks});
   }
 }
 
@@ -59,12 +63,12 @@ TEST_CASE_FIXTURE(Fixture, "nor do they where layers slide") {
     const std::string setting = "a window of " + std::to_string(window) + " in " + std::to_string(blocks) + " blocks";
     INFO(setting);
     slide(window, blocks == 17);
-    check_against_lone_runs(Model(checkpoint, options, memory), {.context = 1000,
-                                                                 .step_tokens = 100,
-                                                                 .parallel = 4,
-                                                                 .prefix_cache = true,
-                                                                 .drafts = true,
-                                                                 .cache_blocks = blocks});
+    check_against_lone_runs(ModelRunner(checkpoint, options, memory), {.context = 1000,
+                                                                       .max_num_batched_tokens = 100,
+                                                                       .max_num_seqs = 4,
+                                                                       .prefix_cache = true,
+                                                                       .drafts = true,
+                                                                       .cache_blocks = blocks});
   }
 }
 
@@ -72,8 +76,8 @@ TEST_CASE_FIXTURE(RecurrentFixture, "nor where layers recur") {
   for (const Index blocks : {7, 15, 100}) {
     CAPTURE(blocks);
     check_against_lone_runs(model, {.context = 448,
-                                    .step_tokens = 100,
-                                    .parallel = 4,
+                                    .max_num_batched_tokens = 100,
+                                    .max_num_seqs = 4,
                                     .prefix_cache = true,
                                     .drafts = true,
                                     .cache_blocks = blocks});
@@ -84,23 +88,23 @@ TEST_CASE_FIXTURE(RecurrentFixture, "a state is kept within a block of where a n
   for (const Index prompt : {125, 129, 131, 145, 191}) {
     for (const Index kept : {prompt - 4, prompt + 200}) {
       Engine engine(model, {.context = 1000, .prefix_cache = true});
-      Request request = request_of(prompt, 200);
+      EngineRequest request = request_of(prompt, 200);
       engine.submit(request);
-      engine.finish([&](const Event& event) { request.prompt.push_back(event.token); });
+      engine.finish([&](const TokenEvent& event) { request.prompt.push_back(event.token); });
       request.prompt.resize(kept);
       request.prompt.insert(request.prompt.end(), 30, 1);
       engine.submit(request);
       Index reused = 0;
-      engine.finish([&](const Event& event) { reused = event.reused; });
+      engine.finish([&](const TokenEvent& event) { reused = event.reused; });
       CHECK(reused >= kept - kBlockTokens);
     }
   }
 }
 
 TEST_CASE_FIXTURE(RecurrentFixture, "where layers recur, wave after wave of requests computes a common prefix once") {
-  Counted counted(model, {.context = 2000, .parallel = 4, .prefix_cache = true});
+  Counted counted(model, {.context = 2000, .max_num_seqs = 4, .prefix_cache = true});
   for (Token own = 10; own < 22; ++own) {
-    Request request = request_of(601, 70);
+    EngineRequest request = request_of(601, 70);
     request.prompt.insert(request.prompt.end(), 110, own);  // so that each leaves three states
     counted.engine.submit(request);
   }
@@ -110,15 +114,15 @@ TEST_CASE_FIXTURE(RecurrentFixture, "where layers recur, wave after wave of requ
 
 TEST_CASE_FIXTURE(Fixture, "the windows that later requests start from are kept, and no others") {
   slide(100, true);
-  const Model sliding(checkpoint, options, memory);
-  Engine engine(sliding, {.context = 100'000, .step_tokens = 64, .prefix_cache = true});
+  const ModelRunner sliding(checkpoint, options, memory);
+  Engine engine(sliding, {.context = 100'000, .max_num_batched_tokens = 64, .prefix_cache = true});
   const auto reused = [&](Index shared, Token own, Index answer = 1) {
-    Request request = request_of(701, answer);
+    EngineRequest request = request_of(701, answer);
     request.prompt.resize(shared);
     request.prompt.insert(request.prompt.end(), 400, own);
     engine.submit(request);
     Index tokens = 0;
-    engine.finish([&](const Event& event) { tokens = event.reused; });
+    engine.finish([&](const TokenEvent& event) { tokens = event.reused; });
     return tokens;
   };
   CHECK(reused(701, 1, 300) == 0);
@@ -130,10 +134,10 @@ TEST_CASE_FIXTURE(Fixture, "the windows that later requests start from are kept,
 
 TEST_CASE_FIXTURE(Fixture, "where layers slide, requests in flight compute a common prefix at most twice") {
   slide(30, true);
-  const Model sliding(checkpoint, options, memory);
-  Counted counted(sliding, {.context = 2000, .parallel = 8, .prefix_cache = true});
+  const ModelRunner sliding(checkpoint, options, memory);
+  Counted counted(sliding, {.context = 2000, .max_num_seqs = 8, .prefix_cache = true});
   for (Token own = 10; own < 18; ++own) {
-    Request request = request_of(601, 3);
+    EngineRequest request = request_of(601, 3);
     request.prompt.insert(request.prompt.end(), 300, own);
     counted.engine.submit(request);
   }
@@ -143,25 +147,26 @@ TEST_CASE_FIXTURE(Fixture, "where layers slide, requests in flight compute a com
 
 TEST_CASE_FIXTURE(Fixture, "a request does not wait for a shared start whose window has gone") {
   slide(30, true);
-  const Model sliding(checkpoint, options, memory);
-  Engine engine(sliding, {.context = 2000, .step_tokens = 64, .parallel = 2, .prefix_cache = true});
+  const ModelRunner sliding(checkpoint, options, memory);
+  Engine engine(sliding, {.context = 2000, .max_num_batched_tokens = 64, .max_num_seqs = 2, .prefix_cache = true});
   const Recorder recorder;
-  Request request = request_of(901, 500);
+  EngineRequest request = request_of(901, 500);
   engine.submit(request);
   for (int step = 0; step < 20; ++step) engine.step(recorder);
   request.prompt.resize(400);
   const RequestId second = engine.submit(request);
   bool has_begun = false;
-  for (int step = 0; step < 20; ++step) engine.step([&](const Event& event) { has_begun |= event.request == second; });
+  for (int step = 0; step < 20; ++step)
+    engine.step([&](const TokenEvent& event) { has_begun |= event.request == second; });
   CHECK(has_begun);
 }
 
 TEST_CASE_TEMPLATE("a sequence that is pre-empted goes on as if it had not been", T, Fixture, RecurrentFixture) {
   const T fixture;
-  const Model& model = fixture.model;
-  Counted counted(model, {.context = 768, .parallel = 2, .cache_blocks = 20});
-  const std::vector<Request> requests = {request_of(11, 700), request_of(13, 700)};
-  for (const Request& request : requests) counted.engine.submit(request);
+  const ModelRunner& model = fixture.model;
+  Counted counted(model, {.context = 768, .max_num_seqs = 2, .cache_blocks = 20});
+  const std::vector<EngineRequest> requests = {request_of(11, 700), request_of(13, 700)};
+  for (const EngineRequest& request : requests) counted.engine.submit(request);
   const Recorder recorder;
   counted.engine.finish(recorder);
   CHECK(counted.rows > 710 + 712);
@@ -169,13 +174,13 @@ TEST_CASE_TEMPLATE("a sequence that is pre-empted goes on as if it had not been"
 }
 
 TEST_CASE_FIXTURE(Fixture, "a common prefix is computed once, to the token, also among requests in flight") {
-  Counted counted(model, {.context = 1000, .parallel = 8, .prefix_cache = true});
+  Counted counted(model, {.context = 1000, .max_num_seqs = 8, .prefix_cache = true});
   for (Token own = 0; own < 20; ++own) {
-    Request request = request_of(151, 1);
+    EngineRequest request = request_of(151, 1);
     request.prompt.insert(request.prompt.end(), 5, own);
     counted.engine.submit(request);
   }
-  counted.engine.finish([](const Event& event) { CHECK(event.reused == (event.request == 0 ? 0 : 151)); });
+  counted.engine.finish([](const TokenEvent& event) { CHECK(event.reused == (event.request == 0 ? 0 : 151)); });
   CHECK(counted.rows == 151 + 20 * 5);
 }
 
@@ -190,10 +195,10 @@ TEST_CASE_FIXTURE(Fixture, "old prefixes take bounded memory") {
 
 TEST_CASE_TEMPLATE("a step that its pulse gives up loses nothing", T, Fixture, RecurrentFixture) {
   const T fixture;
-  const Model& model = fixture.model;
-  Engine engine(model, {.context = 1000, .step_tokens = 50, .prefix_cache = true});
+  const ModelRunner& model = fixture.model;
+  Engine engine(model, {.context = 1000, .max_num_batched_tokens = 50, .prefix_cache = true});
   int pulses = 0;
-  engine.set_pulse([&](const Batch& /*step*/, double /*share_done*/) {
+  engine.set_progress_callback([&](const Batch& /*step*/, double /*share_done*/) {
     if (++pulses % 4 == 0) throw std::exception();
   });
   engine.submit(request_of(131, 5));

@@ -5,7 +5,7 @@
 namespace tarn::test {
 namespace {
 
-using Part = AnswerStream::Part;
+using Part = ReasoningParser::Part;
 
 struct Case {
   Part first;
@@ -48,8 +48,8 @@ TEST_CASE("reasoning, stop strings and characters do not depend on where tokens 
   for (const Case& one : cases) {
     CAPTURE(one.bytes);
     for (size_t step = 1; step <= one.bytes.size(); ++step) {
-      AnswerStream stream(one.first, one.stops, *one.tags);
-      AnswerStream::Text all;
+      ReasoningParser stream(one.first, one.stops, *one.tags);
+      ReasoningParser::Text all;
       for (size_t at = 0; at < one.bytes.size() + step; at += step) {
         const auto text = at < one.bytes.size() ? stream.push(one.bytes.substr(at, step)) : stream.finish();
         REQUIRE(valid_utf8_prefix(text.answer) == text.answer.size());
@@ -64,7 +64,7 @@ TEST_CASE("reasoning, stop strings and characters do not depend on where tokens 
 }
 
 TEST_CASE("only what may become a stop string is held back") {
-  AnswerStream stream(Part::kUnknown, {"END"});
+  ReasoningParser stream(Part::kUnknown, {"END"});
   CHECK(stream.push("The EN").answer == "The ");
   CHECK(stream.push("T").answer == "ENT");
 }

@@ -14,7 +14,7 @@ inline constexpr Token kVocabulary = 101;
 class TinyModel {
  public:
   TinyModel() {
-    Config& c = checkpoint.config;
+    ModelConfig& c = checkpoint.config;
     c = {&find_family("qwen3"), 2, 64, 96, 4, 2, 24, kVocabulary, 1000, 1e-5};
     c.rotation.channels = 24;
     add("token_embd", kVocabulary, 64);
@@ -37,7 +37,7 @@ class TinyModel {
 
   // The first layer becomes a delta net, of which one head forgets slowly.
   void recur() {
-    Config& c = checkpoint.config;
+    ModelConfig& c = checkpoint.config;
     c.recurrent_pattern = {true, false};
     c.delta = {1, 2, 20, 32, 4};
     for (const std::string name : {"q", "k", "v", "q_norm", "k_norm", "output"})
@@ -53,7 +53,7 @@ class TinyModel {
   }
 
   Checkpoint checkpoint;
-  ModelOptions options = {cpu::best_kernels(), 2, {&*std::ranges::find(mixes(), "q8_0", &Mix::name)}};
+  RunnerOptions options = {cpu::best_kernels(), 2, {&*std::ranges::find(quant_presets(), "q8_0", &QuantPreset::name)}};
 
  private:
   void add(const std::string& name, Index rows, Index cols) {
@@ -74,14 +74,14 @@ template <class Weights>
 struct FixtureOf : Weights {
   UnreliableMemory system;
   Memory memory{system.under("malloc")};
-  Model model{this->checkpoint, this->options, memory};
+  ModelRunner model{this->checkpoint, this->options, memory};
 };
 
 using Fixture = FixtureOf<TinyModel>;
 using RecurrentFixture = FixtureOf<RecurrentModel>;
 
-inline Request request_of(Index prompt_size, Index new_tokens) {
-  Request request = {.prompt = {}, .max_new_tokens = new_tokens, .score_prompt = prompt_size % 2 == 0};
+inline EngineRequest request_of(Index prompt_size, Index new_tokens) {
+  EngineRequest request = {.prompt = {}, .max_new_tokens = new_tokens, .score_prompt = prompt_size % 2 == 0};
   request.sampling.seed = prompt_size;
   for (Index i = 0; i < prompt_size; ++i)
     request.prompt.push_back(static_cast<Token>((i * i + prompt_size) % kVocabulary));
@@ -91,14 +91,14 @@ inline Request request_of(Index prompt_size, Index new_tokens) {
 using Trace = std::vector<std::tuple<Index, Token, double, Finish>>;
 
 struct Recorder {
-  void operator()(const Event& event) const {
+  void operator()(const TokenEvent& event) const {
     traces[event.request].emplace_back(event.position, event.token, event.distribution.logprob(event.token),
                                        event.finish);
   }
   mutable std::map<RequestId, Trace> traces;
 };
 
-inline Trace run_alone(const Model& model, const Request& request) {
+inline Trace run_alone(const ModelRunner& model, const EngineRequest& request) {
   Engine engine(model, {.context = 1000});
   const RequestId id = engine.submit(request);
   const Recorder recorder;

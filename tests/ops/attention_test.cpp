@@ -7,7 +7,7 @@ namespace tarn::test {
 
 TEST_CASE("attention matches double precision, with the same bits on every path and in any chunks") {
   struct Shape {
-    Index heads, kv_heads, head_size, tokens, first_wanted, window = 0;
+    Index heads, num_kv_heads, head_dim, tokens, first_wanted, window = 0;
   };
   std::mt19937 random(1);
   for (const CacheTypes types : kCacheTypes) {
@@ -18,9 +18,9 @@ TEST_CASE("attention matches double precision, with the same bits on every path 
                               {2, 2, 256, 515, 510},
                               {2, 1, 32, 140, 0, 5},
                               {4, 2, 32, 1130, 1050, 570}}) {
-      INFO(layout_of(types.key).name, " heads of ", shape.head_size);
+      INFO(layout_of(types.key).name, " heads of ", shape.head_dim);
       AttentionProblem problem(
-          random, {types.key, types.value, 2, shape.kv_heads, shape.head_size, shape.window > 0, shape.window},
+          random, {types.key, types.value, 2, shape.num_kv_heads, shape.head_dim, shape.window > 0, shape.window},
           shape.heads, shape.tokens);
 
       const std::vector<float> expected =
@@ -43,10 +43,10 @@ TEST_CASE("attention's scratch stays small in a long context, however many threa
   std::vector<std::byte> block(kv.block_bytes());
   const std::vector<std::byte*> blocks(32768 / kBlockTokens, block.data());
   const Batch batch = {kv, std::vector<Token>(kRows), {}, {{0, kRows, kFirst, blocks.data()}}, {}};
-  std::vector<float> queries(kRows * 32 * kv.head_size);
+  std::vector<float> queries(kRows * 32 * kv.head_dim);
   std::vector<float> out(queries.size());
   const Rig rig(cpu::best_kernels(), 4);
-  rig.backend->attention(view(queries, 32 * kv.head_size), {}, batch, 0, view(out, 32 * kv.head_size));
+  rig.backend->attention(view(queries, 32 * kv.head_dim), {}, batch, 0, view(out, 32 * kv.head_dim));
   CHECK(rig.memory.usage().requested.peak_bytes < kMiB);
 }
 

@@ -31,7 +31,7 @@ void print_weight_checksums(std::mt19937& random, Backend& ops, DType type) {
   const Tensor x = view(input, kCols);
   print_checksum("decode", name, copy_of(ops.linear(x.row_range(0, 1), {&layer})));
   print_checksum("prefill", name, copy_of(ops.linear(x, {&layer})));
-  print_checksum("gated", name, copy_of(ops.gated(x, layer, layer, kGelu)));
+  print_checksum("gated", name, copy_of(ops.fused_gate_up(x, layer, layer, kGelu)));
   if (!is_quantized(type)) {
     const Linear q8 = upload(DType::kQ8_0);
     const Linear q4 = upload(DType::kQ4_0);
@@ -54,13 +54,13 @@ void print_attention_checksum(std::mt19937& random, const Rig& rig, CacheTypes t
 void print_delta_net_checksum(std::mt19937& random, Backend& ops) {
   const DeltaShape s = {2, 4, 20, 32, 4};
   const auto vector = [&](Index count) { return ops.upload_vector(portable_floats(random, count, 0.5F)); };
-  const DeltaNet net = {s, vector(s.taps * s.channels()), vector(s.value_heads), vector(s.value_heads)};
+  const DeltaRule net = {s, vector(s.conv_kernel_size * s.channels()), vector(s.value_heads), vector(s.value_heads)};
   std::vector<float> inputs = portable_floats(random, 6 * s.input_cols());
   std::vector<float> state(s.state_floats());
   std::vector<float> out(6 * s.value_cols());
   const Batch batch = {
       {}, std::vector<Token>(6), {0, 1, 2, 3, 4, 5}, {{0, 6, 0, nullptr, nullptr, nullptr, state.data()}}, {}};
-  ops.recur(view(inputs, s.input_cols()), net, batch, view(out, s.value_cols()));
+  ops.gated_delta_rule(view(inputs, s.input_cols()), net, batch, view(out, s.value_cols()));
   print_checksum("delta_net", "f32", out);
 }
 

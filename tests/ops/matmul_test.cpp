@@ -64,7 +64,7 @@ TEST_CASE("fused products are their parts put together") {
   first.bias = ops.upload_vector(bias);
 
   const Floats both = ops.linear(x, {&first, &second});
-  const Floats gated = ops.gated(x, first, second, kSilu);
+  const Floats gated = ops.fused_gate_up(x, first, second, kSilu);
   std::vector<float> sum(kTokens * kRows, 3);
   ops.add_linear(x, first, view(sum, kRows));
   for (Index t = 0; t < kTokens; ++t) {

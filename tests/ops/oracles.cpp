@@ -43,14 +43,14 @@ void check_against_doubles(const StoredTensor& weights, const std::vector<float>
 
 AttentionProblem::AttentionProblem(std::mt19937& random, KvLayout layout, Index query_heads, Index length)
     : kv(layout), heads(query_heads), tokens(length), qkv(random_floats(random, tokens * cols())) {
-  for (Index i = 0; i < kv.head_size / 2; ++i) frequencies.push_back(std::pow(0.8, i));
+  for (Index i = 0; i < kv.head_dim / 2; ++i) frequencies.push_back(std::pow(0.8, i));
 }
 
 KeyTransform AttentionProblem::key_transform(Backend& backend) const {
   std::vector<float> shift;
   std::vector<float> key_factors;
   std::vector<float> query_factors;
-  for (Index i = 0; i < kv.kv_heads * kv.head_size; ++i) {
+  for (Index i = 0; i < kv.num_kv_heads * kv.head_dim; ++i) {
     shift.push_back(static_cast<float>(i % 7 - 3) / 16);
     key_factors.push_back(static_cast<float>(8 + i % 3) / (i % 5 == 0 ? -9.0F : 9.0F));
     query_factors.push_back(1 / key_factors.back());
@@ -75,13 +75,14 @@ std::vector<float> AttentionProblem::attend(const Rig& rig, Index chunk, Index f
   std::vector<float> out((tokens - first_wanted) * query_cols());
   for (Index first = 0, rows = 0; first < tokens; first += rows) {
     rows = first < first_wanted ? first_wanted : std::min(chunk, tokens - first);
-    if (kv.of(1).slides) std::fill_n(blocks.begin(), std::max<Index>(first + 1 - kv.window, 0) / kBlockTokens, nullptr);
+    if (kv.of(1).is_sliding)
+      std::fill_n(blocks.begin(), std::max<Index>(first + 1 - kv.window, 0) / kBlockTokens, nullptr);
     const Batch part = batch(first, rows, blocks);
     const Floats queries = rig.backend->temporary(rows, query_cols());
-    const Floats rotation = rig.backend->temporary(rows, kv.head_size);
+    const Floats rotation = rig.backend->temporary(rows, kv.head_dim);
     rig.backend->rotation(part, {frequencies}, rotation);
-    rig.backend->rotate_and_store(view(qkv, cols()).row_range(first, rows), {{}, {}, {}, rotation, transform}, part, 1,
-                                  queries);
+    rig.backend->rope_and_cache_kv(view(qkv, cols()).row_range(first, rows), {{}, {}, {}, rotation, transform}, part, 1,
+                                   queries);
     if (first < first_wanted) continue;
     rig.backend->attention(queries, {}, part, 1, view(out, query_cols()).row_range(first - first_wanted, rows));
   }
@@ -89,13 +90,13 @@ std::vector<float> AttentionProblem::attend(const Rig& rig, Index chunk, Index f
 }
 
 std::vector<double> AttentionProblem::attend_in_doubles(Index first_wanted) const {
-  const Index size = kv.head_size;
+  const Index size = kv.head_dim;
   std::vector<double> turned(qkv.begin(), qkv.end());
   const auto head = [&](Index token, Index index) { return &turned[token * cols() + index * size]; };
   for (Index token = 0; token < tokens; ++token) {
     for (Index i = 0; i < size / 2; ++i) {
       const double angle = static_cast<double>(token) * frequencies[i];
-      for (Index h = 0; h < heads + kv.kv_heads; ++h) {
+      for (Index h = 0; h < heads + kv.num_kv_heads; ++h) {
         double& real = head(token, h)[i];
         double& imaginary = head(token, h)[size / 2 + i];
         std::tie(real, imaginary) = std::pair(real * std::cos(angle) - imaginary * std::sin(angle),
@@ -106,14 +107,14 @@ std::vector<double> AttentionProblem::attend_in_doubles(Index first_wanted) cons
   std::vector<double> out;
   for (Index token = first_wanted; token < tokens; ++token) {
     for (Index h = 0; h < heads; ++h) {
-      const Index key_head = heads + h / (heads / kv.kv_heads);
+      const Index key_head = heads + h / (heads / kv.num_kv_heads);
       std::vector<double> sum(size);
       double total = 0;
       for (Index key = std::max<Index>(token + 1 - kv.of(1).window, 0); key <= token; ++key) {
         const double weight = std::exp(
             std::inner_product(head(token, h), head(token, h) + size, head(key, key_head), 0.0) / std::sqrt(size));
         total += weight;
-        for (Index i = 0; i < size; ++i) sum[i] += weight * head(key, key_head + kv.kv_heads)[i];
+        for (Index i = 0; i < size; ++i) sum[i] += weight * head(key, key_head + kv.num_kv_heads)[i];
       }
       for (const double value : sum) out.push_back(value / total);
     }

@@ -18,8 +18,8 @@ void check_against_doubles(const StoredTensor& weights, const std::vector<float>
 struct AttentionProblem {
   AttentionProblem(std::mt19937& random, KvLayout layout, Index query_heads, Index length);
 
-  Index query_cols() const { return heads * kv.head_size; }
-  Index cols() const { return (heads + 2 * kv.kv_heads) * kv.head_size; }
+  Index query_cols() const { return heads * kv.head_dim; }
+  Index cols() const { return (heads + 2 * kv.num_kv_heads) * kv.head_dim; }
   Batch batch(Index first, Index rows, const std::vector<std::byte*>& blocks) const;
   // Any that is true to its description, since none may change the result.
   KeyTransform key_transform(Backend& backend) const;

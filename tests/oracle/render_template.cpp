@@ -21,9 +21,9 @@ Json answer(Json request) {
   try {
     const tarn::jinja::Template parsed(request.at("template").get<std::string>());
     const auto [text, is_quoted] = parsed.render({request.at("trusted"), request.at("quoted"), now});
-    std::string marks;
-    for (const bool flag : is_quoted) marks += flag ? '1' : '0';
-    return {{"text", text}, {"marks", marks}};
+    std::string lora_mask;
+    for (const bool flag : is_quoted) lora_mask += flag ? '1' : '0';
+    return {{"text", text}, {"marks", lora_mask}};
   } catch (const tarn::jinja::Raised& raised) {
     return {{"raised", raised.what()}};
   } catch (const tarn::Error& error) {

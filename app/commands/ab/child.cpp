@@ -7,17 +7,17 @@
 #include <csignal>
 #include <cstring>
 
-#include "core/os/process.h"
 #include "app/terminal/streams.h"
-#include "core/os/descriptor.h"
 #include "core/error.h"
+#include "core/os/descriptor.h"
+#include "core/os/process.h"
 #include "core/strings.h"
 
 namespace tarn::ab {
 namespace {
 
 Error cannot_start() {
-  return Error("cannot start a process: {}; free some memory or processes", describe_errno(errno));
+  return Error(fmt::format("cannot start a process: {}", describe_errno(errno)), "free some memory or processes");
 }
 
 std::string contents_of(const Descriptor& file) {
@@ -63,7 +63,8 @@ ChildResult run_child(std::vector<std::string> arguments, std::string_view input
   }
   int status = 0;
   while (waitpid(child, &status, 0) < 0) {
-    if (errno != EINTR) throw Error("cannot wait for a sample: {}; run this again", describe_errno(errno));
+    if (errno != EINTR)
+      throw Error(fmt::format("cannot wait for a sample: {}", describe_errno(errno)), "run this again");
   }
   if (WIFEXITED(status) && WEXITSTATUS(status) == 0) return {.output = contents_of(streams[1])};
   return describe_failure(status, contents_of(streams[2]));

@@ -3,16 +3,16 @@
 #include <random>
 #include <sstream>
 
-#include "alloc/cuda/gpus.h"
 #include "alloc/adaptors/trace.h"
+#include "alloc/cuda/gpus.h"
 #include "app/commands/ab/child.h"
 #include "app/commands/ab/report.h"
 #include "app/commands/ab/sample.h"
 #include "app/loading.h"
 #include "app/terminal/progress.h"
-#include "core/os/atomic_file.h"
 #include "core/error.h"
 #include "core/log.h"
+#include "core/os/atomic_file.h"
 
 namespace tarn::ab {
 namespace {
@@ -21,7 +21,7 @@ namespace {
 // stopping when a difference shows would find differences that are not there.
 constexpr double kSecondsToSpend = 55;
 constexpr Index kFewestRounds = 8;
-constexpr Index kMostRounds = 50;
+constexpr Index kMaxRounds = 50;
 
 // Before the work, so that none is lost.
 void check_outputs(const Options& options) {
@@ -35,7 +35,8 @@ void check_outputs(const Options& options) {
       };
       if (other.empty() || (whole(*path) != whole(other) && !std::filesystem::equivalent(*path, other, ignored)))
         continue;
-      throw UsageError("'{}' is named twice, and would be overwritten; give each output a file of its own", *path);
+      throw UsageError(fmt::format("'{}' is named twice, and would be overwritten", *path),
+                       "give each output a file of its own");
     }
     check_writable(*path);
     taken.push_back(*path);
@@ -47,8 +48,8 @@ void check_outputs(const Options& options) {
 Arm checked_arm(const std::string& allocator, DeviceFlag device) {
   const ChildResult probe = run_child({"info", "--allocator", allocator, "--device", device.text()}, "");
   if (probe.error.empty()) return {allocator, probe.failure};
-  if (probe.exit_status == 2) throw UsageError("{}", probe.error);
-  throw Error("{}", probe.error);
+  if (probe.exit_status == 2) throw UsageError(probe.error);
+  throw Error(probe.error);
 }
 
 void add_default_arms(DeviceFlag device, Comparison& comparison) {
@@ -116,7 +117,7 @@ Index warm_up(const Options& options, Order order, Comparison& comparison, Progr
     result["timeline"].get_to(arm.timeline);
     order.trace_path.clear();
   }
-  return std::clamp(static_cast<Index>(kSecondsToSpend / clock.seconds()), kFewestRounds, kMostRounds);
+  return std::clamp(static_cast<Index>(kSecondsToSpend / clock.seconds()), kFewestRounds, kMaxRounds);
 }
 
 void run_rounds(const Options& options, const Order& order, Comparison& comparison) {
@@ -141,7 +142,7 @@ void run_rounds(const Options& options, const Order& order, Comparison& comparis
 
 void compare(const Options& options) {
   if (options.model.empty() && !options.ab.replay)
-    throw UsageError("there is nothing to run; give -m MODEL, or --replay TRACE");
+    throw UsageError("there is nothing to run", "give -m MODEL, or --replay TRACE");
   std::signal(SIGCHLD, SIG_DFL);  // were it ignored, children would leave no status
   Comparison comparison;
   const DeviceFlag device = options.engine.device;
@@ -152,7 +153,8 @@ void compare(const Options& options) {
   run_rounds(options, order, comparison);
 
   if (comparison.baseline() == nullptr)
-    throw Error("no allocator got through; {} {}", comparison.arms[0].allocator, comparison.arms[0].failure);
+    throw Error("no allocator got through",
+                fmt::format("{} {}", comparison.arms[0].allocator, comparison.arms[0].failure));
   comparison.subject += fmt::format("; {} rounds", comparison.rounds);
   comparison.judge();
   if (comparison.why_no_cuda_pool) log::info("{} is left out: {}", kCudaPool, *comparison.why_no_cuda_pool);
@@ -173,7 +175,7 @@ void compare(const Options& options) {
   attempt([&] { options.json ? write_json(as_json(comparison)) : write_output(as_text(comparison)); });
   if (failure) std::rethrow_exception(failure);
   if (!comparison.outputs_identical())
-    throw Error("the allocators gave different outputs; fix or leave out the one that the report names");
+    throw Error("the allocators gave different outputs", "fix or leave out the one that the report names");
 }
 
 }  // namespace

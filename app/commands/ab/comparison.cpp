@@ -55,14 +55,14 @@ const JsonOutput& Arm::typical_counts() const {
 
 void Comparison::judge() {
   const Arm* first = baseline();
-  const auto rivals = static_cast<double>(std::ranges::count_if(arms, std::not_fn(&Arm::failed)) - 1);
+  const auto top_logprobs = static_cast<double>(std::ranges::count_if(arms, std::not_fn(&Arm::failed)) - 1);
   const std::uint64_t usual = commonest_hash(arms);
   for (Arm& arm : arms) {
     if (arm.failed()) continue;
     arm.same_outputs = std::ranges::count(arm.hashes, usual) == std::ssize(arm.hashes);
     arm.verdict = "baseline";
     if (&arm == first) continue;
-    arm.ratio = paired_ratio(arm.seconds, first->seconds, 1 - (1 - kConfidence) / rivals);
+    arm.ratio = paired_ratio(arm.seconds, first->seconds, 1 - (1 - kConfidence) / top_logprobs);
     arm.verdict = "tie";
     if (arm.ratio.high < 1) arm.verdict = "faster";
     if (arm.ratio.low > 1) arm.verdict = "slower";

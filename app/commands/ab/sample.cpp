@@ -27,13 +27,13 @@ class Timeline final : public Watcher {
 
   void on(const MemoryEvent& event) noexcept override {
     add({clock_.seconds(), static_cast<double>(event.live_bytes), static_cast<double>(event.reserved_bytes)});
-    if (points_.size() < kMostPoints) return;
+    if (points_.size() < kMaxPoints) return;
     stretch_ *= 2;
     for (const Point& point : std::exchange(points_, {})) add(point);
   }
 
  private:
-  static constexpr size_t kMostPoints = 400;
+  static constexpr size_t kMaxPoints = 400;
 
   void add(const Point& point) {
     if (points_.empty() || point[0] >= points_.back()[0] + stretch_) return points_.push_back(point);
@@ -68,9 +68,9 @@ Outcome replay(const Trace& trace, std::vector<unsigned char*>& blocks, Memory& 
 // A GPU has no pages to touch. Copies of each block's mark, in and out, keep the stream busy as kernels would.
 Outcome replay_on_gpu(const Trace& trace, std::vector<unsigned char*>& blocks, Memory& memory) {
   Device& gpu = memory.device();
-  std::vector<std::byte> marks(trace.blocks + 1);
-  const Buffer<std::byte> kept(gpu.heap(), 1, std::ssize(marks));
-  gpu.write(marks, kept.data());
+  std::vector<std::byte> lora_mask(trace.blocks + 1);
+  const Buffer<std::byte> kept(gpu.heap(), 1, std::ssize(lora_mask));
+  gpu.write(lora_mask, kept.data());
   const Stopwatch clock;
   for (const Trace::Step& step : trace.steps) {
     unsigned char*& block = blocks[step.block];
@@ -84,8 +84,8 @@ Outcome replay_on_gpu(const Trace& trace, std::vector<unsigned char*>& blocks, M
       memory.trim();
     }
   }
-  gpu.read(kept.data(), marks);
-  return {clock.seconds(), Checksum().add_all(std::span(marks)).value()};
+  gpu.read(kept.data(), lora_mask);
+  return {clock.seconds(), Checksum().add_all(std::span(lora_mask)).value()};
 }
 
 void measure(Memory& memory, Timeline& timeline, FunctionRef<Outcome()> work) {

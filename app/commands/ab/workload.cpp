@@ -33,7 +33,7 @@ std::vector<std::vector<Token>> read_prompts(const Options& options, const std::
     const bool starts_sequence = prompts.empty() || options.ab.workload != "chat";
     prompts.push_back(tokenizer->encode(part, controls_of(options.text), starts_sequence && !options.text.no_bos));
   }
-  if (prompts.empty()) throw Error("the prompt is empty; give some text, or leave out -p and -f");
+  if (prompts.empty()) throw Error("the prompt is empty", "give some text, or leave out -p and -f");
   return prompts;
 }
 
@@ -58,7 +58,7 @@ std::string Workload::describe() const {
   return items.size() == 1 ? tokens : fmt::format("{} requests, {} at a time, {}", items.size(), parallel, tokens);
 }
 
-Workload make_workload(const Options& options, const std::string& model_path, const Config& config) {
+Workload make_workload(const Options& options, const std::string& model_path, const ModelConfig& config) {
   const std::vector<Size> sizes = sizes_of(options.ab.workload);
   std::vector<std::vector<Token>> prompts;
   if (options.text.prompt || options.text.file) {
@@ -66,7 +66,7 @@ Workload make_workload(const Options& options, const std::string& model_path, co
   } else {
     std::minstd_rand random;
     for (const Size size : sizes) {
-      std::ranges::generate(prompts.emplace_back(size.prompt), [&] { return random() % config.vocabulary_size; });
+      std::ranges::generate(prompts.emplace_back(size.prompt), [&] { return random() % config.vocab_size; });
     }
   }
   Workload workload = {.items = {}, .is_conversation = options.ab.workload == "chat"};
@@ -78,15 +78,15 @@ Workload make_workload(const Options& options, const std::string& model_path, co
   return workload;
 }
 
-Job job_of(const Workload& workload, const EngineFlags& flags, const Config& config) {
+Job job_of(const Workload& workload, const EngineFlags& flags, const ModelConfig& config) {
   EngineOptions engine = engine_options(flags, config);
   const Index longest = workload.longest_sequence();
   if (longest > engine.context) {
-    throw Error("the workload needs a context of {} tokens, and has {}; raise -c, or give a shorter text", longest,
-                engine.context);
+    throw Error(fmt::format("the workload needs a context of {} tokens, and has {}", longest, engine.context),
+                "raise -c, or give a shorter text");
   }
   engine.context = longest;
-  engine.parallel = workload.parallel;
+  engine.max_num_seqs = workload.parallel;
   engine.prefix_cache = workload.is_conversation && !flags.no_prefix_cache;
   return {engine, longest};
 }
@@ -95,7 +95,7 @@ Outcome run_workload(const Workload& workload, Engine& engine) {
   Outcome outcome = {};
   std::vector<Token> history;
   Stopwatch since_last;
-  const auto listen = [&](const Event& event) {
+  const auto listen = [&](const TokenEvent& event) {
     outcome.seconds += since_last.seconds();
     const std::span<const float> logits = event.distribution.logits();
     outcome.hash = outcome.hash * 0x100000001B3U +

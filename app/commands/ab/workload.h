@@ -23,9 +23,9 @@ struct Workload {
 };
 
 // Of random tokens, or of the user's own text: whole for decode and prefill, and a line an item for chat and batch.
-Workload make_workload(const Options& options, const std::string& model_path, const Config& config);
+Workload make_workload(const Options& options, const std::string& model_path, const ModelConfig& config);
 
-Job job_of(const Workload& workload, const EngineFlags& flags, const Config& config);
+Job job_of(const Workload& workload, const EngineFlags& flags, const ModelConfig& config);
 
 struct Outcome {
   double seconds;

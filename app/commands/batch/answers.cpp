@@ -17,10 +17,10 @@ Answers::Answers(std::string path) : path_(std::move(path)), file_(path_, std::i
     constexpr std::string_view kStart = R"({"id":"batch_req_tarn)";
     const std::string written = text.substr(0, text.find_last_not_of('\0') + 1);
     if (file_.eof() && (stamp_ || written.starts_with(kStart) || kStart.starts_with(written))) break;
-    throw Error("{}: line {} is not an answer that tarn batch wrote; give another file{}", path_, number,
-                stamp_ ? ", or delete that line" : "");
+    throw Error(At(path_), fmt::format("line {} is not an answer that tarn batch wrote", number),
+                fmt::format("give another file{}", stamp_ ? ", or delete that line" : ""));
   }
-  if (!file_.eof()) throw Error("{}: cannot read: {}; check the path", path_, describe_errno(errno));
+  if (!file_.eof()) throw Error(At(path_), fmt::format("cannot read: {}", describe_errno(errno)), "check the path");
   std::ranges::stable_sort(lines_, {}, &Line::key);
   const auto have_one_key = [](const Line& a, const Line& b) { return a.key == b.key; };
   lines_.erase(std::unique(lines_.begin(), lines_.end(), have_one_key), lines_.end());
@@ -37,7 +37,7 @@ bool Answers::add(const std::string& text, Index number) {
   if (!found) return false;
   if (!stamp_) stamp_ = found->first;
   if (const std::string difference = stamp_->difference_from(found->first); !difference.empty())
-    throw Error("line {} was made with {}, unlike those before it; delete it", number, difference);
+    throw Error(fmt::format("line {} was made with {}, unlike those before it", number, difference), "delete it");
   lines_.push_back({found->second, whole_bytes_, static_cast<std::int32_t>(number), !member(line, "error").is_null()});
   return true;
 }
@@ -61,7 +61,7 @@ std::string Answers::text_of(const Line& line) {
   std::string text;
   file_.clear();
   if (!std::getline(file_.seekg(line.offset), text))
-    throw Error("{}: it changed while being read; run this again", path_);
+    throw Error(At(path_), "it changed while being read", "run this again");
   return text + "\n";
 }
 
@@ -75,13 +75,13 @@ Found claim_in(std::span<Answers> outputs, const Entry& entry) {
 }
 
 void write_in_order(const Source& source, std::span<Answers> outputs, const std::string& path) {
-  std::optional<Replacement> file;
+  std::optional<AtomicFile> file;
   if (path != "-") file.emplace(path);
   Input input(source);
   while (const std::optional<Entry> entry = input.next()) {
     check_interrupt();
     const auto [output, line] = claim_in(outputs, *entry);
-    if (line == nullptr) throw Error("{}: it changed while being read; run this again", source.path);
+    if (line == nullptr) throw Error(At(source.path), "it changed while being read", "run this again");
     const std::string text = output->text_of(*line);
     file ? file->write(text) : write_output(text);
   }

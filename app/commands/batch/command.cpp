@@ -1,8 +1,8 @@
 
 #include "app/commands/batch/identity.h"
 #include "app/commands/batch/runner.h"
-#include "app/terminal/interrupt.h"
 #include "app/loading.h"
+#include "app/terminal/interrupt.h"
 #include "app/terminal/usage_report.h"
 #include "core/log.h"
 #include "core/os/machine.h"
@@ -42,15 +42,15 @@ void check(const Options& options, const Source& source) {
   Index failed = 0;
   Index given = 0;
   Index longest = 0;
-  Index most_new = 0;
+  Index max_new = 0;
   for (; const std::optional<Entry> entry = input.next(); ++requests) {
     try {
       const Task task = planner.plan(*entry);
       const Index size = std::ssize(task.request.prompt);
       given += size;
       longest = std::max(longest, size);
-      most_new += task.choices * std::min(task.request.max_new_tokens, planner.context() - size);
-    } catch (const Failure& failure) {
+      max_new += task.choices * std::min(task.request.max_new_tokens, planner.context() - size);
+    } catch (const Error& failure) {
       ++failed;
       log::write(log::Level::kError, fmt::format("{}: {}", input_name(source.path), describe(*entry, failure)));
     }
@@ -60,10 +60,10 @@ void check(const Options& options, const Source& source) {
                 {"failed", failed},
                 {"prompt_tokens", given},
                 {"longest_prompt_tokens", longest},
-                {"max_completion_tokens", most_new}});
+                {"max_completion_tokens", max_new}});
   } else {
     write_output(fmt::format("{}, of which {} would fail; {} tokens in, {} in the longest prompt; at most {} out\n",
-                             count_of(requests, "request"), failed, given, longest, most_new));
+                             count_of(requests, "request"), failed, given, longest, max_new));
   }
   if (failed > 0) throw AlreadyReported(kPartlyFailed);
 }
@@ -82,9 +82,8 @@ bool survey(const Source& source, Answers& earlier, Tally& tally) {
   }
   tally.requests = requests;
   if (const std::optional<Index> stray = earlier.first_stray()) {
-    throw Error(
-        "{}: line {} answers a request of another input or shard; give another -o, or --overwrite, or delete that line",
-        earlier.path(), *stray);
+    throw Error(At(earlier.path()), fmt::format("line {} answers a request of another input or shard", *stray),
+                "give another -o, or --overwrite, or delete that line");
   }
   return is_in_order;
 }
@@ -94,7 +93,7 @@ Answers earlier_answers(const Output& output, bool overwrites) {
   try {
     return Answers(output.path());
   } catch (const Error& error) {
-    throw Error("{}, or give --overwrite", error.what());
+    throw error.with_remedy(error.remedy() + ", or give --overwrite");
   }
 }
 
@@ -112,8 +111,8 @@ void generate(const Options& options, Source source, const std::string& output_p
   const Identity job = identify(options, setup.checkpoint, setup.limits, setup.prompter, output_path, earlier.stamp());
   if (const std::string difference = job.stamp.difference_from(earlier.stamp().value_or(job.stamp));
       !difference.empty()) {
-    throw Error("{}: its answers were made with {}; repeat that command to resume, or give another -o, or --overwrite",
-                output_path, difference);
+    throw Error(At(output_path), fmt::format("its answers were made with {}", difference),
+                "repeat that command to resume, or give another -o, or --overwrite");
   }
   std::optional<LoadedModel> loaded;
   if (tally.requests != tally.done_before)
@@ -156,12 +155,13 @@ void batch_command(const Options& options) {
   const BatchFlags& flags = options.batch;
   const batch::Source source = {flags.input, flags.reads_text(), flags.shard};
   if (options.generate.settings.seed == -1)
-    throw UsageError("a batch with a random seed could not resume; give -s a number");
+    throw UsageError("a batch with a random seed could not resume", "give -s a number");
   if (flags.check) return batch::check(options, source);
-  if (flags.output.empty()) throw UsageError("-o is missing; give a file for the answers, or - for standard output");
+  if (flags.output.empty()) throw UsageError("-o is missing", "give a file for the answers, or - for standard output");
   const std::string output = replace_all(flags.output, "{shard}", std::to_string(flags.shard.index));
-  if (options.json && output == "-") throw UsageError("--json and -o - would both write to standard output; drop one");
-  if (batch::is_same_file(output, flags.input)) throw Error("{}: this is the input itself; give another -o", output);
+  if (options.json && output == "-")
+    throw UsageError("--json and -o - would both write to standard output", "drop one");
+  if (batch::is_same_file(output, flags.input)) throw Error(At(output), "this is the input itself", "give another -o");
   batch::generate(options, source, output);
 }
 

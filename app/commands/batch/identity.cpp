@@ -40,7 +40,7 @@ std::string date_among_shards(const fs::path& note, const std::string& own_date)
   std::error_code failure;
   fs::create_symlink(own_date, note, failure);
   std::string date = fs::read_symlink(note, failure);
-  if (failure) throw Error("{}: cannot leave the date for the other shards; give them all one --date", note.string());
+  if (failure) throw Error(At(note.string()), "cannot leave the date for the other shards", "give them all one --date");
   if (date != own_date) log::info("the chat template sees the date {}, from {}", date, note.string());
   return date;
 }
@@ -74,7 +74,7 @@ Identity identify(const Options& options, const Checkpoint& checkpoint, const En
   if (!options.generate.settings.date && earlier) {
     date = earlier->date;
   } else if (!options.generate.settings.date && is_date_read && shards > 1) {
-    if (output_path == "-") throw UsageError("the chat template reads the date; give all shards one --date");
+    if (output_path == "-") throw UsageError("the chat template reads the date", "give all shards one --date");
     const Checksum job = checksum_of(options.batch.input).add_numbers(model.value(), sum.value(), shards);
     date =
         date_among_shards(fs::path(output_path).replace_filename(fmt::format(".tarn-date-{:016x}", job.value())), date);

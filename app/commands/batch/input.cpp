@@ -11,7 +11,7 @@ namespace {
 JsonOutput read_request(const std::string& text, bool is_text) {
   if (!is_text) return parse_user_json(text);
   if (valid_utf8_prefix(text) < text.size() || contains(text, '\0'))
-    throw Error("it is not text in UTF-8; save the file as UTF-8, or convert it with iconv");
+    throw Error("it is not text in UTF-8", "save the file as UTF-8, or convert it with iconv");
   return {{"prompt", text}};
 }
 
@@ -89,24 +89,25 @@ Entry Input::parse(const std::string& text) {
     entry.request = read_request(text, source_.is_text);
   } catch (const Error& error) {
     const bool looks_like_text = !source_.is_text && !contains(std::string_view("{["), trim(text)[0]);
-    entry.failure = Failure(source_.is_text ? "invalid_request" : "invalid_json", "{}{}", error.what(),
-                            looks_like_text ? ", or give --text if each line is a prompt" : "");
+    entry.failure =
+        error.with_code(source_.is_text ? ErrorCode::kInvalidRequest : ErrorCode::kInvalidJson)
+            .with_remedy(error.remedy() + (looks_like_text ? ", or give --text if each line is a prompt" : ""));
   }
   if (is_unclosed_) {
-    entry.failure = Failure("invalid_json",
-                            "the array is truncated, or a bracket or quote here is not closed, so nothing from here on "
-                            "was read; correct it");
+    entry.failure =
+        Error("the array is truncated, or a bracket or quote here is not closed, so nothing from here on was read",
+              "correct it", ErrorCode::kInvalidJson);
   }
   const JsonOutput& id = member(entry.request, "custom_id");
   if (id.is_string() || id.is_number_integer()) {
     entry.custom_id = id.is_string() ? id.get<std::string>() : id.dump();
   } else if (!id.is_null()) {
-    entry.failure = Failure("invalid_request", "its custom_id is not a string; make it one");
+    entry.failure = Error("its custom_id is not a string", "make it one", ErrorCode::kInvalidRequest);
   }
   Checksum key = Checksum().add(entry.custom_id);
   if (!ids_.insert(key.value())) {
-    entry.failure = Failure("duplicate_custom_id", "an earlier request has the custom_id '{:.80}'; give each its own",
-                            entry.custom_id);
+    entry.failure = Error(fmt::format("an earlier request has the custom_id '{:.80}'", entry.custom_id),
+                          "give each its own", ErrorCode::kDuplicateId);
     key.add_numbers(number_);
   }
   entry.key = key.add(entry.request.is_null() ? std::string(trim(text)) : entry.request.dump()).value();

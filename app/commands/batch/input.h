@@ -1,6 +1,5 @@
 #pragma once
 
-#include "app/commands/batch/failure.h"
 #include "app/commands/batch/id_set.h"
 #include "app/commands/batch/shard.h"
 #include "app/terminal/line_reader.h"
@@ -13,7 +12,7 @@ struct Entry {
   std::string place;  // as in "line 3"
   std::string custom_id;
   JsonOutput request;
-  std::optional<Failure> failure;
+  std::optional<Error> failure;
   std::uint64_t key = 0;  // of its id and content, however the file spells them; unique within a file
 };
 

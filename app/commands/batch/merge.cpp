@@ -2,8 +2,8 @@
 
 #include "app/commands/batch/answers.h"
 #include "app/commands/batch/output.h"
-#include "app/terminal/interrupt.h"
 #include "app/options.h"
+#include "app/terminal/interrupt.h"
 #include "core/log.h"
 
 namespace tarn {
@@ -21,21 +21,22 @@ std::vector<Answers> read_parts(const std::vector<std::string>& paths) {
     if (!part.stamp()) continue;
     if (first == nullptr) first = &part;
     if (const std::string difference = first->stamp()->difference_from(*part.stamp()); !difference.empty())
-      throw Error("{}: unlike {}, it was made with {}; run that shard again", path, first->path(), difference);
+      throw Error(At(path), fmt::format("unlike {}, it was made with {}", first->path(), difference),
+                  "run that shard again");
   }
   return parts;
 }
 
 void check_destination(const BatchFlags& flags) {
   if (is_same_file(flags.output, flags.input))
-    throw Error("{}: this is the input itself; give another -o", flags.output);
+    throw Error(At(flags.output), "this is the input itself", "give another -o");
   for (const std::string& part : flags.parts) {
-    if (is_same_file(flags.output, part)) throw Error("{}: this is one of the shards; give another -o", flags.output);
+    if (is_same_file(flags.output, part)) throw Error(At(flags.output), "this is one of the shards", "give another -o");
   }
   std::error_code ignored;
   if (!flags.overwrite && std::filesystem::is_regular_file(flags.output, ignored) &&
       !std::filesystem::is_empty(flags.output))
-    throw Error("{}: the file exists; give another -o, or --overwrite", flags.output);
+    throw Error(At(flags.output), "the file exists", "give another -o, or --overwrite");
 }
 
 struct Census {
@@ -53,8 +54,8 @@ Census take_census(const Source& source, std::vector<Answers>& parts) {
   }
   for (const Answers& part : parts) {
     if (const std::optional<Index> stray = part.first_stray())
-      throw Error("{}: line {} answers a request of another input; give -i the input of the shards", part.path(),
-                  *stray);
+      throw Error(At(part.path()), fmt::format("line {} answers a request of another input", *stray),
+                  "give -i the input of the shards");
   }
   return census;
 }
@@ -65,7 +66,7 @@ Census take_census(const Source& source, std::vector<Answers>& parts) {
 void merge_command(const Options& options) {
   const BatchFlags& flags = options.batch;
   if (options.json && flags.output == "-")
-    throw UsageError("--json and -o - would both write to standard output; drop one");
+    throw UsageError("--json and -o - would both write to standard output", "drop one");
   batch::check_destination(flags);
   std::optional<batch::Output> lock;
   if (flags.output != "-" && std::filesystem::is_regular_file(flags.output)) lock.emplace(flags.output);
@@ -78,10 +79,10 @@ void merge_command(const Options& options) {
   if (options.json) write_json({{"requests", requests}, {"failed", failed}, {"missing", missing}});
   if (!missing.empty()) {
     const Index named = std::min(std::ssize(missing), batch::kMissingToName);
-    throw Error("{} of {} missing, so nothing is written: {}{}; finish their shards, and name every shard's file",
-                missing.size(), count_of(requests, "answer"),
-                list_names(std::span(missing).first(named), std::identity{}),
-                named < std::ssize(missing) ? ", and more that --json lists" : "");
+    throw Error(fmt::format("{} of {} missing, so nothing is written: {}{}", missing.size(),
+                            count_of(requests, "answer"), list_names(std::span(missing).first(named), std::identity{}),
+                            named < std::ssize(missing) ? ", and more that --json lists" : ""),
+                "finish their shards, and name every shard's file");
   }
   log::info("merged {}, of which {} failed", count_of(requests, "answer"), failed);
   if (failed > 0) throw AlreadyReported(kPartlyFailed);

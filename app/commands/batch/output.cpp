@@ -27,10 +27,10 @@ Output::Output(std::string path)
       file_(path_ == "-" ? -1 : open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)),
       is_file_(file_.is_open() && regular_file_at(path_, -1)) {
   if (path_ != "-" && !file_.is_open())
-    throw Error("{}: cannot write: {}; give another path", path_, describe_errno(errno));
+    throw Error(At(path_), fmt::format("cannot write: {}", describe_errno(errno)), "give another path");
   // A file system without locks is no reason to refuse.
   if (is_file_ && flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    throw Error("{}: another tarn is already writing to it; wait for that one, or give another -o", path_);
+    throw Error(At(path_), "another tarn is already writing to it", "wait for that one, or give another -o");
 }
 
 Output::~Output() {
@@ -67,8 +67,8 @@ void Output::sync_if_due() {
 }
 
 void Output::fail(int cause) const {
-  throw Error("{}: cannot write: {}; free some space and run the same command again, which resumes", path_,
-              describe_errno(cause));
+  throw Error(At(path_), fmt::format("cannot write: {}", describe_errno(cause)),
+              "free some space and run the same command again, which resumes");
 }
 
 bool is_same_file(const std::string& output, const std::string& input) {

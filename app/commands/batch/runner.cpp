@@ -6,8 +6,8 @@ namespace tarn::batch {
 namespace {
 
 // Answers that wait behind a slow one take memory, and a kill would lose them.
-constexpr Index kMostWaitingLines = 2048;
-constexpr Index kMostWaitingBytes = 16 * kMiB;
+constexpr Index kMaxWaitingLines = 2048;
+constexpr Index kMaxWaitingBytes = 16 * kMiB;
 
 }  // namespace
 
@@ -20,14 +20,14 @@ Runner::Runner(const LoadedModel& loaded, const Planner& planner, const Tokenize
       stamp_(std::move(stamp)),
       output_(output),
       tally_(tally) {
-  engine_.set_pulse([this](const Batch& /*step*/, double /*share_done*/) { keep_house(); });
+  engine_.set_progress_callback([this](const Batch& /*step*/, double /*share_done*/) { keep_house(); });
 }
 
 void Runner::run(Input& input, Answers& done) {
   for (bool has_more = true; has_more || !window_.empty(); write_finished()) {
     // A slow writer to the input must not hold up the answers under way.
     if (!has_more || !has_room() || !(window_.empty() || input.is_ready())) {
-      engine_.step([this](const Event& event) { listen(event); });
+      engine_.step([this](const TokenEvent& event) { listen(event); });
       continue;
     }
     keep_house();
@@ -39,8 +39,8 @@ void Runner::run(Input& input, Answers& done) {
 }
 
 bool Runner::has_room() const {
-  return std::ssize(choice_of_) < limits_.parallel && std::ssize(window_) < limits_.parallel + kMostWaitingLines &&
-         waiting_bytes_ < kMostWaitingBytes;
+  return std::ssize(choice_of_) < limits_.max_num_seqs &&
+         std::ssize(window_) < limits_.max_num_seqs + kMaxWaitingLines && waiting_bytes_ < kMaxWaitingBytes;
 }
 
 void Runner::start(Entry entry) {
@@ -49,7 +49,7 @@ void Runner::start(Entry entry) {
     Task task = planner_.plan(entry);
     if (std::ssize(task.request.prompt) >= limits_.context) throw lack_of_memory();
     slot.work = std::make_unique<Work>(Work{{entry.place, entry.custom_id, nullptr, {}, entry.key}, std::move(task)});
-  } catch (const Failure& failure) {
+  } catch (const Error& failure) {
     return fail(slot, entry, failure);
   }
   Work& work = *slot.work;
@@ -62,15 +62,15 @@ void Runner::start(Entry entry) {
   if (work.unfinished == 0) finish(slot);
 }
 
-void Runner::listen(const Event& event) {
+void Runner::listen(const TokenEvent& event) {
   const auto [slot, index] = choice_of_.at(event.request);
   Work& work = *slot->work;
   Choice& choice = work.choices[index];
   choice.reply.add(event);
   if (work.task.top_logprobs) {
-    Choice::Rivals& rivals = choice.rivals.emplace_back();
+    Choice::TopLogprobs& top_logprobs = choice.top_logprobs.emplace_back();
     for (const Token token : event.distribution.top(*work.task.top_logprobs))
-      rivals.emplace_back(token, event.distribution.logprob(token));
+      top_logprobs.emplace_back(token, event.distribution.logprob(token));
   }
   ++tally_.completion_tokens;
   if (event.finish == Finish::kNotYet && !choice.reply.stopped()) return;
@@ -94,16 +94,15 @@ void Runner::finish(Slot& slot) {
   waiting_bytes_ += std::ssize(slot.line);
 }
 
-void Runner::fail(Slot& slot, const Entry& entry, const Failure& failure) {
+void Runner::fail(Slot& slot, const Entry& entry, const Error& failure) {
   slot.line = failure_line(stamp_, entry, failure);
   slot.failure = describe(entry, failure);
   waiting_bytes_ += std::ssize(slot.line);
 }
 
-Failure Runner::lack_of_memory() const {
-  return {"memory_limit",
-          "it needs more than the {} tokens that fit the memory limit; raise that, delete this line, and resume",
-          limits_.context};
+Error Runner::lack_of_memory() const {
+  return Error(fmt::format("it needs more than the {} tokens that fit the memory limit", limits_.context),
+               "raise that, delete this line, and resume", ErrorCode::kMemoryLimit);
 }
 
 void Runner::write_finished() {

@@ -3,9 +3,9 @@
 #include <deque>
 #include <unordered_map>
 
+#include "app/api/openai_response.h"
 #include "app/commands/batch/answers.h"
 #include "app/commands/batch/output.h"
-#include "app/api/openai_response.h"
 #include "app/commands/batch/tally.h"
 #include "app/loaded_model.h"
 
@@ -40,10 +40,10 @@ class Runner {
 
   bool has_room() const;
   void start(Entry entry);
-  void listen(const Event& event);
+  void listen(const TokenEvent& event);
   void finish(Slot& slot);
-  void fail(Slot& slot, const Entry& entry, const Failure& failure);
-  Failure lack_of_memory() const;
+  void fail(Slot& slot, const Entry& entry, const Error& failure);
+  Error lack_of_memory() const;
   void write_finished();
   void keep_house();
 

@@ -11,7 +11,7 @@ Shard from_slurm() {
     const std::string full_name = fmt::format("SLURM_ARRAY_TASK_{}", name);
     const std::optional<int> value = number_in<int>(environment(full_name.c_str()));
     if (!value && !fallback)
-      throw UsageError("{} is not set; submit the job with sbatch --array, or give I/N", full_name);
+      throw UsageError(fmt::format("{} is not set", full_name), "submit the job with sbatch --array, or give I/N");
     return value ? *value : *fallback;
   };
   const Index id = variable("ID");
@@ -20,10 +20,11 @@ Shard from_slurm() {
   const Index step = std::max<Index>(variable("STEP", 1), 1);
   const Index last = first + (count - 1) * step;
   if (variable("MAX", last) != last || id < first || id > last)
-    throw UsageError("the array's tasks are not evenly spaced; submit a range such as --array=0-7, or give I/N");
+    throw UsageError("the array's tasks are not evenly spaced", "submit a range such as --array=0-7, or give I/N");
   // Slurm does not tell of the array that these tasks were first a part of.
   if (first > 1)
-    throw UsageError("the array starts at {}, so it may be part of a larger one; submit all of it, or give I/N", first);
+    throw UsageError(fmt::format("the array starts at {}, so it may be part of a larger one", first),
+                     "submit all of it, or give I/N");
   return {(id - first) / step, count};
 }
 
@@ -34,7 +35,7 @@ Shard Shard::parse(const std::string& text) {
   const std::vector<std::string_view> parts = split(text, '/');
   const Shard shard = {number_in<int>(parts.front()).value_or(-1), number_in<int>(parts.back()).value_or(0)};
   if (parts.size() != 2 || shard.index < 0 || shard.index >= shard.count)
-    throw UsageError("'{}' will not do; give I/N with I from 0 to N-1, such as 0/4, or slurm", text);
+    throw UsageError(fmt::format("'{}' will not do", text), "give I/N with I from 0 to N-1, such as 0/4, or slurm");
   return shard;
 }
 

@@ -18,7 +18,7 @@ std::string Stamp::id(std::uint64_t key) const {
 std::optional<std::pair<Stamp, std::uint64_t>> Stamp::read(std::string_view id) {
   if (!id.starts_with(kPrefix)) return {};
   const std::vector<std::string_view> parts = split(id.substr(kPrefix.size()), '_');
-  if (number_in<int>(parts[0]) > kVersion) throw Error("a newer tarn wrote it; upgrade tarn");
+  if (number_in<int>(parts[0]) > kVersion) throw Error("a newer tarn wrote it", "upgrade tarn");
   if (parts.size() != 5) return {};
   const auto hash = [&](size_t part) { return std::strtoull(std::string(parts[part]).c_str(), nullptr, 16); };
   return std::pair(Stamp{std::string(parts[1]), hash(2), hash(3)}, hash(4));

@@ -3,10 +3,10 @@
 #include <filesystem>
 
 #include "app/loading.h"
-#include "core/os/atomic_file.h"
 #include "app/terminal/usage_report.h"
 #include "core/error.h"
 #include "core/log.h"
+#include "core/os/atomic_file.h"
 #include "core/strings.h"
 #include "core/units.h"
 #include "models/runtime/fingerprint.h"
@@ -14,13 +14,13 @@
 namespace tarn::chat {
 namespace {
 
-constexpr Index kLeastContext = 256;
-constexpr Index kMostRoomForAnswer = 4096;
+constexpr Index kMinContext = 256;
+constexpr Index kMaxRoomForAnswer = 4096;
 
 // Nothing if there is no such file, or an empty one such as mktemp makes.
 std::optional<std::string> contents_of(const std::optional<std::string>& path) {
   if (!path || !std::filesystem::exists(*path)) return {};
-  if (!std::filesystem::is_regular_file(*path)) throw Error("{}: not a regular file; give another path", *path);
+  if (!std::filesystem::is_regular_file(*path)) throw Error(At(*path), "not a regular file", "give another path");
   std::string text = read_input(*path);
   return text.empty() ? std::nullopt : std::optional(std::move(text));
 }
@@ -40,14 +40,14 @@ JsonOutput report_of(const Answer& answer) {
 }
 
 // Whatever can be refused is, before the weights are loaded.
-Job job_of(const Options& options, const Config& config, Prompter& prompter) {
+Job job_of(const Options& options, const ModelConfig& config, Prompter& prompter) {
   prompter.chat_template();
   prompter.warn_of_unused(options.generate.settings);
   EngineOptions engine = engine_options(options.engine, config);
-  engine.parallel = 1;
+  engine.max_num_seqs = 1;
   engine.drafts = options.generate.drafts.value_or(true);
   engine.prefix_cache = !options.engine.no_prefix_cache;
-  return {engine, kLeastContext};
+  return {engine, kMinContext};
 }
 
 }  // namespace
@@ -101,7 +101,7 @@ void Chat::say(const std::string& text) {
 void Chat::retry() {
   if (unanswered_) return say(std::string(*unanswered_));
   const Index seed = *conversation_.settings.seed;
-  if (conversation_.turns() == 0) throw Error("there is no answer to retry; write a message first");
+  if (conversation_.turns() == 0) throw Error("there is no answer to retry", "write a message first");
   Conversation next = conversation_;
   const JsonOutput question = next.remove_last_turn();
   next.messages.push_back(question);
@@ -112,7 +112,7 @@ void Chat::retry() {
 
 void Chat::undo() {
   if (std::exchange(unanswered_, std::nullopt)) return;
-  if (conversation_.turns() == 0) throw Error("there is nothing to undo; write a message first");
+  if (conversation_.turns() == 0) throw Error("there is nothing to undo", "write a message first");
   edit([](Conversation& conversation) {
     conversation.remove_last_turn();
     conversation.dropped_turns = 0;  // they may fit again
@@ -133,7 +133,7 @@ void Chat::clear() {
 bool Chat::answer(Conversation next, Index seed) {
   const Index dropped_before = next.dropped_turns;
   const Prompt prompt = fit(next);
-  Request request = prompter_.request(prompt, next.settings);
+  EngineRequest request = prompter_.request(prompt, next.settings);
   request.sampling.seed = seed;
   if (next.dropped_turns > dropped_before) {
     log::warn("the context of {} tokens is full, so the model no longer sees the oldest {}; raise -c to keep more",
@@ -143,7 +143,7 @@ bool Chat::answer(Conversation next, Index seed) {
       last_answer_.emplace(generate(engine_, request, prompter_.reply(prompt, next.settings), !options_.json));
   engine_.trim();
 
-  const AnswerStream::Text& text = answer.reply.text();
+  const ReasoningParser::Text& text = answer.reply.text();
   if (answer.interrupted && text.answer.empty()) {
     log::info("stopped before an answer; /retry sends that message again");
     return false;
@@ -162,7 +162,7 @@ bool Chat::answer(Conversation next, Index seed) {
 Prompt Chat::fit(Conversation& conversation) {
   const Index asked = conversation.settings.max_tokens.value_or(-1);
   const Index most =
-      context() - std::clamp<Index>(std::min(asked < 0 ? kUnlimited : asked, context() / 4), 1, kMostRoomForAnswer);
+      context() - std::clamp<Index>(std::min(asked < 0 ? kUnlimited : asked, context() / 4), 1, kMaxRoomForAnswer);
   Prompt prompt = render(conversation, conversation.dropped_turns);
   if (std::ssize(prompt.tokens) <= most) return prompt;
 
@@ -170,8 +170,8 @@ Prompt Chat::fit(Conversation& conversation) {
   const auto size_without = [&](Index turns) { return std::ssize(render(conversation, turns).tokens); };
   if (const Index alone = size_without(last); alone >= context()) {
     throw Error(
-        "this message takes {} tokens with the system prompt, and the context holds {}; shorten it, or raise -c", alone,
-        context());
+        fmt::format("this message takes {} tokens with the system prompt, and the context holds {}", alone, context()),
+        "shorten it, or raise -c");
   }
   const auto fewest_to_drop = [&](Index size) {
     Index enough = last;
@@ -205,17 +205,17 @@ void Chat::save(const std::string& path) {
     return write_session();
   const std::optional<std::string> older = contents_of(path);
   if (older && !Conversation::is_saved_chat(*older))
-    throw Error("{}: this version of tarn did not save that file, so it is left as it is; give another name", path);
+    throw Error(At(path), "this version of tarn did not save that file, so it is left as it is", "give another name");
   write_file(path, conversation_.to_text(options_.model));
   if (older) log::info("{} held an earlier chat, which is replaced", path);
   is_unsaved_ = false;
-  std::optional<Snapshot> snapshot = snapshot_beside(path);
+  std::optional<PromptCacheFile> snapshot = snapshot_beside(path);
   save_snapshot(snapshot);
 }
 
 void Chat::load(const std::string& path) {
   Conversation loaded = adopt(Conversation::read(path));
-  if (std::optional<Snapshot> snapshot = snapshot_beside(path)) snapshot->load(engine_.cache());
+  if (std::optional<PromptCacheFile> snapshot = snapshot_beside(path)) snapshot->load(engine_.cache());
   unanswered_.reset();
   replace(std::move(loaded));
 }
@@ -234,7 +234,7 @@ void Chat::write_session() {
   const std::string& path = *options_.chat.session;
   is_unsaved_ = true;
   if (const auto found = contents_of(path); found && found != session_text_)
-    throw Error("{}: another program has changed it, so it is left as it is; /save under another name", path);
+    throw Error(At(path), "another program has changed it, so it is left as it is", "/save under another name");
   std::string text = conversation_.to_text(options_.model);
   write_file(path, text);
   session_text_ = std::move(text);
@@ -242,7 +242,7 @@ void Chat::write_session() {
   save_snapshot(session_snapshot_);
 }
 
-std::optional<Snapshot> Chat::snapshot_beside(const std::string& path) {
+std::optional<PromptCacheFile> Chat::snapshot_beside(const std::string& path) {
   if (options_.chat.no_snapshot || options_.engine.no_prefix_cache) return {};
   if (!identity_) {
     // Another build's arithmetic may differ in the last bit.
@@ -250,10 +250,10 @@ std::optional<Snapshot> Chat::snapshot_beside(const std::string& path) {
     identity_ = fingerprint(checkpoint_, model_options(options_.engine, engine), engine)
                     .add(MappedFile("/proc/self/exe").text());
   }
-  return Snapshot(path + ".tarn-kv", *identity_);
+  return PromptCacheFile(path + ".tarn-kv", *identity_);
 }
 
-void Chat::save_snapshot(std::optional<Snapshot>& snapshot) {
+void Chat::save_snapshot(std::optional<PromptCacheFile>& snapshot) {
   if (!snapshot) return;
   // As the next prompt will have them: a template may drop the last answer's reasoning once another message follows.
   Conversation next = conversation_;

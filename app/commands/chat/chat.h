@@ -1,9 +1,9 @@
 #pragma once
 
-#include "app/terminal/answering.h"
 #include "app/commands/chat/conversation.h"
 #include "app/loaded_model.h"
 #include "app/prompter.h"
+#include "app/terminal/answering.h"
 #include "models/runtime/cache/prompt_cache_file.h"
 
 namespace tarn::chat {
@@ -45,8 +45,8 @@ class Chat {
   std::vector<Token> tokens_of(const Conversation& conversation);
   void replace(Conversation next);
   void write_session();
-  std::optional<Snapshot> snapshot_beside(const std::string& path);
-  void save_snapshot(std::optional<Snapshot>& snapshot);
+  std::optional<PromptCacheFile> snapshot_beside(const std::string& path);
+  void save_snapshot(std::optional<PromptCacheFile>& snapshot);
   Index context() const { return loaded_.engine_options().context; }
 
   const Options& options_;
@@ -58,7 +58,7 @@ class Chat {
   LoadedModel loaded_;
   Engine engine_;
   std::optional<Checksum> identity_;  // of snapshots
-  std::optional<Snapshot> session_snapshot_;
+  std::optional<PromptCacheFile> session_snapshot_;
   bool is_unsaved_ = false;
   std::optional<std::string> unanswered_;  // a message whose answer was stopped before its first word
   Index retries_ = 0;

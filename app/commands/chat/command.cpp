@@ -1,8 +1,8 @@
 #include "app/commands/chat/editor.h"
 #include "app/commands/chat/interpreter.h"
+#include "app/loading.h"
 #include "app/terminal/interrupt.h"
 #include "app/terminal/line_reader.h"
-#include "app/loading.h"
 #include "core/error.h"
 #include "core/log.h"
 #include "core/strings.h"
@@ -41,7 +41,9 @@ class Entries {
     const bool spans_lines = opens && inside().find(kFence) == std::string_view::npos;
     while (spans_lines && !inside().ends_with(kFence)) {
       const std::optional<std::string> more = next_line("... ");
-      if (!more) throw Error("the input ended within {0}, so that message was not sent; close it with {0}", kFence);
+      if (!more)
+        throw Error(fmt::format("the input ended within {}, so that message was not sent", kFence),
+                    fmt::format("close it with {}", kFence));
       *text += "\n" + *more;
     }
     if (editor_ && !trim(*text).empty()) editor_->remember(*text);
@@ -105,7 +107,7 @@ bool converse(Interpreter& interpreter, std::optional<Entry> first) {
 }  // namespace chat
 
 void chat_command(const Options& options) {
-  if (options.generate.raw) throw UsageError("a chat needs a template; use tarn run --raw to continue a text");
+  if (options.generate.raw) throw UsageError("a chat needs a template", "use tarn run --raw to continue a text");
   std::optional<chat::Entry> first = chat::first_entry(options.text);
   chat::Chat chat(options);
   chat::Interpreter interpreter(chat, options);

@@ -12,15 +12,17 @@ constexpr int kVersion = 1;
 Index count_in(const JsonOutput& document, std::string_view key) {
   const JsonOutput& value = member(document, key);
   if (value.is_null()) return 0;
-  if (!value.is_number_unsigned() || value > 1 << 30) throw Error("\"{}\" is not a count; correct it", key);
+  if (!value.is_number_unsigned() || value > 1 << 30)
+    throw Error(fmt::format(R"("{}" is not a count)", key), "correct it");
   return value.get<Index>();
 }
 
 Conversation from_json(const JsonOutput& document) {
   if (member(document, "format") == kFormat && count_in(document, "version") > kVersion)
-    throw Error("this chat has version {}, which a newer tarn wrote; upgrade tarn", document["version"].dump());
+    throw Error(fmt::format("this chat has version {}, which a newer tarn wrote", document["version"].dump()),
+                "upgrade tarn");
   if (!document.is_array() && !document.contains("messages"))
-    throw Error("this is not a saved chat, as it has no \"messages\"; give another file");
+    throw Error(R"(this is not a saved chat, as it has no "messages")", "give another file");
   Conversation conversation;
   conversation.messages = plain_messages(document.is_array() ? document : document["messages"]);
   conversation.settings = read_settings(member(document, "settings"));

@@ -101,9 +101,10 @@ void Interpreter::obey(std::string_view command) {
   if (name == "/exit" || name == "/quit") name = "/bye";
   const auto found = std::ranges::find(commands(), name, &Command::name);
   if (found == commands().end())
-    throw Error(R"({} is not a command; see /help, or put """ around it to send it as a message)", name);
-  if (found->argument.empty() && !argument.empty()) throw Error("{0} takes nothing after it; write just {0}", name);
-  if (found->argument == "PATH" && argument.empty()) throw Error("{0} needs a file; write {0} PATH", name);
+    throw Error(fmt::format("{} is not a command", name), R"(see /help, or put """ around it to send it as a message)");
+  if (found->argument.empty() && !argument.empty()) throw Error(name + " takes nothing after it", "write just " + name);
+  if (found->argument == "PATH" && argument.empty())
+    throw Error(name + " needs a file", fmt::format("write {} PATH", name));
   (this->*found->act)(found->argument == "PATH" ? path_of(argument) : argument);
 }
 
@@ -150,8 +151,9 @@ void Interpreter::set(const std::string& name_and_value) {
   if (name == "system") return system(value);
   const Setting* setting = find_setting(name);
   if (setting == nullptr)
-    throw Error("'{}' is not a setting; choose from {}", name, list_names(all_settings(), &Setting::short_name));
-  if (value.empty()) throw Error("{0} needs a value; write /set {0} VALUE", name);
+    throw Error(fmt::format("'{}' is not a setting", name),
+                fmt::format("choose from {}", list_names(all_settings(), &Setting::short_name)));
+  if (value.empty()) throw Error(name + " needs a value", fmt::format("write /set {} VALUE", name));
   chat_.edit([&](Conversation& conversation) {
     Settings& settings = conversation.settings;
     const auto text = [&] { return value[0] == '"' ? parse_user_json(value).get<std::string>() : unquoted(value); };
@@ -181,7 +183,8 @@ void Interpreter::show(const std::string& what) {
     }
     return print(text);
   }
-  if (!what.empty()) throw Error("/show has no '{}'; write /show, /show history or /show template", what);
+  if (!what.empty())
+    throw Error(fmt::format("/show has no '{}'", what), "write /show, /show history or /show template");
   text = fmt::format("{:<20}{}\n{:<20}{} tokens\n{:<20}{}\n", "model", options_.model, "context", conversation.context,
                      "turns", conversation.turns());
   if (!conversation.system_prompt().empty()) text += fmt::format("{:<20}{}\n", "system", conversation.system_prompt());
@@ -197,10 +200,11 @@ void Interpreter::undo(const std::string& /*nothing*/) {
 
 void Interpreter::file(const std::string& path) {
   const std::string text = read_text_file(path);
-  if (trim(text).empty()) throw Error("{}: the file is empty; give another", path);
+  if (trim(text).empty()) throw Error(At(path), "the file is empty", "give another");
   const Index tokens = std::ssize(chat_.prompter().raw(text).tokens);
   if (const Index context = chat_.conversation().context; tokens >= context)
-    throw Error("{} has {} tokens, and the context holds {}; shorten it, or raise -c", path, tokens, context);
+    throw Error(fmt::format("{} has {} tokens, and the context holds {}", path, tokens, context),
+                "shorten it, or raise -c");
   attached_ += fmt::format("{}:\n{}\n\n", std::filesystem::path(path).filename().string(), trim_right(text));
   log::info("{} ({}) goes with your next message", path, count_of(tokens, "token"));
 }

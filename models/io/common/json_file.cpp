@@ -7,9 +7,9 @@
 
 namespace tarn {
 
-std::optional<JsonExcess> find_excess(std::string_view text, Index most_keys) {
-  if (std::ssize(text) > kMostHeaderBytes)
-    return JsonExcess{kMostHeaderBytes, fmt::format("passes the limit of {} MiB", kMostHeaderBytes / kMiB)};
+std::optional<JsonExcess> find_excess(std::string_view text, Index max_keys) {
+  if (std::ssize(text) > kMaxHeaderBytes)
+    return JsonExcess{kMaxHeaderBytes, fmt::format("passes the limit of {} MiB", kMaxHeaderBytes / kMiB)};
   std::array<Index, kDeepestJson + 1> keys = {};  // of the object that is open at each depth
   Index depth = 0;
   Index values = 0;
@@ -22,24 +22,25 @@ std::optional<JsonExcess> find_excess(std::string_view text, Index most_keys) {
     const bool opens = c == '[' || c == '{';
     if ((c == ']' || c == '}') && depth > 0) keys[depth--] = 0;
     if (opens && ++depth > kDeepestJson) return JsonExcess{at, "is nested too deeply"};
-    if ((opens || c == ',') && ++values > kMostJsonValues)
-      return JsonExcess{at, fmt::format("passes the limit of {} values", kMostJsonValues)};
-    if (c == ':' && ++keys[depth] > most_keys)
-      return JsonExcess{at, fmt::format("passes the limit of {} keys in an object", most_keys)};
+    if ((opens || c == ',') && ++values > kMaxJsonValues)
+      return JsonExcess{at, fmt::format("passes the limit of {} values", kMaxJsonValues)};
+    if (c == ':' && ++keys[depth] > max_keys)
+      return JsonExcess{at, fmt::format("passes the limit of {} keys in an object", max_keys)};
   }
   return {};
 }
 
 Json parse_json(std::string_view text) {
-  if (const std::optional<JsonExcess> excess = find_excess(text, kMostJsonValues))
-    throw Error("the JSON {} at byte {}; download it again", excess->what, excess->at);
+  if (const std::optional<JsonExcess> excess = find_excess(text, kMaxJsonValues))
+    throw Error(fmt::format("the JSON {} at byte {}", excess->what, excess->at), "download it again");
   try {
     return Json::parse(text);
   } catch (const Json::parse_error& error) {
-    if (error.byte > text.size()) throw Error("the JSON is truncated at byte {}; download it again", text.size());
-    throw Error("not valid JSON in UTF-8 at byte {}; correct it, or download it again", error.byte);
+    if (error.byte > text.size())
+      throw Error(fmt::format("the JSON is truncated at byte {}", text.size()), "download it again");
+    throw Error(fmt::format("not valid JSON in UTF-8 at byte {}", error.byte), "correct it, or download it again");
   } catch (const Json::out_of_range&) {
-    throw Error("a number in the JSON is out of range; correct it, or download it again");
+    throw Error("a number in the JSON is out of range", "correct it, or download it again");
   }
 }
 

@@ -18,7 +18,7 @@ struct JsonExcess {
 };
 
 // The first place where a text goes beyond the limits, found without taking any memory.
-std::optional<JsonExcess> find_excess(std::string_view text, Index most_keys);
+std::optional<JsonExcess> find_excess(std::string_view text, Index max_keys);
 
 Json parse_json(std::string_view text);
 Json read_json(const std::filesystem::path& path);
@@ -37,7 +37,9 @@ const AnyJson& member(const AnyJson& object, std::string_view key) {
 template <class T>
 T value_as(const Json& value, std::string_view name) {
   const auto check = [&](bool fits, std::string_view kind) {
-    if (!fits) throw Error("\"{:.80}\" is missing or is not {}; correct it, or download the model again", name, kind);
+    if (!fits)
+      throw Error(fmt::format(R"("{:.80}" is missing or is not {})", name, kind),
+                  "correct it, or download the model again");
   };
   if constexpr (std::is_same_v<T, bool>) {
     check(value.is_boolean(), "true or false");

@@ -11,13 +11,13 @@ inline constexpr const char* kShortDivisors = "rope_factors_short.weight";
 inline constexpr const char* kLongDivisors = "rope_factors_long.weight";
 
 // GGUF has no key for this. Gemma 3 27B, which alone has one, is known by its depth.
-double implied_query_factor(const Config& c);
+double implied_query_factor(const ModelConfig& c);
 
 // Refuses what the keys alone show that tarn cannot run.
 const Family& read_gguf_family(const GgufFile& file);
 
 // Takes the tensors that belong to the config out of `tensors`.
-Config read_gguf_config(const GgufFile& file, TensorMap& tensors);
+ModelConfig read_gguf_config(const GgufFile& file, TensorMap& tensors);
 
 // The inverse. It adds those tensors to the checkpoint, and folds what has no key into its weights.
 void export_config(Checkpoint& checkpoint, GgufHeader& header);

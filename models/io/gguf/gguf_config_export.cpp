@@ -12,7 +12,7 @@ struct FamilyHeader {
   void real(std::string_view name, double value) const { set(name, static_cast<float>(value)); }
 
   template <class T>
-  void each_layer(std::string_view name, const Config& config, auto of_layer) const {
+  void each_layer(std::string_view name, const ModelConfig& config, auto of_layer) const {
     std::vector<T> values(config.layers);
     for (Index layer = 0; layer < config.layers; ++layer) values[layer] = static_cast<T>((config.*of_layer)(layer));
     set(name, values);
@@ -23,20 +23,21 @@ struct FamilyHeader {
 };
 
 void export_rotation(Checkpoint& checkpoint, const FamilyHeader& keys) {
-  const RotationRule& rule = checkpoint.config.rotation;
-  const std::optional<RotationRule>& sliding = checkpoint.config.sliding_rotation;
-  if (sliding && (sliding->slowdown != 1 || !sliding->divisors.empty()))
-    throw Error("GGUF has no keys for this model's rotation scaling; run its folder with --weights");
+  const RopeConfig& rule = checkpoint.config.rotation;
+  const std::optional<RopeConfig>& sliding = checkpoint.config.sliding_rotation;
+  if (sliding && (sliding->factor != 1 || !sliding->divisors.empty()))
+    throw Error("GGUF has no keys for this model's rotation scaling", "run its folder, and quantize it while loading",
+                ErrorCode::kNotExportable);
   keys.real("rope.freq_base", rule.base);
   keys.size("rope.dimension_count", rule.channels);
   if (sliding) keys.real("rope.freq_base_swa", sliding->base);
-  if (rule.slowdown != 1 || rule.yarn) {
+  if (rule.factor != 1 || rule.yarn) {
     keys.set("rope.scaling.type", std::string_view(rule.yarn ? "yarn" : "linear"));
-    keys.real("rope.scaling.factor", rule.slowdown);
+    keys.real("rope.scaling.factor", rule.factor);
   }
   if (rule.yarn) {
-    keys.real("rope.scaling.yarn_beta_fast", rule.yarn->many_turns);
-    keys.real("rope.scaling.yarn_beta_slow", rule.yarn->few_turns);
+    keys.real("rope.scaling.yarn_beta_fast", rule.yarn->beta_fast);
+    keys.real("rope.scaling.yarn_beta_slow", rule.yarn->beta_slow);
     keys.set("rope.scaling.yarn_truncate", rule.yarn->rounds_outwards);
   }
   if (rule.yarn || !rule.long_divisors.empty())
@@ -49,32 +50,33 @@ void export_rotation(Checkpoint& checkpoint, const FamilyHeader& keys) {
   }
 }
 
-void export_window(const Config& c, const FamilyHeader& keys) {
+void export_window(const ModelConfig& c, const FamilyHeader& keys) {
   if (c.window != 0 || c.family->name == "phi3") keys.size("attention.sliding_window", c.window);
   if (c.window == 0) return;
   bool is_usual = !c.family->has_sliding_heads;
   for (Index layer = 0, period = c.family->sliding_period; layer < c.layers; ++layer)
-    is_usual = is_usual && c.slides(layer) == (period == 0 || (layer + 1) % period != 0);
-  if (!is_usual) keys.each_layer<bool>("attention.sliding_window_pattern", c, &Config::slides);
+    is_usual = is_usual && c.is_sliding(layer) == (period == 0 || (layer + 1) % period != 0);
+  if (!is_usual) keys.each_layer<bool>("attention.sliding_window_pattern", c, &ModelConfig::is_sliding);
 }
 
-void export_heads(const Config& c, const FamilyHeader& keys) {
+void export_heads(const ModelConfig& c, const FamilyHeader& keys) {
   keys.size("attention.head_count", c.heads);
-  c.sliding_kv_heads ? keys.each_layer<std::int32_t>("attention.head_count_kv", c, &Config::kv_heads_of)
-                     : keys.size("attention.head_count_kv", c.kv_heads);
-  keys.size("attention.key_length", c.head_size);
-  keys.size("attention.value_length", c.head_size);
-  if (!c.sliding_head_size) return;
+  c.sliding_num_kv_heads ? keys.each_layer<std::int32_t>("attention.head_count_kv", c, &ModelConfig::kv_heads_of)
+                         : keys.size("attention.head_count_kv", c.num_kv_heads);
+  keys.size("attention.key_length", c.head_dim);
+  keys.size("attention.value_length", c.head_dim);
+  if (!c.sliding_head_dim) return;
   for (const char* name : {"attention.key_length_swa", "attention.value_length_swa", "rope.dimension_count_swa"})
-    keys.size(name, *c.sliding_head_size);
-  keys.size("attention.shared_kv_layers", c.borrowing_layers);
+    keys.size(name, *c.sliding_head_dim);
+  keys.size("attention.shared_kv_layers", c.num_kv_shared_layers);
   keys.size("embedding_length_per_layer_input", c.layer_input_width);
 }
 
-void export_feed_forward(const Config& c, const FamilyHeader& keys) {
-  c.ffn_widths.empty() ? keys.size("feed_forward_length", c.ffn_width)
-                       : keys.each_layer<std::int32_t>("feed_forward_length", c, &Config::ffn_width_of);
-  if (c.family->mixture == Mixture::kWithGatedDense) keys.size("expert_shared_feed_forward_length", c.ffn_width);
+void export_feed_forward(const ModelConfig& c, const FamilyHeader& keys) {
+  c.ffn_widths.empty() ? keys.size("feed_forward_length", c.intermediate_size)
+                       : keys.each_layer<std::int32_t>("feed_forward_length", c, &ModelConfig::ffn_width_of);
+  if (c.family->mixture == MoeKind::kWithGatedDense)
+    keys.size("expert_shared_feed_forward_length", c.intermediate_size);
   if (c.experts == 0) return;
   keys.size("expert_count", c.experts);
   keys.size("expert_used_count", c.experts_used);
@@ -82,13 +84,13 @@ void export_feed_forward(const Config& c, const FamilyHeader& keys) {
   keys.set("expert_weights_norm", c.normalizes_experts);
 }
 
-void export_delta_net(const Config& c, const FamilyHeader& keys) {
-  keys.each_layer<bool>("attention.recurrent_layers", c, &Config::recurs);
+void export_delta_net(const ModelConfig& c, const FamilyHeader& keys) {
+  keys.each_layer<bool>("attention.recurrent_layers", c, &ModelConfig::recurs);
   keys.size("ssm.group_count", c.delta.key_heads);
   keys.size("ssm.time_step_rank", c.delta.value_heads);
   keys.size("ssm.state_size", c.delta.key_size);
   keys.size("ssm.inner_size", c.delta.value_cols());
-  keys.size("ssm.conv_kernel", c.delta.taps);
+  keys.size("ssm.conv_kernel", c.delta.conv_kernel_size);
   // How an image's three coordinates share the frequencies. Other readers require it, and text does not depend on it.
   keys.set("rope.dimension_sections", std::vector<std::int32_t>{11, 11, 10, 0});
 }
@@ -104,13 +106,13 @@ void fold_query_factor(Checkpoint& checkpoint) {
 }  // namespace
 
 void export_config(Checkpoint& checkpoint, GgufHeader& header) {
-  const Config& c = checkpoint.config;
+  const ModelConfig& c = checkpoint.config;
   const FamilyHeader keys = {header, *c.family};
   header.set("general.architecture", c.family->name);
   keys.size("block_count", c.layers);
   keys.size("context_length", c.context);
   keys.size("embedding_length", c.width);
-  keys.size("vocab_size", c.vocabulary_size);
+  keys.size("vocab_size", c.vocab_size);
   keys.real("attention.layer_norm_rms_epsilon", c.norm_epsilon);
   if (c.logit_cap > 0) keys.real("final_logit_softcapping", c.logit_cap);
   export_heads(c, keys);

@@ -4,10 +4,10 @@
 #include <set>
 
 #include "core/log.h"
+#include "models/checkpoint/joined_tensors.h"
 #include "models/io/generation_config.h"
 #include "models/io/gguf/gguf_config.h"
 #include "models/io/gguf/gguf_model.h"
-#include "models/checkpoint/joined_tensors.h"
 #include "models/text/tokenizer/pre_tokenizer.h"
 #include "ops/cpu/row_converter.h"
 
@@ -66,25 +66,26 @@ void write_rows(const cpu::Context& context, const StoredTensor& source, DType t
 
 }  // namespace
 
-GgufExport::GgufExport(Checkpoint checkpoint, const Vocabulary& vocabulary, const Conventions& conventions,
-                       const Mix& mix)
+GgufExport::GgufExport(Checkpoint checkpoint, const Vocabulary& vocabulary, const GenerationConfig& conventions,
+                       const QuantPreset& preset)
     : checkpoint_(std::move(checkpoint)) {
   export_config(checkpoint_, header_);
-  header_.set("general.file_type", std::uint32_t{mix.gguf_code});
+  header_.set("general.file_type", std::uint32_t{preset.gguf_code});
   header_.set("general.quantization_version", std::uint32_t{2});
-  export_pieces(vocabulary, checkpoint_.config.vocabulary_size, header_);
+  export_pieces(vocabulary, checkpoint_.config.vocab_size, header_);
   export_tokenizer(vocabulary, header_);
-  export_conventions(conventions, vocabulary, header_);
+  export_generation_config(conventions, vocabulary, header_);
   std::set<std::string> names;
   for (const auto& [name, tensor] : checkpoint_.tensors) names.insert(joined_name(checkpoint_.config, name));
-  for (const std::string& name : names) add_tensor(name, mix);
+  for (const std::string& name : names) add_tensor(name, preset);
 }
 
-void GgufExport::add_tensor(const std::string& name, const Mix& mix) {
-  const Config& config = checkpoint_.config;
+void GgufExport::add_tensor(const std::string& name, const QuantPreset& preset) {
+  const ModelConfig& config = checkpoint_.config;
   const std::vector<TensorPart> parts = parts_of(config, name);
   const Index cols = checkpoint_.tensors.at(parts.front().name).cols;
-  const DType type = cols == 1 || is_delicate(name) ? DType::kF32 : mixed_type(checkpoint_, parts.front().name, mix);
+  const DType type =
+      cols == 1 || is_delicate(name) ? DType::kF32 : preset_type(checkpoint_, parts.front().name, preset);
   Entry& entry = entries_.emplace_back(Entry{{}, type, gguf_interleaved_rows(config, name)});
   Index rows = 0;
   for (const TensorPart& part : parts) rows += entry.parts.emplace_back(checkpoint_.tensors.at(part.name)).rows;

@@ -11,7 +11,8 @@ namespace tarn {
 // A model as a GGUF file that other programs read too. The inverse of gguf_model.h.
 class GgufExport {
  public:
-  GgufExport(Checkpoint checkpoint, const Vocabulary& vocabulary, const Conventions& conventions, const Mix& mix);
+  GgufExport(Checkpoint checkpoint, const Vocabulary& vocabulary, const GenerationConfig& conventions,
+             const QuantPreset& preset);
 
   Index bytes() const { return std::ssize(header_.bytes()) + header_.data_bytes(); }
 
@@ -25,7 +26,7 @@ class GgufExport {
     Index interleaved_rows;
   };
 
-  void add_tensor(const std::string& name, const Mix& mix);
+  void add_tensor(const std::string& name, const QuantPreset& preset);
 
   Checkpoint checkpoint_;
   GgufHeader header_;

@@ -23,7 +23,7 @@ std::string unsupported_type_name(std::uint32_t code) {
 }
 
 Error damaged(const MappedFile& file, std::string_view what) {
-  return Error("{}: the file is damaged: {}; download it again", file.path(), what);
+  return Error(At(file.path()), fmt::format("the file is damaged: {}", what), "download it again");
 }
 
 }  // namespace
@@ -37,8 +37,8 @@ class GgufFile::Reader {
   std::string_view bytes(std::uint64_t count) {
     require_in_file(count);
     offset_ += static_cast<Index>(count);
-    if (offset_ > kMostHeaderBytes)
-      throw damaged(file_, fmt::format("its header is over the limit of {} MiB", kMostHeaderBytes / kMiB));
+    if (offset_ > kMaxHeaderBytes)
+      throw damaged(file_, fmt::format("its header is over the limit of {} MiB", kMaxHeaderBytes / kMiB));
     return file_.text().substr(offset_ - count, count);
   }
 
@@ -85,7 +85,7 @@ class GgufFile::Reader {
     Value result = {type, type == GgufType::kArray, 1, 0};
     if (result.is_array) {
       result.type = read<GgufType>();
-      result.count = count(kMostGgufListItems, "items in a list");
+      result.count = count(kMaxGgufListItems, "items in a list");
     }
     result.offset = offset_;
     for (Index i = 0; i < result.count; ++i) {
@@ -112,18 +112,21 @@ class GgufFile::Reader {
 GgufFile::GgufFile(const std::string& path) : file_(std::make_shared<MappedFile>(path)) {
   refuse_failed_download(*file_);
   if (!std::string_view("GGUF").starts_with(file_->text().substr(0, 4))) {
-    throw Error("{}: not a GGUF file; give -m a .gguf file, a Hugging Face folder, or owner/repo", path);
+    throw Error(At(path), "not a GGUF file", "give a .gguf file, a Hugging Face folder, or owner/repo",
+                ErrorCode::kNotAModel);
   }
   Reader reader(*file_, 0);
   reader.bytes(4);
   const auto version = reader.read<std::uint32_t>();
   if (version != 2 && version != 3) {
-    throw Error(
-        "{}: {} is not supported; convert the model again, to little-endian GGUF version 3", path,
-        version > 0xFFFF && version % 0x10000 == 0 ? "big-endian GGUF" : fmt::format("GGUF version {}", version));
+    throw Error(At(path),
+                fmt::format("{} is not supported", version > 0xFFFF && version % 0x10000 == 0
+                                                       ? "big-endian GGUF"
+                                                       : fmt::format("GGUF version {}", version)),
+                "convert the model again, to little-endian GGUF version 3");
   }
-  const Index tensors = reader.count(kMostGgufTensors, "tensors");
-  const Index keys = reader.count(kMostGgufKeys, "keys");
+  const Index tensors = reader.count(kMaxGgufTensors, "tensors");
+  const Index keys = reader.count(kMaxGgufKeys, "keys");
   for (Index i = 0; i < keys; ++i) read_key(reader);
   for (Index i = 0; i < tensors; ++i) read_tensor_info(reader);
 
@@ -159,8 +162,10 @@ const GgufFile::Value* GgufFile::find(std::string_view key, bool is_array, bool 
   if (found == values_.end()) return nullptr;
   const Value& value = found->second;
   if (value.is_array != is_array || (value.type == GgufType::kText) != is_text || value.type == GgufType::kArray) {
-    throw Error("{}: {} is supported only as {} {}{}; convert the model again", file_->path(), key,
-                is_array ? "a list of" : "a single", is_text ? "string" : "number", is_array ? "s" : "");
+    throw Error(At(file_->path()),
+                fmt::format("{} is supported only as {} {}{}", key, is_array ? "a list of" : "a single",
+                            is_text ? "string" : "number", is_array ? "s" : ""),
+                "convert the model again");
   }
   return &value;
 }
@@ -207,8 +212,9 @@ std::vector<std::string_view> GgufFile::texts(std::string_view key) const {
 const BlockLayout* GgufFile::find_layout(const TensorInfo& info) const {
   const auto* layout = std::ranges::find(kBlockLayouts, info.type, &BlockLayout::gguf_code);
   if (layout == kBlockLayouts.end()) {
-    throw Error("{}: the type {} of tensor {} is not supported; use a file with these types: {}", file_->path(),
-                unsupported_type_name(info.type), info.name, list_names(kBlockLayouts, &BlockLayout::name));
+    throw Error(At(file_->path()),
+                fmt::format("the type {} of tensor {} is not supported", unsupported_type_name(info.type), info.name),
+                fmt::format("use a file with these types: {}", list_names(kBlockLayouts, &BlockLayout::name)));
   }
   return layout;
 }

@@ -9,7 +9,7 @@ namespace tarn {
 
 template <class T>
 T required(std::optional<T> value, std::string_view key) {
-  if (!value) throw Error("the key {} is missing; download or convert the model again", key);
+  if (!value) throw Error(fmt::format("the key {} is missing", key), "download or convert the model again");
   return *value;
 }
 

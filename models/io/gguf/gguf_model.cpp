@@ -5,9 +5,9 @@
 
 #include "core/error.h"
 #include "core/strings.h"
-#include "models/io/gguf/gguf_config.h"
 #include "models/checkpoint/joined_tensors.h"
 #include "models/io/common/wrong_file.h"
+#include "models/io/gguf/gguf_config.h"
 #include "models/text/tokenizer/encoder.h"
 #include "models/text/tokenizer/pre_tokenizer.h"
 #include "models/text/tokenizer/reasoning_tags.h"
@@ -19,8 +19,8 @@ void add_all_shards(const GgufFile& first, Checkpoint& checkpoint) {
   const std::vector<std::string> paths = gguf_shards(first.mapping()->path());
   const Index count = std::max<Index>(first.integer("split.count").value_or(1), 1);
   if (count > 1 && count != std::ssize(paths)) {
-    throw Error("this is one shard of {}; give the shards their names back, which end like -00001-of-{:05}.gguf", count,
-                count);
+    throw Error(fmt::format("this is one shard of {}", count),
+                fmt::format("give the shards their names back, which end like -00001-of-{:05}.gguf", count));
   }
   const auto add = [&](const GgufFile& shard) {
     shard.add_tensors_to(checkpoint.tensors);
@@ -29,7 +29,7 @@ void add_all_shards(const GgufFile& first, Checkpoint& checkpoint) {
   add(first);
   for (Index i = 1; i < count; ++i) {
     if (!std::filesystem::exists(paths[i]))
-      throw Error("shard {} of {} is missing; download {}", i + 1, count, paths[i]);
+      throw Error(fmt::format("shard {} of {} is missing", i + 1, count), fmt::format("download {}", paths[i]));
     add(GgufFile(paths[i]));
   }
 }
@@ -38,11 +38,14 @@ void add_all_shards(const GgufFile& first, Checkpoint& checkpoint) {
 void refuse_companion(const GgufFile& file) {
   if (file.text("adapter.type")) throw_adapter_as_model();
   if (file.text("general.architecture") == "clip" || file.text("general.type") == "mmproj")
-    throw Error("this is a vision projector and not a language model; give -m the larger file that came with it");
+    throw Error("this is a vision projector and not a language model", "give the larger file that came with it",
+                ErrorCode::kNotAModel);
   if (file.text("general.type") == "imatrix")
-    throw Error("this is an importance matrix and not a model; give -m the larger file that came with it");
+    throw Error("this is an importance matrix and not a model", "give the larger file that came with it",
+                ErrorCode::kNotAModel);
   const Index number = file.integer("split.no").value_or(0);
-  if (number != 0) throw Error("this is shard {} of a model; give -m the first one", number + 1);
+  if (number != 0)
+    throw Error(fmt::format("this is shard {} of a model", number + 1), "give the first one", ErrorCode::kNotAModel);
 }
 
 std::vector<Vocabulary::Piece> read_pieces(const GgufFile& file) {
@@ -52,8 +55,9 @@ std::vector<Vocabulary::Piece> read_pieces(const GgufFile& file) {
   if (scores.empty()) scores.resize(texts.size(), 0);
   if (kinds.empty()) kinds.resize(texts.size(), static_cast<int>(Vocabulary::Kind::kNormal));
   if (texts.empty() || scores.size() != texts.size() || kinds.size() != texts.size()) {
-    throw Error("the vocabulary has {} tokens, {} scores and {} types; download or convert the model again",
-                texts.size(), scores.size(), kinds.size());
+    throw Error(
+        fmt::format("the vocabulary has {} tokens, {} scores and {} types", texts.size(), scores.size(), kinds.size()),
+        "download or convert the model again");
   }
   std::vector<Vocabulary::Piece> pieces;
   pieces.reserve(texts.size());
@@ -67,7 +71,7 @@ std::vector<Vocabulary::Piece> read_pieces(const GgufFile& file) {
 
 std::vector<std::string> read_merges(const GgufFile& file) {
   const std::vector<std::string_view> merges = file.texts("tokenizer.ggml.merges");
-  if (merges.empty()) throw Error("the vocabulary has no merges; convert the model again");
+  if (merges.empty()) throw Error("the vocabulary has no merges", "convert the model again");
   return {merges.begin(), merges.end()};
 }
 
@@ -76,8 +80,8 @@ void read_byte_bpe(const GgufFile& file, Vocabulary& vocabulary) {
   const auto known = pre_tokenizers();
   const auto found = std::ranges::find(known, name, &PreTokenizer::name);
   if (found == known.end()) {
-    throw Error("the pre-tokenizer '{:.80}' is not supported; use a model with one of these: {}", name,
-                list_names(known, &PreTokenizer::name));
+    throw Error(fmt::format("the pre-tokenizer '{:.80}' is not supported", name),
+                fmt::format("use a model with one of these: {}", list_names(known, &PreTokenizer::name)));
   }
   vocabulary.pre_tokenizer = &*found;
   vocabulary.nfc = found->nfc;
@@ -138,9 +142,9 @@ Checkpoint read_gguf_checkpoint(const std::string& path) {
   return checkpoint;
 }
 
-Index gguf_interleaved_rows(const Config& config, std::string_view tensor) {
+Index gguf_interleaved_rows(const ModelConfig& config, std::string_view tensor) {
   const bool is_rotated = tensor.find(".attn_q.") != std::string::npos || tensor.find(".attn_k.") != std::string::npos;
-  return config.family->gguf_interleaves_heads && is_rotated ? config.head_size : 0;
+  return config.family->gguf_interleaves_heads && is_rotated ? config.head_dim : 0;
 }
 
 Vocabulary read_gguf_vocabulary(const std::string& path) {
@@ -156,7 +160,8 @@ Vocabulary read_gguf_vocabulary(const std::string& path) {
     vocabulary.space_prefix = {prefixed, prefixed, true};
     vocabulary.add_bos = true;
   } else {
-    throw Error("the tokenizer '{:.80}' is not supported; use a model with SentencePiece or byte-level BPE", model);
+    throw Error(fmt::format("the tokenizer '{:.80}' is not supported", model),
+                "use a model with SentencePiece or byte-level BPE");
   }
   vocabulary.pieces = read_pieces(file);
   read_special_tokens(file, vocabulary);

@@ -11,7 +11,7 @@ Checkpoint read_gguf_checkpoint(const std::string& path);
 Vocabulary read_gguf_vocabulary(const std::string& path);
 
 // StoredTensor::interleaved_rows, for a tensor in a GGUF file.
-Index gguf_interleaved_rows(const Config& config, std::string_view tensor);
+Index gguf_interleaved_rows(const ModelConfig& config, std::string_view tensor);
 
 // Refuses what the header of a model, or of any one shard, shows that tarn cannot run. The rest of the file may be
 // missing. Throws Truncated if some of the header is.

@@ -23,7 +23,7 @@ struct Stack {
 };
 
 void require_fit(bool fits, const std::string& name) {
-  if (!fits) throw Error("the tensor {} does not fit the model's sizes; download the model again", name);
+  if (!fits) throw Error(fmt::format("the tensor {} does not fit the model's sizes", name), "download the model again");
 }
 
 // safetensors have two neighbours in a byte. GGUF has the first half of a block in the low nibbles.
@@ -60,7 +60,8 @@ void unstack(const Stack& stack, Index layer, const std::map<std::string, ByteTe
   };
   const auto add_transposed = [&](const std::string& source, std::string_view suffix, Index cols) {
     const auto found = tensors.find(source);
-    if (found == tensors.end()) throw Error("the tensor {} is missing; download the model again", source);
+    if (found == tensors.end())
+      throw Error(fmt::format("the tensor {} is missing", source), "download the model again");
     require_fit(found->second.rows == experts * cols && found->second.cols == stack.rows * stack.turns, source);
     for (Index i = 0; i < experts; ++i)
       add(i, suffix, transposed(found->second.row_range(i * cols, cols), stack.rows, stack.order()));
@@ -81,7 +82,7 @@ void unstack(const Stack& stack, Index layer, const std::map<std::string, ByteTe
 }  // namespace
 
 void unstack_experts(Checkpoint& checkpoint, const std::map<std::string, ByteTensor>& packed) {
-  const Config& c = checkpoint.config;
+  const ModelConfig& c = checkpoint.config;
   require_sound(c.experts > 0, "the number of experts", c.experts);
   for (Index layer = 0; layer < c.layers; ++layer) {
     for (const Stack& stack : {Stack{"gate_up_proj", "ffn_gate", c.expert_width, c.width, 2, 0},

@@ -2,16 +2,16 @@
 
 #include <cstring>
 #include "core/portable_math.h"
-#include "models/io/hf/hf_tensors.h"
 #include "models/checkpoint/joined_tensors.h"
 #include "models/io/common/json_file.h"
 #include "models/io/common/wrong_file.h"
+#include "models/io/hf/hf_tensors.h"
 
 namespace tarn {
 namespace {
 
 void add_tensors(const Safetensors& stored, Checkpoint& checkpoint) {
-  const Config& config = checkpoint.config;
+  const ModelConfig& config = checkpoint.config;
   const Family& family = *config.family;
   for (auto [their_name, tensor] : stored.floats) {
     const std::optional<std::string> name = gguf_name(their_name, family);
@@ -58,17 +58,19 @@ bool ties_embedding(const Json& config, const Family& family) {
 Checkpoint read_hf_checkpoint(const std::filesystem::path& folder) {
   if (!std::filesystem::exists(folder / "config.json")) {
     if (std::filesystem::exists(folder / "adapter_config.json")) throw_adapter_as_model();
-    throw Error("the folder has no config.json; give -m a Hugging Face model's folder, or a .gguf file itself");
+    throw Error("the folder has no config.json", "give a Hugging Face model's folder, or a .gguf file itself",
+                ErrorCode::kNotAModel);
   }
   Checkpoint checkpoint;
   checkpoint.config = read_hf_config(folder);
   const std::vector<std::string> shards = safetensors_shards(folder);
   if (shards.empty())
-    throw Error("the folder has no {}; download it, or save the model as safetensors", kSafetensorsFile);
+    throw Error(fmt::format("the folder has no {}", kSafetensorsFile), "download it, or save the model as safetensors");
 
   Safetensors stored;
   for (const std::string& shard : shards) {
-    if (!std::filesystem::exists(folder / shard)) throw Error("the shard {:.128} is missing; download it", shard);
+    if (!std::filesystem::exists(folder / shard))
+      throw Error(fmt::format("the shard {:.128} is missing", shard), "download it");
     const auto file = std::make_shared<const MappedFile>(folder / shard);
     checkpoint.storage.push_back(file);
     stored.add(*file);
@@ -77,7 +79,7 @@ Checkpoint read_hf_checkpoint(const std::filesystem::path& folder) {
   if (ties_embedding(read_json(folder / "config.json"), *checkpoint.config.family)) {
     tie_output(checkpoint.tensors);
   } else if (!checkpoint.tensors.contains("output.weight")) {
-    throw Error("the tensor lm_head.weight is missing; download the model again");
+    throw Error("the tensor lm_head.weight is missing", "download the model again");
   }
   return checkpoint;
 }

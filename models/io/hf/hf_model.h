@@ -8,7 +8,7 @@
 // A folder as Hugging Face's transformers saves it.
 namespace tarn {
 
-Config read_hf_config(const std::filesystem::path& folder);
+ModelConfig read_hf_config(const std::filesystem::path& folder);
 Checkpoint read_hf_checkpoint(const std::filesystem::path& folder);
 bool has_hf_vocabulary(const std::filesystem::path& folder);
 Vocabulary read_hf_vocabulary(const std::filesystem::path& folder);

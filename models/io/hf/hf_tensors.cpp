@@ -80,7 +80,7 @@ Order value_head_order(const DeltaShape& shape, Index first, Index size) {
   };
 }
 
-bool is_reordered(const Config& c, std::string_view name) {
+bool is_reordered(const ModelConfig& c, std::string_view name) {
   const std::optional<Index> layer = layer_of(name);
   return layer && c.recurs(*layer) && c.delta.value_heads != c.delta.key_heads;
 }
@@ -102,7 +102,7 @@ std::optional<std::string> gguf_name(std::string name, const Family& family) {
   return name;
 }
 
-StoredTensor with_rows_in_order(const Config& config, std::string_view name, const StoredTensor& tensor) {
+StoredTensor with_rows_in_order(const ModelConfig& config, std::string_view name, const StoredTensor& tensor) {
   if (!is_reordered(config, name)) return tensor;
   const DeltaShape& s = config.delta;
   const auto ordered = [&](Index first, Index size) {
@@ -116,7 +116,7 @@ StoredTensor with_rows_in_order(const Config& config, std::string_view name, con
   return tensor;
 }
 
-StoredTensor with_cols_in_order(const Config& config, std::string_view name, const StoredTensor& tensor) {
+StoredTensor with_cols_in_order(const ModelConfig& config, std::string_view name, const StoredTensor& tensor) {
   if (!is_reordered(config, name) || !name.ends_with(".ssm_out.weight")) return tensor;
   return picked_cols(tensor, value_head_order(config.delta, 0, config.delta.value_size));
 }

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "core/strings.h"
-#include "models/io/hf/hf_model.h"
 #include "models/io/common/json_file.h"
 #include "models/io/common/wrong_file.h"
+#include "models/io/hf/hf_model.h"
 #include "models/text/tokenizer/encoder.h"
 #include "models/text/tokenizer/pre_tokenizer.h"
 
@@ -16,7 +16,8 @@ using Steps = std::vector<const Json*>;
 std::string type_of(const Json& step) { return field<std::string>(step, "type"); }
 
 Error unsupported(std::string_view stage, const Json& step) {
-  return Error("the {} {:.200} is not supported; use a model with another tokenizer", stage, step.dump());
+  return Error(fmt::format("the {} {:.200} is not supported", stage, step.dump()),
+               "use a model with another tokenizer");
 }
 
 // A stage of the pipeline is nothing, one step, or a sequence that lists its steps under `list`.
@@ -29,7 +30,8 @@ Steps steps_of(const Json& stage, std::string_view list) {
 }
 
 Vocabulary::Piece& piece_at(Vocabulary& vocabulary, Index id) {
-  if (id < 0 || id >= kMostPieces) throw Error("the token id {} cannot be right; download the model again", id);
+  if (id < 0 || id >= kMaxPieces)
+    throw Error(fmt::format("the token id {} cannot be right", id), "download the model again");
   if (!vocabulary.has(id)) vocabulary.pieces.resize(id + 1);
   return vocabulary.pieces[id];
 }
@@ -61,7 +63,7 @@ void read_bpe_model(const Json& model, Vocabulary& vocabulary) {
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!field<std::string>(model, affix, "").empty()) throw unsupported("tokenizer option", affix);
   }
-  if (!member(model, "vocab").is_object()) throw Error("there is no vocabulary in it; download it again");
+  if (!member(model, "vocab").is_object()) throw Error("there is no vocabulary in it", "download it again");
   for (const auto& [text, id] : member(model, "vocab").items()) {
     piece_at(vocabulary, value_as<Index>(id, text)) = {text, Kind::kNormal};
   }
@@ -187,7 +189,7 @@ bool has_hf_vocabulary(const std::filesystem::path& folder) {
 
 Vocabulary read_hf_vocabulary(const std::filesystem::path& folder) {
   if (!has_hf_vocabulary(folder))
-    throw Error("the folder has no tokenizer.json or tokenizer.model; download one of them");
+    throw Error("the folder has no tokenizer.json or tokenizer.model", "download one of them");
   const Json settings = read_optional_json(folder / "tokenizer_config.json");
   Vocabulary vocabulary = read_tokenizer(folder, settings);
   if (!vocabulary.bos) vocabulary.bos = find_piece(vocabulary, member(settings, "bos_token"));

@@ -14,12 +14,12 @@ DType read_type(const std::string& name, const Json& entry) {
   if (type == "F32") return DType::kF32;
   if (type == "F16") return DType::kF16;
   if (type == "BF16") return DType::kBF16;
-  throw Error("the type {:.80} of tensor {:.128} is not supported; use F32, F16 or BF16 weights, or a GGUF", type,
-              name);
+  throw Error(fmt::format("the type {:.80} of tensor {:.128} is not supported", type, name),
+              "use F32, F16 or BF16 weights, or a GGUF");
 }
 
 Error senseless(const std::string& name) {
-  return Error("the shape or place of tensor {:.128} makes no sense; download the file again", name);
+  return Error(fmt::format("the shape or place of tensor {:.128} makes no sense", name), "download the file again");
 }
 
 // Its rows and columns.
@@ -59,7 +59,7 @@ std::vector<std::string> safetensors_shards(const std::filesystem::path& folder)
     for (const Json& value : member(index, "weight_map")) {
       const auto name = value_as<std::string>(value, "weight_map");
       if (name.find('/') != std::string::npos)
-        throw Error("the shard '{:.128}' is outside the folder; download the model again", name);
+        throw Error(fmt::format("the shard '{:.128}' is outside the folder", name), "download the model again");
       names.insert(name);
     }
   });
@@ -71,7 +71,7 @@ void Safetensors::add(const MappedFile& file) {
   std::uint64_t header_size = 0;
   constexpr Index kPrefix = sizeof header_size;
   if (file.size() <= kPrefix) throw_truncated(file, "its header");
-  if (file.text()[kPrefix] != '{') throw Error("{}: not a safetensors file; download it again", file.path());
+  if (file.text()[kPrefix] != '{') throw Error(At(file.path()), "not a safetensors file", "download it again");
   std::memcpy(&header_size, file.data(), kPrefix);
   if (header_size > static_cast<std::uint64_t>(file.size() - kPrefix)) throw_truncated(file, "its header");
 
@@ -87,7 +87,7 @@ void Safetensors::add(const MappedFile& file) {
                                 rows * (is_packed ? cols : bytes_of(type, cols)));
       const bool is_new = is_packed ? packed.emplace(name, ByteTensor{&file, place}).second
                                     : floats.emplace(name, StoredTensor{type, rows, cols, place.data(), &file}).second;
-      if (!is_new) throw Error("tensor {:.128} is in two shards; download the model again", name);
+      if (!is_new) throw Error(fmt::format("tensor {:.128} is in two shards", name), "download the model again");
       places.push_back(place);
     }
     refuse_overlap(file, std::move(places));

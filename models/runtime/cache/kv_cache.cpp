@@ -23,11 +23,11 @@ std::span<const Token> block_of(std::span<const Token> tokens, Index block) {
 KvCache::KvCache(const KvLayout& layout, const EngineOptions& options, Memory& memory)
     : block_bytes_(layout.block_bytes()),
       window_(layout.window),
-      most_blocks_(options.most_blocks()),
+      max_blocks_(options.max_blocks()),
       keeps_prefixes_(options.prefix_cache),
       memory_(memory),
-      windows_(layout.sliding_bytes(), options.most_sliding_parts(layout), memory.cache()),
-      states_(layout.state_bytes, options.most_states(layout), memory.cache()) {}
+      windows_(layout.sliding_bytes(), options.max_sliding_parts(layout), memory.cache()),
+      states_(layout.state_bytes, options.max_states(layout), memory.cache()) {}
 
 bool KvCache::ByContent::less(Content a, Content b) {
   if (a.before != b.before) return std::less()(a.before, b.before);
@@ -77,14 +77,14 @@ KvCache::Match KvCache::find(std::span<const Token> tokens, AdapterSet adapters)
   return match;
 }
 
-void KvCache::reuse(Table& table, std::span<const Token> tokens, AdapterSet adapters) {
+void KvCache::reuse(BlockTable& table, std::span<const Token> tokens, AdapterSet adapters) {
   const auto length_of = [](const std::vector<Step>& path) {
     return path.empty() ? 0 : (std::ssize(path) - 1) * kBlockTokens + path.back().tokens;
   };
   const std::vector<Step> known = path_of(tokens, adapters);
   const std::vector<Step> path = usable_part(known);
   table.adapters_ = adapters;
-  table.likely_partings_ = {length_of(path), length_of(known), std::ssize(tokens)};
+  table.branch_points_ = {length_of(path), length_of(known), std::ssize(tokens)};
   for (Index i = 0; const Step step : path) {
     const bool can_continue = step.block->users == 0 && step.tokens == std::ssize(step.block->tokens);
     if (step.tokens == kBlockTokens || can_continue) {
@@ -107,7 +107,7 @@ void KvCache::reuse(Table& table, std::span<const Token> tokens, AdapterSet adap
 }
 
 // With a copy of a block. Taking one may take that very block, or its sliding part.
-void KvCache::continue_from(Table& table, Step step) {
+void KvCache::continue_from(BlockTable& table, Step step) {
   if (step.block->users == 0) idle_.splice(idle_.end(), idle_, step.block);
   const std::byte* sliding = step.block->sliding ? windows_.peek(step.block->sliding) : nullptr;
   grow(table, table.tokens_ + step.tokens);
@@ -116,7 +116,7 @@ void KvCache::continue_from(Table& table, Step step) {
   if (table.sliding_.back() != sliding) device().copy(sliding, sliding_bytes(), table.sliding_.back());
 }
 
-void KvCache::grow(Table& table, Index tokens) {
+void KvCache::grow(BlockTable& table, Index tokens) {
   while (std::ssize(table.handles_) * kBlockTokens < tokens) {
     table.handles_.push_back(take());
     table.bytes_.push_back(table.handles_.back()->bytes.data());
@@ -130,7 +130,7 @@ void KvCache::reserve(Index tokens) {
   while (blocks() * kBlockTokens < tokens) free_.push_back({Buffer<std::byte>(memory_.cache(), 1, block_bytes_)});
 }
 
-void KvCache::commit(Table& table, std::span<const Token> tokens) {
+void KvCache::commit(BlockTable& table, std::span<const Token> tokens) {
   const Index first = std::exchange(table.tokens_, std::ssize(tokens)) / kBlockTokens;
   for (Index i = first; keeps_prefixes_ && i * kBlockTokens < std::ssize(tokens); ++i) {
     const Handle block = table.handles_[i];
@@ -150,7 +150,7 @@ void KvCache::commit(Table& table, std::span<const Token> tokens) {
 }
 
 // It has the same bits, and whatever continues either must be found from one.
-void KvCache::swap_for_twin(Table& table, Index index, Handle twin) {
+void KvCache::swap_for_twin(BlockTable& table, Index index, Handle twin) {
   Handle& block = table.handles_[index];
   if (block->sliding && !twin->sliding) {
     PartStore::move(block->sliding, twin->sliding);
@@ -164,52 +164,52 @@ void KvCache::swap_for_twin(Table& table, Index index, Handle twin) {
 }
 
 // Each window is kept with one block to spare, since a text's last tokens often change when it is continued.
-void KvCache::slide(Table& table) {
+void KvCache::slide(BlockTable& table) {
   if (sliding_bytes() == 0) return;
   const Index end = oldest_block(table.tokens_ - kBlockTokens);
   Index first = end;
   while (first > 0 && table.sliding_[first - 1] != nullptr) --first;
   for (Index i = first; i < end; ++i) {
-    let_go_sliding(table, i, std::ranges::any_of(table.likely_partings_, [&](Index parting) {
+    let_go_sliding(table, i, std::ranges::any_of(table.branch_points_, [&](Index parting) {
                      return i >= oldest_block(parting - kBlockTokens) && i * kBlockTokens < parting;
                    }));
   }
 }
 
-void KvCache::hold_sliding(Table& table, Index index) {
+void KvCache::hold_sliding(BlockTable& table, Index index) {
   if (sliding_bytes() > 0 && table.sliding_[index] == nullptr)
     table.sliding_[index] = windows_.hold(table.handles_[index]->sliding);
 }
 
-void KvCache::let_go_sliding(Table& table, Index index, bool is_worth_keeping) {
+void KvCache::let_go_sliding(BlockTable& table, Index index, bool is_worth_keeping) {
   Block& block = *table.handles_[index];
   if (std::exchange(table.sliding_[index], nullptr) != nullptr)
     windows_.let_go(block.sliding, is_worth_keeping && block.entry.has_value());
 }
 
-void KvCache::discard_sliding(Table& table, Index blocks) {
+void KvCache::discard_sliding(BlockTable& table, Index blocks) {
   for (Index i = 0; i < blocks; ++i) let_go_sliding(table, i, false);
 }
 
-void KvCache::hold_states(Table& table) {
+void KvCache::hold_states(BlockTable& table) {
   for (size_t i = 0; state_bytes() > 0 && i < table.states_.size(); ++i) {
     if (table.states_[i] == nullptr) table.states_[i] = reinterpret_cast<float*>(states_.hold(table.state_slots_[i]));
   }
 }
 
 // As numbers of tokens.
-std::array<Index, 5> KvCache::wanted_states(const Table& table) {
-  const auto [start, known, prompt] = table.likely_partings_;
+std::array<Index, 5> KvCache::wanted_states(const BlockTable& table) {
+  const auto [start, known, prompt] = table.branch_points_;
   std::array wanted = {start, known, prompt - kUnsettledTokens, prompt, table.awaited_};
   for (Index& tokens : wanted) tokens = tokens / kBlockTokens * kBlockTokens;
   return wanted;
 }
 
-void KvCache::await(Table& table, Index tokens) {
+void KvCache::await(BlockTable& table, Index tokens) {
   if (table.awaited_ <= table.tokens_ || tokens < table.awaited_) table.awaited_ = tokens;
 }
 
-Index KvCache::longest_run(const Table& table) const {
+Index KvCache::longest_run(const BlockTable& table) const {
   Index longest = kUnlimited;
   if (state_bytes() == 0 || !keeps_prefixes_) return longest;
   for (const Index tokens : wanted_states(table)) {
@@ -218,7 +218,7 @@ Index KvCache::longest_run(const Table& table) const {
   return longest;
 }
 
-void KvCache::advance_state(Table& table) {
+void KvCache::advance_state(BlockTable& table) {
   std::swap(table.states_[0], table.states_[1]);
   if (state_bytes() == 0 || !keeps_prefixes_ || table.tokens_ % kBlockTokens != 0) return;
   const Index index = table.tokens_ / kBlockTokens - 1;
@@ -228,14 +228,14 @@ void KvCache::advance_state(Table& table) {
   const std::optional<Index> passed = std::exchange(table.passed_block_, index);
   if (passed && !table.handles_[*passed]->is_state_wanted) states_.drop(table.handles_[*passed]->state);
   // Later requests are likelier to start where this one did than from any state of its own.
-  const Index start = table.likely_partings_[0] / kBlockTokens;
+  const Index start = table.branch_points_[0] / kBlockTokens;
   if (start > 0 && table.handles_[start - 1]->state) states_.peek(table.handles_[start - 1]->state);
   std::byte* copy = states_.hold(block.state);
   device().copy(table.state(), state_bytes(), copy);
   states_.let_go(block.state, true);
 }
 
-void KvCache::release(Table& table) {
+void KvCache::release(BlockTable& table) {
   for (PartStore::Slot& slot : table.state_slots_) {
     if (slot) states_.let_go(slot, false);
   }
@@ -252,7 +252,7 @@ void KvCache::trim() {
 }
 
 KvCache::Handle KvCache::take() {
-  const bool may_grow = blocks() < most_blocks_ && std::ssize(idle_) * kBlockTokens < kIdleTokens;
+  const bool may_grow = blocks() < max_blocks_ && std::ssize(idle_) * kBlockTokens < kIdleTokens;
   if (free_.empty() && !may_grow && !idle_.empty()) {
     forget(idle_.begin());
     free_.splice(free_.end(), idle_, idle_.begin());

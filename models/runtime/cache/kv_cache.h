@@ -31,7 +31,7 @@ class KvCache {
 
  public:
   // One sequence's blocks, in order. It must be released before the cache can use them again.
-  class Table {
+  class BlockTable {
    public:
     std::span<std::byte* const> blocks() const { return bytes_; }
     std::span<std::byte* const> sliding_parts() const { return sliding_; }  // null where it holds none
@@ -46,7 +46,7 @@ class KvCache {
     std::vector<std::byte*> sliding_;
     Index tokens_ = 0;
     AdapterSet adapters_ = kAllAdapters;
-    std::array<Index, 3> likely_partings_ = {};
+    std::array<Index, 3> branch_points_ = {};
     std::array<PartStore::Slot, 2> state_slots_ = {};
     std::array<float*, 2> states_ = {};
     Index awaited_ = 0;
@@ -64,34 +64,34 @@ class KvCache {
   Match find(std::span<const Token> tokens, AdapterSet adapters) const;
 
   // Fills an empty table with that. This and grow() need room() for the blocks that they add.
-  void reuse(Table& table, std::span<const Token> tokens, AdapterSet adapters);
+  void reuse(BlockTable& table, std::span<const Token> tokens, AdapterSet adapters);
 
-  void grow(Table& table, Index tokens);
+  void grow(BlockTable& table, Index tokens);
 
   // Takes the blocks for this many tokens from the allocator now.
   void reserve(Index tokens);
 
   // Says that the table now holds these tokens, which continue those that it held.
-  void commit(Table& table, std::span<const Token> tokens);
+  void commit(BlockTable& table, std::span<const Token> tokens);
 
   // After commit(): the next state, which has been written, becomes the state.
-  void advance_state(Table& table);
+  void advance_state(BlockTable& table);
 
   // Says that another sequence waits to start from this many of its tokens.
-  static void await(Table& table, Index tokens);
+  static void await(BlockTable& table, Index tokens);
 
   // The most tokens that a step may add, so as to end where a state is to be kept.
-  Index longest_run(const Table& table) const;
+  Index longest_run(const BlockTable& table) const;
 
-  void release(Table& table);
+  void release(BlockTable& table);
 
   // Before release(), for first blocks whose sliding parts have not been written.
-  void discard_sliding(Table& table, Index blocks);
+  void discard_sliding(BlockTable& table, Index blocks);
 
   // Gives the blocks back to the allocator, if none holds anything: an arena could neither reuse nor release holes.
   void trim();
 
-  Index room() const { return most_blocks_ - std::ssize(in_use_); }  // in blocks
+  Index room() const { return max_blocks_ - std::ssize(in_use_); }  // in blocks
   Device& device() const { return memory_.device(); }
   Index block_bytes() const { return block_bytes_; }
   Index sliding_bytes() const { return windows_.part_bytes(); }
@@ -136,13 +136,13 @@ class KvCache {
   Index blocks() const { return std::ssize(in_use_) + std::ssize(idle_) + std::ssize(free_); }
   std::vector<Step> path_of(std::span<const Token> tokens, AdapterSet adapters) const;
   std::vector<Step> usable_part(std::vector<Step> path) const;
-  void continue_from(Table& table, Step step);
-  void swap_for_twin(Table& table, Index index, Handle twin);
-  void slide(Table& table);
-  void hold_sliding(Table& table, Index index);
-  void let_go_sliding(Table& table, Index index, bool is_worth_keeping);
-  void hold_states(Table& table);
-  static std::array<Index, 5> wanted_states(const Table& table);
+  void continue_from(BlockTable& table, Step step);
+  void swap_for_twin(BlockTable& table, Index index, Handle twin);
+  void slide(BlockTable& table);
+  void hold_sliding(BlockTable& table, Index index);
+  void let_go_sliding(BlockTable& table, Index index, bool is_worth_keeping);
+  void hold_states(BlockTable& table);
+  static std::array<Index, 5> wanted_states(const BlockTable& table);
   Handle take();
   void hold(Handle block);
   void let_go(Handle block);
@@ -150,7 +150,7 @@ class KvCache {
 
   Index block_bytes_;
   Index window_;
-  Index most_blocks_;
+  Index max_blocks_;
   bool keeps_prefixes_;
   Memory& memory_;
   Blocks in_use_;

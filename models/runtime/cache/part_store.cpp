@@ -4,7 +4,7 @@ namespace tarn {
 
 std::byte* PartStore::hold(Slot& slot) {
   if (!slot) {
-    if (free_.empty() && (parts() < most_parts_ || kept_.empty()))
+    if (free_.empty() && (parts() < max_parts_ || kept_.empty()))
       free_.push_back({Buffer<std::byte>(memory_, 1, part_bytes_)});
     if (free_.empty()) {
       kept_.front().owner->reset();

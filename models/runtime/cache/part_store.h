@@ -18,9 +18,9 @@ class PartStore {
   // Where a block keeps its part, if it has one. It must not move.
   using Slot = std::optional<Parts::iterator>;
 
-  // It goes beyond `most_parts` only if they are all held.
-  PartStore(Index part_bytes, Index most_parts, std::pmr::memory_resource& memory)
-      : part_bytes_(part_bytes), most_parts_(most_parts), memory_(memory) {}
+  // It goes beyond `max_parts` only if they are all held.
+  PartStore(Index part_bytes, Index max_parts, std::pmr::memory_resource& memory)
+      : part_bytes_(part_bytes), max_parts_(max_parts), memory_(memory) {}
 
   // An empty slot gets a part, with anything in it.
   std::byte* hold(Slot& slot);
@@ -51,7 +51,7 @@ class PartStore {
   Index parts() const { return std::ssize(held_) + std::ssize(kept_) + std::ssize(free_); }
 
   Index part_bytes_;
-  Index most_parts_;
+  Index max_parts_;
   std::pmr::memory_resource& memory_;
   Parts held_;
   Parts kept_;  // the stalest first

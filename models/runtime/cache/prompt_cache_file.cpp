@@ -5,8 +5,8 @@
 #include <array>
 #include <fstream>
 
-#include "core/os/descriptor.h"
 #include "core/error.h"
+#include "core/os/descriptor.h"
 #include "core/strings.h"
 
 namespace tarn {
@@ -29,7 +29,7 @@ struct Borrowed {
 
   KvCache& cache;
   bool has_ending;
-  KvCache::Table table = {};
+  KvCache::BlockTable table = {};
 };
 
 // What follows all the blocks: the sliding parts of the last window, or the recurrent state. Each part has a sum that
@@ -74,7 +74,7 @@ Checksum sum_after(Checksum sum, std::span<char> block, const Trailer& trailer) 
 
 }  // namespace
 
-Index Snapshot::load(KvCache& cache) {
+Index PromptCacheFile::load(KvCache& cache) {
   tokens_.clear();
   sums_.resize(1);
   std::ifstream file(path_, std::ios::binary);
@@ -102,9 +102,9 @@ Index Snapshot::load(KvCache& cache) {
   return borrowed.has_ending ? std::ssize(tokens_) : 0;
 }
 
-void Snapshot::save(KvCache& cache, std::span<const Token> tokens) {
+void PromptCacheFile::save(KvCache& cache, std::span<const Token> tokens) {
   const auto check = [&](bool succeeded) {
-    if (!succeeded) throw Error("{}: cannot write: {}", path_, describe_errno(errno));
+    if (!succeeded) throw Error(At(path_), fmt::format("cannot write: {}", describe_errno(errno)));
   };
   const Descriptor file(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
   check(file.is_open());

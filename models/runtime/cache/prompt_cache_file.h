@@ -12,10 +12,10 @@ namespace tarn {
 //
 // After a line of text come the blocks, each with its tokens and a checksum of the file up to there, which starts from
 // `identity`. So a save need only append, and a torn one leaves a shorter snapshot.
-class Snapshot {
+class PromptCacheFile {
  public:
   // `identity` covers all that shapes a block besides its tokens.
-  Snapshot(std::string path, Checksum identity) : path_(std::move(path)), sums_{identity} {}
+  PromptCacheFile(std::string path, Checksum identity) : path_(std::move(path)), sums_{identity} {}
 
   // Adds the file's blocks to the prefix cache, as far as they are sound. Returns how many tokens they hold.
   Index load(KvCache& cache);

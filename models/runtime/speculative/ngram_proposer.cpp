@@ -9,7 +9,7 @@ constexpr Index kShortestMatch = 3;
 constexpr Index kLongestMatch = 16;  // longer ones predict no better
 
 // One more row costs up to a third of a step, so it must be likelier than that to save one.
-constexpr double kLeastChance = 0.4;
+constexpr double kMinChance = 0.4;
 constexpr double kWeightOfNews = 0.125;
 
 // The end of the longest earlier copy of the last tokens, and of those the latest.
@@ -28,15 +28,15 @@ std::optional<Index> find_source(std::span<const Token> tokens) {
 
 }  // namespace
 
-std::span<const Token> Drafter::guess(std::span<const Token> tokens, Index most) {
+std::span<const Token> NgramProposer::guess(std::span<const Token> tokens, Index most) {
   if (!source_) source_ = find_source(tokens);
   if (!source_) return {};
   Index count = 0;
-  for (double chance = hit_rate_; chance >= kLeastChance && count < most; chance *= hit_rate_) ++count;
+  for (double chance = hit_rate_; chance >= kMinChance && count < most; chance *= hit_rate_) ++count;
   return tokens.subspan(*source_, std::min(count, std::ssize(tokens) - *source_));
 }
 
-void Drafter::learn(std::span<const Token> tokens) {
+void NgramProposer::learn(std::span<const Token> tokens) {
   if (!source_) return;
   const bool is_hit = tokens[*source_] == tokens.back();
   hit_rate_ += kWeightOfNews * ((is_hit ? 1 : 0) - hit_rate_);

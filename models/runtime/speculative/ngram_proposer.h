@@ -8,11 +8,11 @@
 namespace tarn {
 
 // A step with drafts has at most this many rows. Beyond that it is bound by arithmetic, and rows are no longer cheap.
-inline constexpr Index kMostDraftingRows = 8;
+inline constexpr Index kMaxSpeculativeRows = 8;
 
 // Guesses how one sequence goes on, from what followed its last few tokens when they came before. A guess is only ever
 // checked against the token that the model chooses, so it changes the speed and never the text.
-class Drafter {
+class NgramProposer {
  public:
   // At most `most` tokens, and fewer the worse its guesses have been. They point into `tokens`.
   std::span<const Token> guess(std::span<const Token> tokens, Index most);

@@ -13,10 +13,11 @@ auto explaining_errors(std::string_view origin, const Work& work) {
   try {
     return work();
   } catch (const jinja::Raised& refusal) {
-    throw Error("{} refuses these messages: {}; change them, or give another with --chat-template-file", origin,
-                refusal.what());
+    throw Error(fmt::format("{} refuses these messages: {}", origin, refusal.cause()),
+                "change them, or give another template", ErrorCode::kBadChatTemplate);
   } catch (const Error& error) {
-    throw Error("{}, {}; give another template with --chat-template-file", origin, error.what());
+    throw Error(At(fmt::format("{}, {}", origin, error.place())), error.cause(), "give another template",
+                ErrorCode::kBadChatTemplate);
   }
 }
 

@@ -10,7 +10,7 @@
 namespace tarn {
 
 // How a model's publisher means it to be used.
-struct Conventions {
+struct GenerationConfig {
   std::optional<std::string> chat_template;
   std::map<std::string, std::string> special_tokens;  // by the names that templates know, such as bos_token
   std::map<std::string, double> sampling;             // by the names in generation_config.json

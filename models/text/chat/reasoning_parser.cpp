@@ -21,7 +21,7 @@ std::string spelling_in_answer(const Tokenizer& tokenizer, Token token, Tokenize
   return tokenizer.piece(token, is_tag ? Tokenizer::Controls::kAsTokens : controls);
 }
 
-AnswerStream::Text AnswerStream::release(std::string_view text, bool is_last) {
+ReasoningParser::Text ReasoningParser::release(std::string_view text, bool is_last) {
   if (stopped_) return {};
   held_ += text;
   Text released;
@@ -35,7 +35,7 @@ AnswerStream::Text AnswerStream::release(std::string_view text, bool is_last) {
   return released;
 }
 
-void AnswerStream::decide(bool is_last) {
+void ReasoningParser::decide(bool is_last) {
   const std::string_view start = trim_left(held_);
   if (start.starts_with(tags_->opens)) {
     take(held_.size() - start.size() + tags_->opens.size());
@@ -47,7 +47,7 @@ void AnswerStream::decide(bool is_last) {
 }
 
 // A header that is cut short belongs to neither part.
-void AnswerStream::read_header(bool is_last, Text& released) {
+void ReasoningParser::read_header(bool is_last, Text& released) {
   constexpr std::string_view kTagOpens = "<|";
   const std::string_view start = trim_left(held_);
   if (!start.starts_with(kTagOpens)) {
@@ -62,7 +62,7 @@ void AnswerStream::read_header(bool is_last, Text& released) {
   }
 }
 
-std::string AnswerStream::take_reasoning(bool is_last) {
+std::string ReasoningParser::take_reasoning(bool is_last) {
   trim_start();
   const size_t tag = held_.find(tags_->closes);
   const size_t end = tag != std::string::npos || is_last ? tag : possible_start(held_, tags_->closes);
@@ -75,7 +75,7 @@ std::string AnswerStream::take_reasoning(bool is_last) {
   return reasoning;
 }
 
-std::string AnswerStream::take_answer(bool is_last) {
+std::string ReasoningParser::take_answer(bool is_last) {
   trim_start();
   // Stop strings apply only before the tag that ends this message, or what may become it.
   const size_t tag = tags_->has_headers() ? held_.find(tags_->closes) : std::string::npos;
@@ -97,13 +97,13 @@ std::string AnswerStream::take_answer(bool is_last) {
   return answer;
 }
 
-std::string AnswerStream::take(size_t size) {
+std::string ReasoningParser::take(size_t size) {
   std::string start = held_.substr(0, size);
   held_.erase(0, size);
   return start;
 }
 
-void AnswerStream::trim_start() {
+void ReasoningParser::trim_start() {
   if (!trims_start_) return;
   take(held_.size() - trim_left(held_).size());
   trims_start_ = held_.empty();

@@ -13,7 +13,7 @@ std::string spelling_in_answer(const Tokenizer& tokenizer, Token token, Tokenize
 
 // Turns a model's bytes, as they come, into valid UTF-8, with the reasoning apart and the answer cut at a stop string.
 // It holds back whatever may yet turn out to be part of a character, a tag or a stop string.
-class AnswerStream {
+class ReasoningParser {
  public:
   enum class Part { kUnknown, kReasoning, kAnswer };
 
@@ -23,7 +23,7 @@ class AnswerStream {
   };
 
   // From kUnknown, there is reasoning if the text opens with its tag. Stop strings do not apply to it.
-  AnswerStream(Part first, std::vector<std::string> stops, const ReasoningTags& tags = kThinkTags)
+  ReasoningParser(Part first, std::vector<std::string> stops, const ReasoningTags& tags = kThinkTags)
       : tags_(&tags), part_(first), trims_start_(first == Part::kReasoning), stops_(std::move(stops)) {}
 
   Text push(std::string_view bytes) { return release(characters_.push(bytes), false); }

@@ -22,21 +22,23 @@ struct Spending {
 inline thread_local Spending spending;
 
 inline void spend_steps(size_t steps) {
-  if ((spending.steps += steps) > kMaxSteps) throw Error("the template takes more than {} steps", kMaxSteps);
+  if ((spending.steps += steps) > kMaxSteps)
+    throw Error(fmt::format("the template takes more than {} steps", kMaxSteps));
 }
 
 inline void spend_reading(size_t characters) { spend_steps(characters / 8); }
 
 inline void spend_bytes(size_t bytes) {
-  if ((spending.bytes += bytes) > kMaxBytes) throw Error("the template makes more than {} bytes of values", kMaxBytes);
+  if ((spending.bytes += bytes) > kMaxBytes)
+    throw Error(fmt::format("the template makes more than {} bytes of values", kMaxBytes));
 }
 
 inline void check_characters(size_t count) {
-  if (count > kMaxCharacters) throw Error("a string has more than {} characters", kMaxCharacters);
+  if (count > kMaxCharacters) throw Error(fmt::format("a string has more than {} characters", kMaxCharacters));
 }
 
 inline void check_items(size_t count) {
-  if (count > kMaxItems) throw Error("a list has more than {} items", kMaxItems);
+  if (count > kMaxItems) throw Error(fmt::format("a list has more than {} items", kMaxItems));
 }
 
 inline int check_depth(int depth) {

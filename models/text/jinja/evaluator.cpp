@@ -138,7 +138,7 @@ class Evaluator {
     }
     const Items items = value.items();
     const size_t wanted = target.children.size();
-    if (items.size() != wanted) throw Error("expected {} values to unpack, not {}", wanted, items.size());
+    if (items.size() != wanted) throw Error(fmt::format("expected {} values to unpack, not {}", wanted, items.size()));
     for (size_t i = 0; i < wanted; ++i) assign(target[i], items[i], scope);
   }
 

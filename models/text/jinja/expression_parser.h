@@ -41,7 +41,8 @@ class Cursor {
 
   [[noreturn]] void fail(std::string_view wanted) {
     const Lexeme& found = take();
-    throw Error("expected {}, not {}", wanted, found.kind == Lexeme::kEnd ? "the end" : quote(found.spelling));
+    throw Error(
+        fmt::format("expected {}, not {}", wanted, found.kind == Lexeme::kEnd ? "the end" : quote(found.spelling)));
   }
 
   // Reads parts with commas between them, and perhaps after them, through `closer`.

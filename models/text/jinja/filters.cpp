@@ -182,7 +182,7 @@ Value absolute(const Value& self, Arguments&) { return negate(std::signbit(self.
 Value rounded(const Value& self, Arguments& arguments) {
   const int64_t digits = arguments.take(U"precision", 0).integer();
   const Value method = arguments.take(U"method", U"common");
-  if (digits < 0 || digits > 100) throw Error("rounding to {} digits is not supported", digits);
+  if (digits < 0 || digits > 100) throw Error(fmt::format("rounding to {} digits is not supported", digits));
   if (method.text() == U"common") {
     if (self.is_integer()) return self.integer();
     return *parse_float(from_utf8(fmt::format("{:.{}f}", self.number(), digits)));
@@ -329,7 +329,7 @@ bool is_filter(TextView name) { return kFilters.contains(name); }
 Value apply_filter(TextView name, const Value& subject, Arguments arguments) {
   const Descent descent;
   spend_bytes(2 * (arguments.positional.size() + 2 * arguments.keywords.size()) * sizeof(Value));  // map() copies them
-  if (!is_filter(name)) throw Error("the filter {} is not supported", quote(name));
+  if (!is_filter(name)) throw Error(fmt::format("the filter {} is not supported", quote(name)));
   const Builtin filter = kFilters.at(name);
   Value result = filter(subject, arguments);
   arguments.expect_no_more();

@@ -35,7 +35,7 @@ int64_t take_number(TextView& text) {
 
 TextView take_until(TextView& text, char32_t closer) {
   const size_t end = text.find(closer);
-  if (end == kNowhere) throw Error("a format lacks a closing {}", quote({&closer, 1}));
+  if (end == kNowhere) throw Error(fmt::format("a format lacks a closing {}", quote({&closer, 1})));
   return std::exchange(text, text.substr(end + 1)).substr(0, end);
 }
 
@@ -89,7 +89,8 @@ Field take_percent_field(TextView& pattern) {
   field.width = take_number(pattern);
   if (take(pattern, U".")) field.precision = take_number(pattern);
   field.type = code_of(take(pattern, U"srdixXoeEfFgG"));
-  if (!field.type) throw Error("the conversion {} of a format is not supported", quote(pattern.substr(0, 1)));
+  if (!field.type)
+    throw Error(fmt::format("the conversion {} of a format is not supported", quote(pattern.substr(0, 1))));
   if (field.type == 'i') field.type = 'd';
   if (zero && field.align == '>' && !is_one_of(field.type, U"sr")) {
     field.fill = zero;
@@ -113,7 +114,7 @@ Text format_brace_field(const Value& value, TextView spec) {
   field.grouping = take(spec, U",_");
   if (take(spec, U".")) field.precision = take_number(spec);
   field.type = take(spec, value.is<String>() ? U"s" : U"dxXobeEfFgG%");
-  if (!spec.empty()) throw Error("the format {} is not supported for {}", quote(spec), value.describe());
+  if (!spec.empty()) throw Error(fmt::format("the format {} is not supported for {}", quote(spec), value.describe()));
   if (value.is<String>()) return format_text(value.text(), field);
   return format_number(value.is<bool>() ? value.integer() : value, field);
 }
@@ -131,7 +132,8 @@ Text format_percent(TextView pattern, const Value& values) {
       continue;
     }
     const std::optional<Value> key = take(pattern, U"(") ? std::optional(take_until(pattern, ')')) : std::nullopt;
-    if (key && !look_up(values.entries(), *key)) throw Error("a format has no value for {}", quote(key->text()));
+    if (key && !look_up(values.entries(), *key))
+      throw Error(fmt::format("a format has no value for {}", quote(key->text())));
     const Value value = key ? *look_up(values.entries(), *key) : arguments.take(U"%");
     const Field field = take_percent_field(pattern);
     if (is_one_of(field.type, U"sr")) {
@@ -155,7 +157,7 @@ Text format_braces(TextView pattern, const Arguments& arguments) {
       out += brace;
       continue;
     }
-    if (brace == U"}") throw Error("a format has a single '}}'");
+    if (brace == U"}") throw Error("a format has a single '}'");
     TextView spec = take_until(pattern, '}');
     TextView name = spec.substr(0, spec.find_first_of(U"!:"));
     spec.remove_prefix(name.size());
@@ -164,7 +166,7 @@ Text format_braces(TextView pattern, const Arguments& arguments) {
       const size_t index = name.empty() ? next++ : take_number(name);
       found = index < arguments.positional.size() ? &arguments.positional[index] : nullptr;
     }
-    if (!found) throw Error("a format has no value for the field {}", quote(name));
+    if (!found) throw Error(fmt::format("a format has no value for the field {}", quote(name)));
     Value value = *found;
     if (take(spec, U"!")) value = code_of(take(spec, U"rs")) == 'r' ? repr(value) : str(value);
     take(spec, U":");

@@ -18,7 +18,7 @@ Value range(Arguments& arguments) {
   if (step == 0) throw Error("the step of a range is zero");
   Items items;
   for (int64_t i = start; step > 0 ? i < stop : i > stop;) {
-    if (items.size() == kMaxRange) throw Error("a range has more than {} items", kMaxRange);
+    if (items.size() == kMaxRange) throw Error(fmt::format("a range has more than {} items", kMaxRange));
     items.emplace_back(i);
     if (__builtin_add_overflow(i, step, &i)) break;
   }
@@ -39,7 +39,7 @@ Entries dict(Arguments& arguments) {
 }
 
 Value raise_exception(Arguments& arguments) {
-  throw Raised("{}", escape_controls(to_utf8(str(arguments.take(U"message")).text())));
+  throw Raised(escape_controls(to_utf8(str(arguments.take(U"message")).text())));
 }
 
 // One directive at a time, so that each part keeps its mark. Like Python's naive datetime, `now` has no time zone.

@@ -136,7 +136,8 @@ class Lexer {
     if (is_digit(c)) return number();
     if (is_word(c)) return emit(Lexeme::kWord, skip(at_, is_word) - at_);
     if (c == '"' || c == '\'') return string();
-    if (!is_one_of(c, U"+-*/%~()[]{}=<>!.:|,")) throw Error("the character {} is not expected", quote({&c, 1}));
+    if (!is_one_of(c, U"+-*/%~()[]{}=<>!.:|,"))
+      throw Error(fmt::format("the character {} is not expected", quote({&c, 1})));
     const bool is_pair = (is_one_of(c, U"=!<>") && next == '=') || (is_one_of(c, U"*/") && next == c);
     emit(Lexeme::kSymbol, is_pair ? 2 : 1);
   }
@@ -154,7 +155,7 @@ class Lexer {
     const TextView digits = source_.substr(at_, end - at_);
     const int base = prefix == kNowhere ? 10 : prefix < 2 ? 2 : prefix < 4 ? 8 : 16;
     const auto value = end > whole ? std::optional<Value>(parse_float(digits)) : parse_integer(digits, base);
-    if (!value) throw Error("the number {} is malformed", quote(digits));
+    if (!value) throw Error(fmt::format("the number {} is malformed", quote(digits)));
     emit(Lexeme::kLiteral, digits.size(), *value);
   }
 

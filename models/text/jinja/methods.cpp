@@ -130,7 +130,7 @@ Value position(const Value& self, Arguments& arguments) {
   const TextView wanted = part.text();
   const std::optional<TextView> window = take_window(self, arguments);
   const size_t at = window ? find(*window, wanted, from) : kNowhere;
-  if (at == kNowhere && must_find) throw Error("{} is not in the string", quote(wanted));
+  if (at == kNowhere && must_find) throw Error(fmt::format("{} is not in the string", quote(wanted)));
   return at == kNowhere ? Value(-1) : Value(window->data() - self.text().data() + at);
 }
 
@@ -239,7 +239,7 @@ Value index_of_item(const Value& self, Arguments& arguments) {
   const Value wanted = arguments.take(U"value");
   const Items items = self.items();
   const auto found = std::ranges::find_if(items, [&](const Value& item) { return equal(item, wanted); });
-  if (found == items.end()) throw Error("{} is not in the list", quote(str(wanted).text()));
+  if (found == items.end()) throw Error(fmt::format("{} is not in the list", quote(str(wanted).text())));
   return found - items.begin();
 }
 

@@ -10,7 +10,7 @@ namespace tarn::jinja {
 namespace {
 
 [[noreturn]] void refuse(TextView symbol, const Value& a, const Value& b) {
-  throw Error("{} does not apply to {} and {}", quote(symbol), a.describe(), b.describe());
+  throw Error(fmt::format("{} does not apply to {} and {}", quote(symbol), a.describe(), b.describe()));
 }
 
 bool is_list_or_tuple(const Value& value) { return value.is(Sequence::kList) || value.is(Sequence::kTuple); }
@@ -36,7 +36,7 @@ Value integer_arithmetic(TextView symbol, int64_t a, int64_t b) {
     const bool rounded_up = a % b != 0 && (a < 0) != (b < 0);
     result = symbol == U"%" ? a % b + (rounded_up ? b : 0) : a / b - rounded_up;
   }
-  if (overflows) throw Error("the result of {} does not fit in 64 bits", quote(symbol));
+  if (overflows) throw Error(fmt::format("the result of {} does not fit in 64 bits", quote(symbol)));
   return result;
 }
 
@@ -85,7 +85,7 @@ bool is_in(const Value& part, const Value& whole) {
 }
 
 const Value* entry_of(const Value& subject, const Value& key) {
-  if (subject.is<Undefined>()) throw Error("{} has no {}", subject.describe(), quote(str(key).text()));
+  if (subject.is<Undefined>()) throw Error(fmt::format("{} has no {}", subject.describe(), quote(str(key).text())));
   if (key.is(Sequence::kList) || key.is<Entries>()) return nullptr;
   if (const auto* space = subject.get<Namespace*>()) return look_up((*space)->entries, key);
   return subject.is<Entries>() ? look_up(subject.entries(), key) : nullptr;

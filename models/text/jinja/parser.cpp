@@ -77,7 +77,7 @@ class Parser : public ExpressionParser {
     if (is_in_loop_ && accept(U"break")) return make(Node::kBreak, start, {});
     if (is_in_loop_ && accept(U"continue")) return make(Node::kContinue, start, {});
     const bool is_stray = peek().spelling.starts_with(U"end") || is_at({U"else", U"elif", U"break", U"continue"});
-    throw Error("the tag {} is not {}", quote(word().text()), is_stray ? "expected here" : "supported");
+    throw Error(fmt::format("the tag {} is not {}", quote(word().text()), is_stray ? "expected here" : "supported"));
   }
 
   Node condition() {

@@ -73,7 +73,7 @@ void write_repr(Text& out, const Value& value) {
   } else if (value.is<None>() || value.is<Undefined>()) {
     out += value.is<None>() ? U"None" : U"Undefined";
   } else {
-    throw Error("printing {} is not supported", value.describe());
+    throw Error(fmt::format("printing {} is not supported", value.describe()));
   }
 }
 

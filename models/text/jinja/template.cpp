@@ -58,8 +58,7 @@ auto with_line(const Work& work) {
   } catch (const Raised&) {
     throw;
   } catch (const Error& error) {
-    if (line == 0) throw Error("in the messages: {}", error.what());
-    throw Error("line {}: {}", line, error.what());
+    throw error.within(line == 0 ? "in the messages" : fmt::format("line {}", line));
   }
 }
 
@@ -67,7 +66,8 @@ auto with_line(const Work& work) {
 
 Template::Template(std::string_view source)
     : body_(with_line([&](int& line) {
-        if (source.size() > kMaxSourceBytes) throw Error("the template has more than {} bytes", kMaxSourceBytes);
+        if (source.size() > kMaxSourceBytes)
+          throw Error(fmt::format("the template has more than {} bytes", kMaxSourceBytes));
         return std::make_shared<const Node>(parse(lex(from_utf8(source), line), line));
       })) {}
 

@@ -48,7 +48,7 @@ bool passes(TextView name, const Value& subject, Arguments& arguments) {
   if (kComparisons.contains(name)) return compare(kComparisons.at(name), subject, arguments.take(U"other"));
   if (name == U"divisibleby") return leaves(subject, arguments.take(U"num"), 0);
   if (name == U"sameas") return is_same(subject, arguments.take(U"other"));
-  throw Error("the test {} is not supported", quote(name));
+  throw Error(fmt::format("the test {} is not supported", quote(name)));
 }
 
 }  // namespace

@@ -105,7 +105,9 @@ std::string Value::describe() const {
   return is<Sequence>() ? kSequences[get<Sequence>()->kind] : kTypes[data_.index()];
 }
 
-void Value::refuse(std::string_view wanted) const { throw Error("expected {}, not {}", wanted, describe()); }
+void Value::refuse(std::string_view wanted) const {
+  throw Error(fmt::format("expected {}, not {}", wanted, describe()));
+}
 
 bool equal(const Value& a, const Value& b) {
   const Descent descent;
@@ -159,7 +161,7 @@ std::optional<Value> Arguments::take_keyword(TextView name) {
 
 Value Arguments::take(TextView name) {
   if (std::optional<Value> value = take_optional(name)) return *value;
-  throw Error("the argument {} is missing", quote(name));
+  throw Error(fmt::format("the argument {} is missing", quote(name)));
 }
 
 Arguments Arguments::take_rest() {
@@ -169,7 +171,7 @@ Arguments Arguments::take_rest() {
 
 void Arguments::expect_no_more() const {
   if (taken < positional.size()) throw Error("a call has too many arguments");
-  if (!keywords.empty()) throw Error("the argument {} is not expected", quote(keywords[0].first.text()));
+  if (!keywords.empty()) throw Error(fmt::format("the argument {} is not expected", quote(keywords[0].first.text())));
 }
 
 }  // namespace tarn::jinja

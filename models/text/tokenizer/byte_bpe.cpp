@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <unordered_map>
 
 #include "core/error.h"
@@ -68,7 +69,7 @@ class ByteBpe final : public Encoder {
     for (int rank = 0; const std::string_view merge : vocabulary.merges) {
       const size_t space = merge.find(' ', 1);
       if (space == std::string_view::npos)
-        throw Error("merge {} of the vocabulary is no pair; download the model again", rank);
+        throw Error(fmt::format("merge {} of the vocabulary is no pair", rank), "download the model again");
       const std::string_view left = merge.substr(0, space);
       const std::string_view right = merge.substr(space + 1);
       const Token result = find(joined.assign(left).append(right));
@@ -120,7 +121,7 @@ class ByteBpe final : public Encoder {
   // Some vocabularies lack the bytes that their training text did. Their own tokenizers leave those out too.
   bool has_byte(unsigned char byte) const {
     if (byte_ids_[byte] != kNoToken) return true;
-    if (!std::exchange(warned_, true))
+    if (!warned_.exchange(true))
       log::warn("the vocabulary has no token for byte 0x{:02X}; such bytes are left out", byte);
     return false;
   }
@@ -169,7 +170,7 @@ class ByteBpe final : public Encoder {
   std::unordered_map<std::string_view, Token> ids_;  // without control tokens, so that no text can merge into one
   std::array<Token, 256> byte_ids_{};
   std::unordered_map<std::uint64_t, Merge> merges_;
-  mutable bool warned_ = false;
+  mutable std::atomic<bool> warned_ = false;
 };
 
 }  // namespace

@@ -26,10 +26,11 @@ std::string to_nfc(std::string_view text) {
   }
 
   const auto mark_class = [](utf8proc_int32_t point) { return utf8proc_get_property(point)->combining_class; };
-  for (auto marks = points.begin(); (marks = std::find_if(marks, points.end(), mark_class)) != points.end();) {
-    const auto end = std::find_if_not(marks, points.end(), mark_class);
-    std::ranges::stable_sort(marks, end, {}, mark_class);
-    marks = end;
+  for (auto lora_mask = points.begin();
+       (lora_mask = std::find_if(lora_mask, points.end(), mark_class)) != points.end();) {
+    const auto end = std::find_if_not(lora_mask, points.end(), mark_class);
+    std::ranges::stable_sort(lora_mask, end, {}, mark_class);
+    lora_mask = end;
   }
 
   points.push_back(0);  // room for the terminator: this composes, and then encodes in place

@@ -74,7 +74,8 @@ class WordSplitter::Pattern {
       const int result =
           pcre2_match(code_.get(), subject, text.size(), at, PCRE2_NO_UTF_CHECK, match_.get(), context_.get());
       if (result == PCRE2_ERROR_NOMATCH) return on_part(text.substr(at));
-      if (result < 0) throw Error("the text has a word too long to tokenize (PCRE2 error {}); break it up", result);
+      if (result < 0)
+        throw Error(fmt::format("the text has a word too long to tokenize (PCRE2 error {})", result), "break it up");
       const size_t* range = pcre2_get_ovector_pointer(match_.get());
       if (range[0] > at) on_part(text.substr(at, range[0] - at));
       on_part(text.substr(range[0], range[1] - range[0]));
@@ -93,7 +94,7 @@ class WordSplitter::Pattern {
     pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), PCRE2_UTF | PCRE2_UCP,
                                      &error, &offset, nullptr);
     if (code == nullptr)
-      throw Error("PCRE2 refuses a pre-tokenizer (error {}); install a build of it with Unicode", error);
+      throw Error(fmt::format("PCRE2 refuses a pre-tokenizer (error {})", error), "install a build of it with Unicode");
     return {code, pcre2_code_free};
   }
 

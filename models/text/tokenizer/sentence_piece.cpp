@@ -75,7 +75,7 @@ std::string serialize(const Vocabulary& vocabulary) {
 void load(sentencepiece::SentencePieceProcessor& processor, const std::string& serialized) {
   const auto status = processor.LoadFromSerializedProto(serialized);
   if (!status.ok())
-    throw Error("sentencepiece refuses the vocabulary ({}); download the model again", status.message());
+    throw Error(fmt::format("sentencepiece refuses the vocabulary ({})", status.message()), "download the model again");
 }
 
 class SentencePiece final : public Encoder {
@@ -95,7 +95,8 @@ class SentencePiece final : public Encoder {
     std::vector<std::string> pieces;
     const auto status = processor_.Encode(prefixed, &pieces);
     if (!status.ok())
-      throw Error("sentencepiece cannot encode the text ({}); check the model's vocabulary", status.message());
+      throw Error(fmt::format("sentencepiece cannot encode the text ({})", status.message()),
+                  "check the model's vocabulary");
     bool follows_byte = false;
     for (const std::string& piece : pieces) {
       const int id = processor_.PieceToId(piece);
@@ -128,7 +129,7 @@ class SentencePiece final : public Encoder {
 
   Token unknown() const {
     if (!unknown_)
-      throw Error("the text has a character that the vocabulary cannot spell; remove it, or use another model");
+      throw Error("the text has a character that the vocabulary cannot spell", "remove it, or use another model");
     return *unknown_;
   }
 

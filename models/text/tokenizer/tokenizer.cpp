@@ -14,11 +14,11 @@ using Kind = Vocabulary::Kind;
 bool is_control(Kind kind) { return kind == Kind::kControl || kind == Kind::kUnknown; }
 
 Vocabulary within_limits(Vocabulary vocabulary) {
-  if (vocabulary.has(kMostPieces))
-    throw Error("the vocabulary passes the limit of {} tokens; download the model again", kMostPieces);
+  if (vocabulary.has(kMaxPieces))
+    throw Error(fmt::format("the vocabulary passes the limit of {} tokens", kMaxPieces), "download the model again");
   for (const Vocabulary::Piece& piece : vocabulary.pieces) {
     if (std::ssize(piece.text) > kLongestPiece)
-      throw Error("a token passes the limit of {} bytes; download the model again", kLongestPiece);
+      throw Error(fmt::format("a token passes the limit of {} bytes", kLongestPiece), "download the model again");
   }
   return vocabulary;
 }

@@ -10,7 +10,7 @@ namespace tarn {
 
 struct PreTokenizer;
 
-inline constexpr Index kMostPieces = 1 << 20;
+inline constexpr Index kMaxPieces = 1 << 20;
 inline constexpr Index kLongestPiece = 4096;  // in bytes; at each place in a text, that much may have to be compared
 
 // Everything that a file says about its tokenizer.

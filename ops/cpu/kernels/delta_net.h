@@ -11,7 +11,7 @@ inline void convolve(const ConvolutionJob& job, Index first, Index count, float 
   for (Index i = first; i < first + count; i += kLanes) {
     const Index left = first + count - i;
     F32 sum = {};
-    for (Index tap = job.first_tap; tap < job.taps; ++tap)
+    for (Index tap = job.first_tap; tap < job.conv_kernel_size; ++tap)
       sum = fma(load_first(job.inputs[tap] + i, left), load_first(job.weights + tap * job.channels + i, left), sum);
     store_first(out + i, left, sum / (exp(-sum) + 1.0F));
   }

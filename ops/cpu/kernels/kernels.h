@@ -54,9 +54,9 @@ inline constexpr Index kSoftmaxExtra = 2 * kPartialSums;
 
 // The channels of one token and of those before it.
 struct ConvolutionJob {
-  const float* inputs[kMostTaps];  // the oldest first
-  Index first_tap;                 // those before it would lie before the text
-  Index taps;
+  const float* inputs[kMaxConvKernelSize];  // the oldest first
+  Index first_tap;                          // those before it would lie before the text
+  Index conv_kernel_size;
   const float* weights;
   Index channels;
 };

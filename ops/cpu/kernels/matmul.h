@@ -113,9 +113,9 @@ struct Lookahead {
 template <class Group>
 [[gnu::flatten, gnu::noinline]] void multiply_tiles(const Group (*unpacked)[kTileVectors], Index first, Index count,
                                                     const Operand x, Lookahead ahead, float* out) {
-  constexpr int kMostTokens = Group::kSpan == 1 ? kFloatTileTokens : kTileTokens;
-  const Index pace = ceil_div(ahead.end - ahead.at, count * ceil_div(x.rows, kMostTokens));
-  for_each_tile<kMostTokens>(x.rows, [&]<int kTokens>(Index token, std::integral_constant<int, kTokens>) {
+  constexpr int kMaxTokens = Group::kSpan == 1 ? kFloatTileTokens : kTileTokens;
+  const Index pace = ceil_div(ahead.end - ahead.at, count * ceil_div(x.rows, kMaxTokens));
+  for_each_tile<kMaxTokens>(x.rows, [&]<int kTokens>(Index token, std::integral_constant<int, kTokens>) {
     F32 sums[kTokens][kTileVectors];
     const auto place = [&](int i) { return out + (token + i / kTileVectors) * kStripRows + i % kTileVectors * kLanes; };
     TARN_UNROLL

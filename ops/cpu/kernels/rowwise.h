@@ -70,7 +70,7 @@ inline void mix(const float* shift, const float* factors, Index count, float* x)
   for (Index first = 0; first + kMixedChannels <= count; first += kMixedChannels) hadamard(x + first);
 }
 
-TARN_INLINE F32 gated(const Activation& a, F32 unbounded, F32 x) {
+TARN_INLINE F32 gated_activation(const Activation& a, F32 unbounded, F32 x) {
   const F32 g = smaller(splat(a.limit), unbounded);
   const F32 slope = fma(g * a.cubic, g, splat(a.linear));
   const F32 bounded = larger(splat(-a.limit), smaller(splat(a.limit), x));
@@ -79,12 +79,13 @@ TARN_INLINE F32 gated(const Activation& a, F32 unbounded, F32 x) {
 
 inline void gate(Activation activation, const float* gates, const float* x, Index count, float* out) {
   for (Index i = 0; i < count; i += kLanes)
-    store_first(out + i, count - i, gated(activation, load_first(gates + i, count - i), load_first(x + i, count - i)));
+    store_first(out + i, count - i,
+                gated_activation(activation, load_first(gates + i, count - i), load_first(x + i, count - i)));
 }
 
 inline void gate_all(Activation activation, float gate, Index count, float* x) {
   for (Index i = 0; i < count; i += kLanes)
-    store_first(x + i, count - i, gated(activation, splat(gate), load_first(x + i, count - i)));
+    store_first(x + i, count - i, gated_activation(activation, splat(gate), load_first(x + i, count - i)));
 }
 
 inline void soft_cap(float cap, Index count, float* x) {

@@ -33,11 +33,11 @@ TARN_INLINE Softmax merged(Softmax a, const Softmax& b) {
 
 // Rows of padding get zeros.
 TARN_INLINE void write_attended(const AttentionJob& job, Index row, int head, int quad, const Softmax& softmax) {
-  float* out = job.out.row(row) + head * job.cache.head_size;
+  float* out = job.out.row(row) + head * job.cache.head_dim;
   const float total = softmax.total + (job.sinks == nullptr ? 0 : expf(job.sinks[head] - softmax.top));
   TARN_UNROLL
   for (int i = 0; i < 4; ++i) {
-    if (4 * quad + i < job.cache.head_size) out[4 * quad + i] = softmax.total == 0 ? 0 : softmax.sum[i] / total;
+    if (4 * quad + i < job.cache.head_dim) out[4 * quad + i] = softmax.total == 0 ? 0 : softmax.sum[i] / total;
   }
 }
 
@@ -47,14 +47,14 @@ TARN_INLINE Softmax& partial_of(const AttentionJob& job, Index row, int head, in
 
 // The most tiles that start within one row.
 constexpr int tiles_a_row(const AttentionJob& job) {
-  return (job.heads / job.cache.kv_heads + kQueries - 1) / kQueries;
+  return (job.heads / job.cache.num_kv_heads + kQueries - 1) / kQueries;
 }
 
 // The queries of one block of threads. A run's queries for one KV head are counted row by row, and cut into tiles. The
 // grid offers each row the tiles that start in it, so it needs to know nothing of the runs.
 struct QueryTile {
   TARN_INLINE explicit QueryTile(const AttentionJob& job)
-      : group(job.heads / job.cache.kv_heads), window(job.cache.window) {
+      : group(job.heads / job.cache.num_kv_heads), window(job.cache.window) {
     const int index = static_cast<int>(blockIdx.x) / tiles_a_row(job);
     const Row row = job.rows[index];
     blocks = blocks_of(job.cache, row);
@@ -92,7 +92,7 @@ struct alignas(16) Workspace {
 
 // Scaled, and padded with zeros to a whole tile of whole heads.
 TARN_INLINE void fetch_queries(const AttentionJob& job, const QueryTile& tile, Workspace& space) {
-  const int size = job.cache.head_size;
+  const int size = job.cache.head_dim;
   const int padded = 4 * job.cache.quads;
   const float scale = 1 / sqrtf(static_cast<float>(size));
   for (int i = thread_index(); i < kQueries * padded; i += thread_count()) {
@@ -161,7 +161,7 @@ TARN_INLINE void add_values(const Values& values, int count, int quad, const int
   for (int j = 0; j < 2; ++j) share[j] = merged(share[j], block[j]);
 }
 
-__global__ void __launch_bounds__(attention_threads(kMaxHeadSize / 4)) attend(AttentionJob job) {
+__global__ void __launch_bounds__(attention_threads(kMaxHeadDim / 4)) attend(AttentionJob job) {
   const CacheView& cache = job.cache;
   const QueryTile tile(job);
   if (tile.count == 0 || (job.partials != nullptr && static_cast<int>(blockIdx.z) * kKeys >= tile.keys())) return;

@@ -9,7 +9,7 @@ namespace {
 // The convolution for one channel of this block's row. The last row of a run also keeps its inputs for the next step.
 TARN_INLINE float convolved(const DeltaJob& job, const Row& row, Index channel) {
   const Index channels = job.shape.channels();
-  const int earlier = static_cast<int>(job.shape.taps) - 1;
+  const int earlier = static_cast<int>(job.shape.conv_kernel_size) - 1;
   const Index history = job.state_at + channel;
   float sum = 0;
   for (int tap = 0; tap <= earlier; ++tap) {

@@ -25,7 +25,7 @@ TARN_INLINE Slot value_slot(int token, int quad, int quads) {
 }
 
 TARN_INLINE std::byte* const* blocks_of(const CacheView& cache, const Row& row) {
-  return cache.slides ? row.sliding_blocks : row.blocks;
+  return cache.is_sliding ? row.sliding_blocks : row.blocks;
 }
 
 TARN_INLINE std::byte* keys_of(const CacheView& cache, std::byte* block, int kv_head) {
@@ -184,19 +184,19 @@ TARN_INLINE Quad mixed(Quad x, int quad, int size, const float* shift, const flo
 }
 
 // A warp takes one head of queries, keys or values.
-__global__ void rotate_and_store(StoreJob job) {
+__global__ void rope_and_cache_kv(StoreJob job) {
   const CacheView& cache = job.cache;
-  const int size = cache.head_size;
+  const int size = cache.head_dim;
   const Row row = job.rows[blockIdx.x];
   const int index = static_cast<int>(blockIdx.y);
   const bool is_query = index < job.heads;
-  const bool is_key = !is_query && index < job.heads + cache.kv_heads;
+  const bool is_key = !is_query && index < job.heads + cache.num_kv_heads;
   if (!is_query && row.blocks == nullptr) return;
-  const int kv_head = is_query ? index / (job.heads / cache.kv_heads) : (index - job.heads) % cache.kv_heads;
+  const int kv_head = is_query ? index / (job.heads / cache.num_kv_heads) : (index - job.heads) % cache.num_kv_heads;
   const NormWeights norm = is_query ? job.query_norm : is_key ? job.key_norm : job.value_norm;
   const float* factors = is_query ? job.mixing.query_factors : job.mixing.key_factors;
   // The values are the last heads of a row, even where those are the keys.
-  const Index at = is_query || is_key ? index * size : job.qkv.cols - (cache.kv_heads - kv_head) * size;
+  const Index at = is_query || is_key ? index * size : job.qkv.cols - (cache.num_kv_heads - kv_head) * size;
   const Head head(job.qkv.row(blockIdx.x) + at, size, norm, is_query || is_key ? job.rotation : Tensor{});
 
   for (int first = 0; first < cache.quads; first += kWarp) {

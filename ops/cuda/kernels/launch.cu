@@ -2,8 +2,8 @@
 
 #include "ops/cuda/kernels/attention.h"
 #include "ops/cuda/kernels/delta_net.h"
-#include "ops/cuda/kernels/moe.h"
 #include "ops/cuda/kernels/matmul.h"
+#include "ops/cuda/kernels/moe.h"
 
 namespace tarn::cuda {
 namespace {
@@ -54,14 +54,14 @@ void launch(Queue queue, const RotationJob& job) {
 }
 
 void launch(Queue queue, const StoreJob& job) {
-  const int stored_heads = job.qkv.cols == job.queries.cols ? 0 : 2 * job.cache.kv_heads;
-  run(queue, rotate_and_store, job, {job.qkv.rows, job.heads + stored_heads}, kWarp);
+  const int stored_heads = job.qkv.cols == job.queries.cols ? 0 : 2 * job.cache.num_kv_heads;
+  run(queue, rope_and_cache_kv, job, {job.qkv.rows, job.heads + stored_heads}, kWarp);
 }
 
 void launch(Queue queue, const AttentionJob& job) {
   const int quads = job.cache.quads;
-  run(queue, attend, job, {job.out.rows * tiles_a_row(job), job.cache.kv_heads, job.shares}, attention_threads(quads),
-      Workspace::bytes(quads));
+  run(queue, attend, job, {job.out.rows * tiles_a_row(job), job.cache.num_kv_heads, job.shares},
+      attention_threads(quads), Workspace::bytes(quads));
   if (job.partials != nullptr) run(queue, merge_shares, job, {job.out.rows, job.heads}, round_up(quads, kWarp));
 }
 

@@ -60,7 +60,7 @@ TARN_INLINE void finish(const ProductJob& job, int token, int row, float sum) {
   if (bias != nullptr) sum += static_cast<const float*>(bias)[row];
   float& out = job.out.row(token)[row];
   if (job.ending == Ending::kAdd) sum += out;
-  if (job.ending == Ending::kGate) sum = gated(job.activation, out, sum);
+  if (job.ending == Ending::kGate) sum = gated_activation(job.activation, out, sum);
   out = sum;
 }
 

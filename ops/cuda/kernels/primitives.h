@@ -93,7 +93,7 @@ TARN_INLINE float warp_sum(float x) {
 }
 
 // Unlike fminf, the comparisons let a NaN through.
-TARN_INLINE float gated(const Activation& a, float unbounded, float x) {
+TARN_INLINE float gated_activation(const Activation& a, float unbounded, float x) {
   const float g = unbounded > a.limit ? a.limit : unbounded;
   const float bounded = fabsf(x) > a.limit ? copysignf(a.limit, x) : x;
   return (bounded + a.offset) * (fmaf(g, a.gain, a.bias) / (expf(-g * fmaf(g * a.cubic, g, a.linear)) + 1));
