@@ -2,34 +2,27 @@
 
 #include <filesystem>
 
+#include "alloc/adaptors/limit.h"
 #include "alloc/plugins/library.h"
-#include "alloc/adaptors/trace.h"
-#include "app/terminal/interrupt.h"
-#include "app/options.h"
-#include "core/os/process.h"
+#include "app/cli/error_message.h"
+#include "app/commands/commands.h"
+#include "app/terminal/log_sink.h"
 #include "app/terminal/streams.h"
-#include "core/error.h"
-#include "core/log.h"
+#include "core/os/process.h"
 #include "core/strings.h"
 
 namespace tarn {
 namespace {
 
+// In the order of the help.
+constexpr auto kCommands = std::to_array<cli::MakeCommand>(
+    {make_chat_command, make_run_command, make_batch_command, make_merge_command, make_ab_command, make_bench_command,
+     make_score_command, make_tokenize_command, make_info_command, make_convert_command, make_models_command,
+     make_completion_command, make_manual_command});
+
 int fail(std::string_view message, int status = kFailed) {
   log::write(log::Level::kError, message);
   return status;
-}
-
-void run_with_trace(Options options) {
-  std::optional<TraceWriter> trace;
-  if (options.trace_path) options.engine.trace = &trace.emplace(*options.trace_path);
-  try {
-    options.command(options);
-  } catch (const AlreadyReported&) {
-    if (trace) trace->finish();
-    throw;
-  }
-  if (trace) trace->finish();
 }
 
 // Libraries are loaded before any input is read, so nothing is lost. Returns if it has been tried already.
@@ -46,20 +39,22 @@ void restart_with_more_static_tls(const std::vector<std::string>& arguments) {
 int run_program(const std::vector<std::string>& arguments) {
   occupy_standard_streams();
   handle_signals();
+  log::set_sink(log_to_stderr);
   try {
-    if (const std::optional<Options> options = parse_command_line(arguments)) run_with_trace(*options);
-    return kDone;
+    cli::CommandLine command_line(kCommands, arguments);
+    cli::Command* command = command_line.parse();
+    return command == nullptr ? kDone : command->run(command_line);
   } catch (const OutputClosed&) {
     return kDone;
   } catch (const Interrupted&) {
     return kInterrupted;
-  } catch (const AlreadyReported& outcome) {
-    return outcome.status;
   } catch (const UsageError& error) {
-    return fail(error.what(), kWrongUsage);
+    return fail(cli::error_message(error), kWrongUsage);
   } catch (const NeedsStaticTls& error) {
     restart_with_more_static_tls(arguments);
-    return fail(error.what());
+    return fail(cli::error_message(error));
+  } catch (const Error& error) {
+    return fail(cli::error_message(error));
   } catch (const OverLimit&) {
     return fail(
         "out of memory: the memory limit is reached; raise --memory-limit, lower -c or -ub, or use another allocator");

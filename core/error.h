@@ -19,7 +19,7 @@ enum class ErrorCode {
   kInvalidJson,
   kDuplicateId,
   kUnsupportedParameter,
-  kEmptyPrompt,
+
   kContextLengthExceeded,
   kAdapterNotFound,
   kNonFiniteLogits,
@@ -35,6 +35,9 @@ enum class ErrorCode {
 
   // The machine.
   kMemoryLimit,
+  kWeightsTooLarge,  // these three, for that limit
+  kKvCacheTooLarge,
+  kGraphsTooLarge,
   kThreads,
   kInstructionSet,
   kDevice,

@@ -5,11 +5,14 @@
 #include <string_view>
 #include <utility>
 
-// Messages for people, on standard error. Each is one line, whatever the names in it hold.
+// Messages for people. They go nowhere until the program sets a sink. Any thread may write one.
 namespace tarn::log {
 
 enum class Level { kDebug, kInfo, kWarning, kError };
 
+using Sink = void (*)(Level level, std::string_view message);
+
+void set_sink(Sink sink);
 void set_level(Level lowest_shown);
 bool shows(Level level);
 void write(Level level, std::string_view message);

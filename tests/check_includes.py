@@ -32,7 +32,8 @@ LAYERS = [
     ["models/service"],
     ["app/api", "app/terminal"],
     ["app/cli"],
-    ["app/commands/ab", "app/commands/batch", "app/commands/chat", "app/commands"],
+    ["app/commands"],
+    ["app/commands/ab", "app/commands/batch", "app/commands/chat"],
     ["app"],
 ]
 RANK = {folder: rank for rank, folders in enumerate(LAYERS) for folder in folders}

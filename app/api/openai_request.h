@@ -1,54 +1,35 @@
 #pragma once
 
-#include "app/commands/batch/input.h"
-#include "app/prompter.h"
+#include "models/service/model.h"
 
-namespace tarn::batch {
+// The bodies of OpenAI's chat completions and completions.
+namespace tarn::openai {
 
-// What an entry asks for, checked.
-struct Task {
-  bool is_chat = true;
-  std::string model;  // as the answer is to name it
-  Prompt prompt;
+enum class Endpoint { kChat, kCompletion };
+
+// What holds where a body says nothing.
+struct RequestDefaults {
   Settings settings;
-  EngineRequest request;
-  Index choices = 1;
-  std::optional<Index> top_logprobs;  // nothing if no log-probabilities are wanted
-
-  EngineRequest request_for(Index choice) const;
+  std::string system_prompt;  // empty for none
+  TokenizerOptions tokenizer;
 };
 
-// Turns entries into tasks, under one job's flags.
-class Planner {
- public:
-  // `settings` has a seed, a date and max_tokens.
-  Planner(const Options& options, Settings settings, Prompter& prompter, const Checkpoint& checkpoint,
-          EngineOptions limits)
-      : options_(options),
-        settings_(std::move(settings)),
-        prompter_(prompter),
-        checkpoint_(checkpoint),
-        limits_(limits) {}
-
-  // Throws a Failure.
-  Task plan(const Entry& entry) const;
-
-  OutputProcessor reply_to(const Task& task) const { return prompter_.reply(task.prompt, task.settings); }
-
-  // Before any lowering for the memory limit.
-  Index context() const { return limits_.context; }
-
- private:
-  Task read(const Entry& entry) const;
-  AdapterSet adapters_for(const JsonOutput& model) const;
-  Prompt chat_prompt(const JsonOutput& body, const Settings& settings) const;
-  Prompt raw_prompt(const JsonOutput& body) const;
-
-  const Options& options_;
-  Settings settings_;
-  Prompter& prompter_;
-  const Checkpoint& checkpoint_;
-  EngineOptions limits_;
+struct ParsedRequest {
+  Request request;
+  Endpoint endpoint;
+  std::string model;  // as the response is to name it
+  Index choices;
+  bool wants_logprobs;
 };
 
-}  // namespace tarn::batch
+// Whether a body's field of this name can change the answer.
+bool is_request_field(std::string_view name);
+
+// The body has "messages" or "prompt", and not both. For a chat, a prompt is a user's message.
+ParsedRequest parse_request(const OrderedJson& body, Endpoint endpoint, const RequestDefaults& defaults,
+                            const Model& model);
+
+// The same request with a seed of that choice's own.
+PreparedRequest for_choice(PreparedRequest request, Index choice);
+
+}  // namespace tarn::openai

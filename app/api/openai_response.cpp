@@ -1,104 +1,108 @@
 #include "app/api/openai_response.h"
 
-namespace tarn::batch {
+#include "models/service/messages.h"
+
+namespace tarn::openai {
 namespace {
 
 // Without the end token, which is no part of the text.
-size_t text_tokens(const OutputProcessor& reply) { return reply.ids().size() - (reply.has_end_token() ? 1 : 0); }
+std::span<const event::Sampled> text_tokens(const Completion& choice) {
+  return {choice.tokens.data(), choice.tokens.size() - (choice.finish_reason == FinishReason::kEndToken ? 1 : 0)};
+}
 
-JsonOutput chat_logprobs(const Choice& choice, const Tokenizer& tokenizer) {
-  const auto describe_token = [&](Token token, double logprob) -> JsonOutput {
+OrderedJson chat_logprobs(const Completion& choice, const Tokenizer& tokenizer) {
+  const auto describe_token = [&](Token token, double logprob) -> OrderedJson {
     const std::string bytes = tokenizer.piece(token, Tokenizer::Controls::kAsTokens);
     return {{"token", to_valid_utf8(bytes)},
             {"logprob", logprob},
             {"bytes", std::vector<unsigned char>(bytes.begin(), bytes.end())}};
   };
-  JsonOutput content = JsonOutput::array();
-  for (size_t i = 0; i < text_tokens(choice.reply); ++i) {
-    JsonOutput entry = describe_token(choice.reply.ids()[i], choice.reply.logprobs()[i]);
-    JsonOutput& top = entry["top_logprobs"] = JsonOutput::array();
-    for (const auto& [token, logprob] : choice.top_logprobs[i]) top.push_back(describe_token(token, logprob));
+  OrderedJson content = OrderedJson::array();
+  for (const event::Sampled& sampled : text_tokens(choice)) {
+    OrderedJson entry = describe_token(sampled.chosen.token, sampled.chosen.logprob);
+    OrderedJson& top = entry["top_logprobs"] = OrderedJson::array();
+    for (const auto& [token, logprob] : sampled.top) top.push_back(describe_token(token, logprob));
     content.push_back(std::move(entry));
   }
   return {{"content", std::move(content)}, {"refusal", nullptr}};
 }
 
-JsonOutput completion_logprobs(const Choice& choice, const Tokenizer& tokenizer) {
+OrderedJson completion_logprobs(const Completion& choice, const Tokenizer& tokenizer) {
   const auto text_of = [&](Token token) {
     return to_valid_utf8(tokenizer.piece(token, Tokenizer::Controls::kAsTokens));
   };
-  const JsonOutput list = JsonOutput::array();
-  JsonOutput all = {{"tokens", list}, {"token_logprobs", list}, {"top_logprobs", list}, {"text_offset", list}};
+  const OrderedJson list = OrderedJson::array();
+  OrderedJson all = {{"tokens", list}, {"token_logprobs", list}, {"top_logprobs", list}, {"text_offset", list}};
   Utf8Stream text;
   Index characters = 0;
-  for (size_t i = 0; i < text_tokens(choice.reply); ++i) {
-    const Token token = choice.reply.ids()[i];
+  for (const event::Sampled& sampled : text_tokens(choice)) {
+    const Token token = sampled.chosen.token;
     all["tokens"].push_back(text_of(token));
-    all["token_logprobs"].push_back(choice.reply.logprobs()[i]);
+    all["token_logprobs"].push_back(sampled.chosen.logprob);
     all["text_offset"].push_back(characters);
-    JsonOutput& top = all["top_logprobs"].emplace_back(JsonOutput::object());
-    for (const auto& [rival, logprob] : choice.top_logprobs[i]) top.emplace(text_of(rival), logprob);
-    top.emplace(text_of(token), choice.reply.logprobs()[i]);  // the chosen one is always among them
+    OrderedJson& top = all["top_logprobs"].emplace_back(OrderedJson::object());
+    for (const auto& [other, logprob] : sampled.top) top.emplace(text_of(other), logprob);
+    top.emplace(text_of(token), sampled.chosen.logprob);  // the chosen one is always among them
     characters += std::ranges::count_if(text.push(tokenizer.piece(token, Tokenizer::Controls::kAsText)),
                                         [](char byte) { return (byte & 0xC0) != 0x80; });
   }
   return all;
 }
 
-JsonOutput choice_json(Index index, const Choice& choice, const Task& task, const Tokenizer& tokenizer) {
-  JsonOutput json = {{"index", index}};
-  if (task.is_chat) {
-    json["message"] = message_of(choice.reply.text());
+OrderedJson choice_json(Index index, const Completion& choice, const ParsedRequest& parsed,
+                        const Tokenizer& tokenizer) {
+  const bool is_chat = parsed.endpoint == Endpoint::kChat;
+  OrderedJson json = {{"index", index}};
+  if (is_chat) {
+    json["message"] = assistant_message(choice.text);
     json["message"]["refusal"] = nullptr;
   } else {
-    json["text"] = choice.reply.text().answer;
+    json["text"] = choice.text.answer;
   }
   json["logprobs"] = nullptr;
-  if (task.top_logprobs) json["logprobs"] = (task.is_chat ? chat_logprobs : completion_logprobs)(choice, tokenizer);
-  json["finish_reason"] = choice.reply.finish_reason();
+  if (parsed.wants_logprobs) json["logprobs"] = (is_chat ? chat_logprobs : completion_logprobs)(choice, tokenizer);
+  json["finish_reason"] = finish_reason(choice);
   return json;
-}
-
-std::string line_of(const Stamp& stamp, const Entry& entry, JsonOutput response, JsonOutput error) {
-  return json_line({{"id", stamp.id(entry.key)},
-                    {"custom_id", entry.custom_id},
-                    {"response", std::move(response)},
-                    {"error", std::move(error)}});
 }
 
 }  // namespace
 
-std::string answer_line(const Stamp& stamp, const Entry& entry, const Task& task, const std::vector<Choice>& choices,
-                        const Tokenizer& tokenizer) {
-  JsonOutput listed = JsonOutput::array();
-  size_t generated = 0;
-  for (const Choice& choice : choices) {
-    listed.push_back(choice_json(std::ssize(listed), choice, task, tokenizer));
-    generated += choice.reply.ids().size();
+std::string_view finish_reason(const Completion& completion) { return completion.has_stopped() ? "stop" : "length"; }
+
+std::string_view error_code(ErrorCode code) {
+  using enum ErrorCode;
+  switch (code) {
+    case kInvalidJson: return "invalid_json";
+    case kDuplicateId: return "duplicate_custom_id";
+    case kUnsupportedParameter: return "unsupported_parameter";
+    case kContextLengthExceeded: return "context_length_exceeded";
+    case kAdapterNotFound: return "model_not_found";
+    case kMemoryLimit: return "memory_limit";
+    case kNonFiniteLogits: return "model_error";
+    default: return "invalid_request";
   }
-  const size_t given = task.request.prompt.size();
-  const JsonOutput usage = {{"prompt_tokens", given},
-                            {"completion_tokens", generated},
-                            {"total_tokens", given + generated},
-                            {"prompt_tokens_details", {{"cached_tokens", choices.front().reply.reused()}}}};
-  std::tm date = *task.settings.date;
-  JsonOutput body = {{"id", fmt::format("{}-{:016x}", task.is_chat ? "chatcmpl" : "cmpl", entry.key)},
-                     {"object", task.is_chat ? "chat.completion" : "text_completion"},
-                     {"created", timegm(&date)},
-                     {"model", task.model},
-                     {"choices", std::move(listed)},
-                     {"usage", usage}};
-  const std::string request_id = fmt::format("req_{:016x}", entry.key);
-  return line_of(stamp, entry, {{"status_code", 200}, {"request_id", request_id}, {"body", std::move(body)}}, nullptr);
 }
 
-std::string failure_line(const Stamp& stamp, const Entry& entry, const Error& failure) {
-  return line_of(stamp, entry, nullptr,
-                 {{"code", static_cast<int>(failure.code())}, {"message", describe(entry, failure)}});
+OrderedJson response_body(std::uint64_t key, const ParsedRequest& parsed, Index prompt_tokens,
+                          std::span<const Completion> choices, const Tokenizer& tokenizer) {
+  OrderedJson listed = OrderedJson::array();
+  Index generated = 0;
+  for (const Completion& choice : choices) {
+    listed.push_back(choice_json(std::ssize(listed), choice, parsed, tokenizer));
+    generated += std::ssize(choice.tokens);
+  }
+  const OrderedJson usage = {{"prompt_tokens", prompt_tokens},
+                             {"completion_tokens", generated},
+                             {"total_tokens", prompt_tokens + generated},
+                             {"prompt_tokens_details", {{"cached_tokens", choices.front().cached_tokens}}}};
+  const bool is_chat = parsed.endpoint == Endpoint::kChat;
+  std::tm date = parsed.request.settings.date ? *parsed.request.settings.date : today();
+  return {{"id", fmt::format("{}-{:016x}", is_chat ? "chatcmpl" : "cmpl", key)},
+          {"object", is_chat ? "chat.completion" : "text_completion"},
+          {"created", timegm(&date)},
+          {"model", parsed.model},
+          {"choices", std::move(listed)},
+          {"usage", usage}};
 }
 
-std::string describe(const Entry& entry, const Error& failure) {
-  return fmt::format("{}: {}", entry.place, failure.what());
-}
-
-}  // namespace tarn::batch
+}  // namespace tarn::openai

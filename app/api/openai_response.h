@@ -1,24 +1,21 @@
 #pragma once
 
+#include <span>
+
 #include "app/api/openai_request.h"
-#include "app/commands/batch/stamp.h"
+#include "models/service/completion.h"
 
-// The lines of an output, in OpenAI's format.
-namespace tarn::batch {
+namespace tarn::openai {
 
-struct Choice {
-  using TopLogprobs = std::vector<std::pair<Token, double>>;  // the likeliest tokens, with their log-probabilities
+// "stop" or "length".
+std::string_view finish_reason(const Completion& completion);
 
-  OutputProcessor reply;
-  std::vector<TopLogprobs> top_logprobs = {};  // for each token, if asked for
-};
+// The `code` of an error object.
+std::string_view error_code(ErrorCode code);
 
-std::string answer_line(const Stamp& stamp, const Entry& entry, const Task& task, const std::vector<Choice>& choices,
-                        const Tokenizer& tokenizer);
+// A chat.completion or a text_completion. Its id is made from `key`, and its time from the request's date, so that the
+// same request gets the same bytes.
+OrderedJson response_body(std::uint64_t key, const ParsedRequest& parsed, Index prompt_tokens,
+                          std::span<const Completion> choices, const Tokenizer& tokenizer);
 
-std::string failure_line(const Stamp& stamp, const Entry& entry, const Error& failure);
-
-// With its place.
-std::string describe(const Entry& entry, const Error& failure);
-
-}  // namespace tarn::batch
+}  // namespace tarn::openai

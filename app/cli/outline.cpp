@@ -1,9 +1,10 @@
 #include "app/cli/outline.h"
 
-#include "app/cli/commands.h"
-#include "app/cli/flag_parsing.h"
+#include <CLI/CLI.hpp>
 
-namespace tarn {
+#include "app/cli/flags.h"
+
+namespace tarn::cli {
 namespace {
 
 Outline::Flag flag_of(const CLI::Option& option) {
@@ -17,7 +18,7 @@ Outline::Flag flag_of(const CLI::Option& option) {
   }
   if (option.get_items_expected_min() == 0) return flag;
   const std::string type = option.get_type_name();
-  const size_t end = type.rfind(flags::kBeforeSuggestions);
+  const size_t end = type.rfind(kBeforeSuggestions);
   flag.kind = flag.names.empty() ? option.get_name() : type.substr(0, end);
   if (end != std::string::npos) flag.suggestions = type.substr(end + 1);
   return flag;
@@ -84,13 +85,6 @@ Outline outline_of(const CLI::App& app) {
   return outline;
 }
 
-Outline program_outline() {
-  CLI::App app;
-  Options unused;
-  define_program(app, unused);
-  return outline_of(app);
-}
-
 std::string help_text(const Outline& outline) {
   std::string text = fmt::format("{}\n\nUsage: {}\n", outline.summary, outline.usage);
   if (!outline.commands.empty()) text += "\nCommands:\n";
@@ -104,4 +98,4 @@ std::string help_text(const Outline& outline) {
   return text + "\n" + outline.footer;
 }
 
-}  // namespace tarn
+}  // namespace tarn::cli

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -7,7 +8,12 @@ namespace CLI {
 class App;
 }
 
-namespace tarn {
+namespace tarn::cli {
+
+// Flags of llama.cpp's that CLI11 would read as clusters of letters, with their long forms.
+inline const std::map<std::string, std::string> kShortForms = {
+    {"-hf", "--model"},         {"-ub", "--ubatch-size"},   {"-np", "--parallel"},   {"-ctk", "--cache-type-k"},
+    {"-ctv", "--cache-type-v"}, {"-ngl", "--n-gpu-layers"}, {"-fa", "--flash-attn"}, {"-sys", "--system-prompt"}};
 
 // What help, the manual and the shells' scripts are made from, so that none can differ from what is parsed.
 struct Outline {
@@ -40,8 +46,7 @@ struct Outline {
 
 // Of the program, or of one command.
 Outline outline_of(const CLI::App& app);
-Outline program_outline();
 
 std::string help_text(const Outline& outline);
 
-}  // namespace tarn
+}  // namespace tarn::cli

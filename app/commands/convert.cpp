@@ -2,15 +2,19 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "app/loading.h"
+#include "app/cli/common_flags.h"
+#include "app/cli/engine_flags.h"
+#include "app/commands/commands.h"
 #include "app/terminal/progress.h"
 #include "app/terminal/streams.h"
-#include "core/error.h"
 #include "core/log.h"
 #include "core/os/atomic_file.h"
+#include "core/os/machine.h"
 #include "models/io/generation_config.h"
 #include "models/io/gguf/gguf_export.h"
 #include "models/io/gguf/gguf_model.h"
+#include "models/io/open.h"
+#include "ops/cpu/isa.h"
 
 namespace tarn {
 namespace {
@@ -39,35 +43,60 @@ void refuse_own_source(const std::string& path, const std::string& output) {
   }
 }
 
+class ConvertCommand final : public cli::Command {
+  Description describe() const override {
+    return {"convert",
+            "A Hugging Face model to a quantized GGUF",
+            {"tarn convert -m HuggingFaceTB/SmolLM2-135M-Instruct --weights q8_0 -o small.gguf"}};
+  }
+
+  void define(const cli::Flags& flags) override {
+    common_.define(flags);
+    flags.option("--weights", "TYPE", preset_, cli::quant_preset(), "One of: " + cli::quant_preset_names());
+    flags.option("-o,--output", "FILE", output_, cli::any_text(), "The GGUF file to write");
+    flags.flag("--overwrite", overwrites_, "Replace it if it exists");
+    cli::define_threads(flags, threads_);
+    for (const char* name : {"--weights", "-o"}) flags.require(name);
+  }
+
+  ExitStatus run(const cli::CommandLine& /*command_line*/) override {
+    check_writable(output_);
+    const Model model = cli::open_model({common_.model});
+    const Checkpoint& checkpoint = model.checkpoint();
+    refuse_own_source(model.path(), output_);
+    if (std::filesystem::is_regular_file(output_) && !overwrites_)
+      throw Error(At(output_), "the file exists", "give another path, or --overwrite");
+    require_floats(checkpoint, model.path());
+    const Vocabulary vocabulary = open_vocabulary(model.path());
+    const GgufExport gguf(checkpoint, vocabulary, read_generation_config(model.path(), vocabulary), *preset_);
+
+    AtomicFile file(output_);
+    ProgressBar bar;
+    const Index total = gguf.bytes();
+    Index written = 0;
+    gguf.write({cpu::best_kernels(), threads_ > 0 ? threads_ : usable_cores(), system_heap()},
+               [&](std::string_view bytes) {
+                 file.write(bytes);
+                 bar.show_transfer(output_, written += std::ssize(bytes), total);
+               });
+    file.commit();
+
+    const double bits = 8 * static_cast<double>(total) / static_cast<double>(checkpoint.parameters());
+    if (common_.json)
+      write_json({{"path", output_}, {"weights", preset_->name}, {"bytes", total}, {"bits_a_weight", bits}});
+    log::info("wrote {}: {}, {:.2f} bits a weight", output_, format_bytes(total), bits);
+    return kDone;
+  }
+
+  cli::CommonFlags common_;
+  const QuantPreset* preset_ = nullptr;
+  std::string output_;
+  bool overwrites_ = false;
+  int threads_ = 0;
+};
+
 }  // namespace
 
-void convert_command(const Options& options) {
-  const std::string& output = options.convert.output;
-  check_writable(output);
-  const std::string path = locate_model(options.model, Need::kWholeModel);
-  const Checkpoint checkpoint = open_checkpoint(path);
-  refuse_own_source(path, output);
-  if (std::filesystem::is_regular_file(output) && !options.convert.overwrite)
-    throw Error(At(output), "the file exists", "give another path, or --overwrite");
-  require_floats(checkpoint, path);
-  const Vocabulary vocabulary = open_vocabulary(path);
-  const QuantPreset& preset = *options.engine.preset;
-  const GgufExport model(checkpoint, vocabulary, read_generation_config(path, vocabulary), preset);
-
-  AtomicFile file(output);
-  ProgressBar bar;
-  const Index total = model.bytes();
-  Index written = 0;
-  model.write({*options.engine.kernels.front(), options.engine.threads.front(), system_heap()},
-              [&](std::string_view bytes) {
-                file.write(bytes);
-                bar.show_transfer(output, written += std::ssize(bytes), total);
-              });
-  file.commit();
-
-  const double bits = 8 * static_cast<double>(total) / static_cast<double>(checkpoint.parameters());
-  if (options.json) write_json({{"path", output}, {"weights", preset.name}, {"bytes", total}, {"bits_a_weight", bits}});
-  log::info("wrote {}: {}, {:.2f} bits a weight", output, format_bytes(total), bits);
-}
+std::unique_ptr<cli::Command> make_convert_command() { return std::make_unique<ConvertCommand>(); }
 
 }  // namespace tarn

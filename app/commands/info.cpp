@@ -1,13 +1,14 @@
 #include <nlohmann/json.hpp>
 
 #include "alloc/cuda/gpus.h"
-#include "app/loading.h"
-#include "app/memory_plan.h"
+#include "app/cli/engine_command.h"
+#include "app/commands/commands.h"
 #include "app/terminal/streams.h"
-#include "core/error.h"
 #include "core/os/machine.h"
 #include "core/units.h"
 #include "core/utf8.h"
+#include "models/io/open.h"
+#include "models/service/memory_plan.h"
 #include "ops/cpu/isa.h"
 #include "ops/cpu/packing.h"
 
@@ -15,35 +16,35 @@ namespace tarn {
 namespace {
 
 template <class Range, class Name>
-JsonOutput names_of(const Range& items, Name name) {
-  JsonOutput names = JsonOutput::array();
+OrderedJson names_of(const Range& items, Name name) {
+  OrderedJson names = OrderedJson::array();
   for (const auto& item : items) names.push_back(std::invoke(name, item));
   return names;
 }
 
 // Or why there are none.
-JsonOutput describe_gpus() {
-  if (const std::optional<std::string> lack = lack_of_gpus()) return {{"summary", *lack}};
-  JsonOutput gpus;
+OrderedJson describe_gpus() {
+  if (const std::optional<std::string> lack = cli::lack_of_gpus()) return {{"summary", *lack}};
+  OrderedJson gpus;
   for (int index = 0; const cuda::GpuFacts& gpu : cuda::list_gpus()) {
-    gpus[DeviceFlag{index++}.text()] = {{"summary", gpu.name},
-                                        {"capability", gpu.capability / 10.0},
-                                        {"memory_bytes", gpu.memory_bytes},
-                                        {"gb_a_second", static_cast<double>(gpu.bytes_a_second) / 1e9},
-                                        {"pools", gpu.has_pools}};
+    gpus[cli::DeviceFlag{index++}.text()] = {{"summary", gpu.name},
+                                             {"capability", gpu.capability / 10.0},
+                                             {"memory_bytes", gpu.memory_bytes},
+                                             {"gb_a_second", static_cast<double>(gpu.bytes_a_second) / 1e9},
+                                             {"pools", gpu.has_pools}};
   }
   return gpus;
 }
 
-JsonOutput describe_machine() {
-  const JsonOutput gpus = describe_gpus();
-  JsonOutput devices = JsonOutput::array({"cpu"});
+OrderedJson describe_machine() {
+  const OrderedJson gpus = describe_gpus();
+  OrderedJson devices = OrderedJson::array({"cpu"});
   for (const auto& [name, gpu] : gpus.items()) {
     if (gpu.is_object()) devices.push_back(name);
   }
-  JsonOutput allocators;
+  OrderedJson allocators;
   for (const AllocatorKind& kind : allocator_kinds()) {
-    JsonOutput& entry =
+    OrderedJson& entry =
         allocators[std::string(kind.name)] = {{"summary", kind.summary}, {"built_in", kind.is_built_in}};
     for (const AllocatorKind::Option& option : kind.options) {
       entry["options"][std::string(option.key)] = fmt::format("{}: {}", option.value, option.summary);
@@ -70,18 +71,18 @@ Index loading_bytes(const Checkpoint& checkpoint) {
 }
 
 // This process has loaded all but the weights, so its own size tells what the program and the tokenizer take.
-JsonOutput describe_memory(const EngineFlags& flags, const Checkpoint& checkpoint, EngineOptions limits) {
-  const MemoryEstimate needs = estimate_memory(checkpoint, model_options(flags, limits), limits, false);
+OrderedJson describe_memory(const Checkpoint& checkpoint, LoadOptions load) {
+  const MemoryEstimate needs = estimate_memory(checkpoint, load.runner, load.engine, false);
   const Index scratch = needs.scratch + needs.graphs;
   Index program = 0;
   Index total = needs.weights + needs.kv + scratch;
-  if (!flags.device.gpu) {
+  if (load.allocator.device->is_host()) {
     // Code that has not yet run, and the ends of the huge pages that weights lie in.
     program = current_rss_bytes() + 2 * kMiB + needs.weights / 128;
     total = std::max(peak_rss_bytes(), program + std::max(total, needs.weights + loading_bytes(checkpoint)));
   }
-  limits.context = std::max(limits.context, checkpoint.config.context);
-  const MemoryPlan plan(flags, checkpoint, {limits, 1});
+  load.engine.context = std::max(load.engine.context, checkpoint.config.context);
+  const MemoryPlan plan(checkpoint, load);
   return {{"weights_bytes", needs.weights},
           {"kv_bytes", needs.kv},
           {"scratch_bytes", scratch},
@@ -91,18 +92,15 @@ JsonOutput describe_memory(const EngineFlags& flags, const Checkpoint& checkpoin
           {"context_that_fits", plan.longest_context()}};
 }
 
-JsonOutput describe_model(const Options& options) {
-  const std::string path = locate_model(options.model, Need::kWholeModel);
-  const Checkpoint checkpoint = load_checkpoint(path, options.engine);
-  const ModelConfig& config = checkpoint.config;
-  EngineOptions limits = engine_options(options.engine, config);
-  limits.drafts = true;  // as in run and chat
-  limits.prefix_cache = !options.engine.no_prefix_cache;
-  const std::unique_ptr<Tokenizer> tokenizer = has_vocabulary(path) ? load_tokenizer(path) : nullptr;
+OrderedJson describe_model(const Model& model, const LoadOptions& load) {
+  const Checkpoint& checkpoint = model.checkpoint();
+  const ModelConfig& config = model.config();
+  const EngineOptions& limits = load.engine;
+  if (has_vocabulary(model.path())) model.tokenizer();  // so that its memory is counted
 
   std::map<std::string, Index> types;
   for (const auto& [name, tensor] : checkpoint.tensors) ++types[std::string(layout_of(tensor.type).name)];
-  return {{"path", path},
+  return {{"path", model.path()},
           {"architecture", config.family->name},
           {"parameters", checkpoint.parameters()},
           {"layers", config.layers},
@@ -117,19 +115,19 @@ JsonOutput describe_model(const Options& options) {
           {"adapters", checkpoint.adapters},
           {"context", limits.context},
           {"parallel", limits.max_num_seqs},
-          {"key_type", kv_type_name(limits.key_type)},
-          {"value_type", kv_type_name(limits.value_type)},
-          {"memory", describe_memory(options.engine, checkpoint, limits)}};
+          {"key_type", cli::kv_type_name(limits.key_type)},
+          {"value_type", cli::kv_type_name(limits.value_type)},
+          {"memory", describe_memory(checkpoint, load)}};
 }
 
 // The same facts for people, one a line.
-std::string as_table(const JsonOutput& document, const std::string& indent = "") {
-  const auto plain = [](const JsonOutput& value) {
+std::string as_table(const OrderedJson& document, const std::string& indent = "") {
+  const auto plain = [](const OrderedJson& value) {
     return value.is_string() ? value.get<std::string>() : value.dump();
   };
   std::string table;
   for (const auto& [key, value] : document.items()) {
-    if (key == "summary" || key == "built_in" || value == JsonOutput::array()) continue;
+    if (key == "summary" || key == "built_in" || value == OrderedJson::array()) continue;
     const bool is_size = key.ends_with("_bytes");
     const std::string name = indent + (is_size ? key.substr(0, key.rfind('_')) : key);
     std::string text = value.is_object() ? value.value("summary", "") : list_names(value, plain);
@@ -142,11 +140,34 @@ std::string as_table(const JsonOutput& document, const std::string& indent = "")
   return table;
 }
 
+class InfoCommand final : public cli::EngineCommand {
+  Description describe() const override {
+    return {"info",
+            "A model and the memory it will take; with no model, this machine",
+            {"tarn info", "tarn info -m model.gguf -c 8192 -np 4"}};
+  }
+
+  void define(const cli::Flags& flags) override {
+    common().define(flags, cli::CommonFlags::ModelFlag::kOptional);
+    define_engine(flags);
+  }
+
+  ExitStatus execute() override {
+    const OrderedJson document = common().model.empty() ? describe_machine() : describe_as_in_a_chat(open());
+    common().json ? write_json(document) : write_output(as_table(document));
+    return kDone;
+  }
+
+  OrderedJson describe_as_in_a_chat(const Model& model) {
+    LoadOptions load = load_options(model);
+    load.engine.drafts = true;
+    load.engine.prefix_cache = !engine_flags().no_prefix_cache;
+    return describe_model(model, load);
+  }
+};
+
 }  // namespace
 
-void info_command(const Options& options) {
-  const JsonOutput document = options.model.empty() ? describe_machine() : describe_model(options);
-  options.json ? write_json(document) : write_output(as_table(document));
-}
+std::unique_ptr<cli::Command> make_info_command() { return std::make_unique<InfoCommand>(); }
 
 }  // namespace tarn

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
-#include "app/options.h"
+#include "app/cli/common_flags.h"
+#include "app/commands/commands.h"
 #include "app/terminal/progress.h"
 #include "app/terminal/streams.h"
 #include "core/error.h"
@@ -22,7 +23,7 @@ void list_models(bool as_json) {
   const std::vector<CachedModel> models = list_cached_models();
   size_t width = 0;
   for (const CachedModel& model : models) width = std::max(width, model.name.text().size());
-  JsonOutput document = JsonOutput::array();
+  OrderedJson document = OrderedJson::array();
   std::string table;
   for (const auto& [name, state, bytes, path] : models) {
     document.push_back(
@@ -37,7 +38,7 @@ void list_models(bool as_json) {
 }
 
 void fetch_models(const std::vector<HubName>& names, bool as_json) {
-  JsonOutput document = JsonOutput::array();
+  OrderedJson document = OrderedJson::array();
   for (const HubName& name : names) {
     ProgressBar bar;
     const auto show = [&](std::string_view file, Index done, Index total) { bar.show_transfer(file, done, total); };
@@ -49,7 +50,7 @@ void fetch_models(const std::vector<HubName>& names, bool as_json) {
 }
 
 void remove_models(const std::vector<HubName>& names, bool as_json) {
-  JsonOutput document = JsonOutput::array();
+  OrderedJson document = OrderedJson::array();
   for (const HubName& name : names) {
     const Index bytes = at_place(name.text(), [&] { return remove_cached_model(name); });
     document.push_back({{"name", name.text()}, {"freed_bytes", bytes}});
@@ -58,31 +59,52 @@ void remove_models(const std::vector<HubName>& names, bool as_json) {
   if (as_json) write_json(document);
 }
 
-std::vector<HubName> hub_names(const Options& options) {
-  std::vector<std::string> texts = options.models.names;
-  if (!options.model.empty()) texts.push_back(options.model);
-  if (texts.empty())
-    throw UsageError(fmt::format("models {} needs a name", options.models.action), "give it owner/repo[:QUANT]");
-  std::vector<HubName> names;
-  for (const std::string& text : texts) {
-    const std::optional<HubName> name = HubName::parse(text);
-    if (!name) throw UsageError(fmt::format("'{}' is not a name on the hub", text), "write it as owner/repo[:QUANT]");
-    names.push_back(*name);
+class ModelsCommand final : public cli::Command {
+  Description describe() const override {
+    return {"models",
+            "List, fetch and remove downloaded models",
+            {"tarn models", "tarn models fetch HuggingFaceTB/SmolLM2-135M-Instruct"}};
   }
-  return names;
-}
+
+  void define(const cli::Flags& flags) override {
+    common_.define(flags, cli::CommonFlags::ModelFlag::kOptional);
+    flags.argument("ACTION", action_, "list fetch remove", "list (the default), fetch (or pull) or remove (or rm)");
+    flags.arguments("NAME", names_, "owner/repo[:QUANT]");
+  }
+
+  ExitStatus run(const cli::CommandLine& /*command_line*/) override {
+    if (!common_.model.empty()) names_.push_back(common_.model);
+    if (action_ == "fetch" || action_ == "pull") {
+      fetch_models(hub_names(), common_.json);
+    } else if (action_ == "remove" || action_ == "rm") {
+      remove_models(hub_names(), common_.json);
+    } else if (action_ == "list") {
+      if (!names_.empty()) throw UsageError("models list takes no name", "leave it out, or see `tarn info -m NAME`");
+      list_models(common_.json);
+    } else {
+      throw UsageError(fmt::format("'{}' is not an action of models", action_), "choose from list, fetch, remove");
+    }
+    return kDone;
+  }
+
+  std::vector<HubName> hub_names() const {
+    if (names_.empty()) throw UsageError(fmt::format("models {} needs a name", action_), "give it owner/repo[:QUANT]");
+    std::vector<HubName> parsed;
+    for (const std::string& text : names_) {
+      const std::optional<HubName> name = HubName::parse(text);
+      if (!name) throw UsageError(fmt::format("'{}' is not a name on the hub", text), "write it as owner/repo[:QUANT]");
+      parsed.push_back(*name);
+    }
+    return parsed;
+  }
+
+  cli::CommonFlags common_;
+  std::string action_ = "list";
+  std::vector<std::string> names_;
+};
 
 }  // namespace
 
-void models_command(const Options& options) {
-  const std::string& action = options.models.action;
-  if (action == "fetch" || action == "pull") return fetch_models(hub_names(options), options.json);
-  if (action == "remove" || action == "rm") return remove_models(hub_names(options), options.json);
-  if (action != "list")
-    throw UsageError(fmt::format("'{}' is not an action of models", action), "choose from list, fetch, remove");
-  if (!options.models.names.empty() || !options.model.empty())
-    throw UsageError("models list takes no name", "leave it out, or see `tarn info -m NAME`");
-  list_models(options.json);
-}
+std::unique_ptr<cli::Command> make_models_command() { return std::make_unique<ModelsCommand>(); }
 
 }  // namespace tarn

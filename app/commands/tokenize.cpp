@@ -1,54 +1,85 @@
-#include "app/loading.h"
-#include "app/prompter.h"
-#include "app/user_json.h"
-#include "core/error.h"
+#include "app/cli/common_flags.h"
+#include "app/cli/generate_flags.h"
+#include "app/cli/text_flags.h"
+#include "app/commands/commands.h"
+#include "app/terminal/streams.h"
 #include "core/utf8.h"
+#include "models/service/messages.h"
 
 namespace tarn {
 namespace {
 
-void decode(const Tokenizer& tokenizer, const std::vector<Token>& ids, const Options& options) {
-  for (const Token id : ids) {
-    if (tokenizer.vocabulary().has(id)) continue;
-    throw Error(fmt::format("the vocabulary has no token {}", id),
-                fmt::format("use ids from 0 to {}", tokenizer.vocabulary().pieces.size() - 1));
+class TokenizeCommand final : public cli::Command {
+  Description describe() const override {
+    return {"tokenize",
+            "Text to ids, and back",
+            {R"(tarn tokenize -m model.gguf -p "Hello")", "tarn tokenize -m model.gguf --decode 1,5,9"}};
   }
-  const std::string text = tokenizer.decode(ids, controls_of(options.text));
-  if (options.json) return write_json({{"text", to_valid_utf8(text)}});
-  // In a pipe, exactly the bytes.
-  write_text(output_is_terminal() ? text + "\n" : text);
-}
 
-void list(const Tokenizer& tokenizer, const std::vector<Token>& ids, const JsonOutput& more, const Options& options) {
-  std::vector<std::string> pieces;
-  pieces.reserve(ids.size());
-  for (const Token id : ids) pieces.push_back(to_valid_utf8(tokenizer.piece(id, Tokenizer::Controls::kAsTokens)));
-  JsonOutput document = {{"ids", ids}, {"pieces", pieces}};
-  document.update(more);
-  if (options.json) return write_json(document);
-  std::string table;
-  for (size_t i = 0; i < ids.size(); ++i) table += fmt::format("{:>6} '{}'\n", ids[i], escape_controls(pieces[i]));
-  write_output(table);
-}
+  void define(const cli::Flags& flags) override {
+    common_.define(flags);
+    text_.define(flags);
+    text_.define_ids(flags, "--decode", "Turn these tokens into text");
+    flags.under("Text").option("--messages", "FILE", messages_path_, cli::any_text(),
+                               "A JSON list of messages, for the chat template");
+    flags.exclude("--messages", {"-p", "-f", "--decode"});
+    generate_.define_template(flags);
+  }
 
-void render(const std::string& path, const Options& options) {
-  const JsonOutput messages = read_user_json(*options.messages);
-  at_place(*options.messages, [&] { check_messages(messages); });
-  Prompter prompter(path, options);
-  const Prompt prompt = prompter.chat({{"messages", messages}}, options.generate.settings);
-  list(prompter.tokenizer(), prompt.tokens, {{"text", prompt.text}}, options);
-}
+  ExitStatus run(const cli::CommandLine& /*command_line*/) override {
+    const Model model = cli::open_model({.model = common_.model,
+                                         .need = Need::kVocabulary,
+                                         .chat_template = messages_path_ ? generate_.read_template() : std::nullopt});
+    const Tokenizer& tokenizer = model.tokenizer();
+    const TokenizerOptions options = text_.tokenizer_options();
+    if (messages_path_) {
+      const Prompt prompt = model.input_processor().render({ChatInput{read_messages()}, generate_.settings, options});
+      list(tokenizer, prompt.tokens, {{"text", prompt.text}});
+    } else if (text_.ids) {
+      decode(tokenizer, *text_.ids);
+    } else {
+      list(tokenizer, tokenizer.encode(text_.read(), options.controls(), options.add_bos), OrderedJson::object());
+    }
+    return kDone;
+  }
+
+  OrderedJson read_messages() const {
+    const OrderedJson messages = read_user_json(*messages_path_);
+    return at_place(*messages_path_, [&] { return join_content_parts(messages); });
+  }
+
+  void decode(const Tokenizer& tokenizer, const std::vector<Token>& ids) const {
+    for (const Token id : ids) {
+      if (tokenizer.vocabulary().has(id)) continue;
+      throw Error(fmt::format("the vocabulary has no token {}", id),
+                  fmt::format("use ids from 0 to {}", tokenizer.vocabulary().pieces.size() - 1));
+    }
+    const std::string text = tokenizer.decode(ids, text_.tokenizer_options().controls());
+    if (common_.json) return write_json({{"text", to_valid_utf8(text)}});
+    // In a pipe, exactly the bytes.
+    write_text(output_is_terminal() ? text + "\n" : text);
+  }
+
+  void list(const Tokenizer& tokenizer, const std::vector<Token>& ids, const OrderedJson& more) const {
+    std::vector<std::string> pieces;
+    pieces.reserve(ids.size());
+    for (const Token id : ids) pieces.push_back(to_valid_utf8(tokenizer.piece(id, Tokenizer::Controls::kAsTokens)));
+    OrderedJson document = {{"ids", ids}, {"pieces", pieces}};
+    document.update(more);
+    if (common_.json) return write_json(document);
+    std::string table;
+    for (size_t i = 0; i < ids.size(); ++i) table += fmt::format("{:>6} '{}'\n", ids[i], escape_controls(pieces[i]));
+    write_output(table);
+  }
+
+  cli::CommonFlags common_;
+  cli::TextFlags text_;
+  cli::GenerateFlags generate_;
+  std::optional<std::string> messages_path_;
+};
 
 }  // namespace
 
-void tokenize_command(const Options& options) {
-  const std::string path = locate_model(options.model, Need::kVocabulary);
-  if (options.messages) return render(path, options);
-  const std::unique_ptr<Tokenizer> tokenizer = load_tokenizer(path);
-  if (options.text.ids) return decode(*tokenizer, *options.text.ids, options);
-  const std::string text = read_text(options.text);
-  list(*tokenizer, tokenizer->encode(text, controls_of(options.text), !options.text.no_bos), JsonOutput::object(),
-       options);
-}
+std::unique_ptr<cli::Command> make_tokenize_command() { return std::make_unique<TokenizeCommand>(); }
 
 }  // namespace tarn

@@ -7,12 +7,6 @@ namespace tarn {
 
 enum ExitStatus { kDone = 0, kFailed = 1, kWrongUsage = 2, kPartlyFailed = 3, kInterrupted = 130 };
 
-// A command has run to its end, and has told of what failed on the way.
-struct AlreadyReported : std::exception {
-  explicit AlreadyReported(ExitStatus exit_status) : status(exit_status) {}
-  ExitStatus status;
-};
-
 struct Interrupted : std::exception {};
 
 void handle_signals();

@@ -40,7 +40,7 @@ class Spool {
  public:
   explicit Spool(const std::string& source);
 
-  std::string path() const { return "/proc/self/fd/" + std::to_string(file_.get()); }
+  std::string path() const { return file_.path(); }
 
  private:
   Descriptor file_;

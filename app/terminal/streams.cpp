@@ -54,14 +54,15 @@ void write_text(std::string_view text) {
   output_is_terminal() ? write_output(escape_controls(text, "\n\t")) : write_output(text);
 }
 
-std::string json_line(const JsonOutput& document) {
+std::string json_line(const OrderedJson& document) {
   // JSON leaves the C1 controls as they are, and escape_controls() spells them as JSON would.
-  const std::string text = escape_controls(document.dump(-1, ' ', false, JsonOutput::error_handler_t::replace), "\x7F");
+  const std::string text =
+      escape_controls(document.dump(-1, ' ', false, OrderedJson::error_handler_t::replace), "\x7F");
   // Some readers of lines end one at these two.
   return replace_all(replace_all(text, "\u2028", "\\u2028"), "\u2029", "\\u2029") + "\n";
 }
 
-void write_json(const JsonOutput& document) { write_output(json_line(document)); }
+void write_json(const OrderedJson& document) { write_output(json_line(document)); }
 
 void write_aside(std::string_view bytes) { std::fwrite(bytes.data(), 1, bytes.size(), stderr); }
 
@@ -79,6 +80,11 @@ std::string read_text_file(const std::string& path) {
   std::string text = decode_text(read_input(path));
   require_text(text, input_name(path));
   return text;
+}
+
+OrderedJson read_user_json(const std::string& path) {
+  const std::string text = read_text_file(path);
+  return at_place(path, [&] { return parse_user_json(text); });
 }
 
 std::string read_some(const Descriptor& file, std::string_view name) {

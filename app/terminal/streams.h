@@ -1,13 +1,13 @@
 #pragma once
 
 #include <exception>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 
 #include "core/basics.h"
 #include "core/error.h"
 #include "core/os/descriptor.h"
+#include "models/io/common/user_json.h"
 
 // Standard input and output, and the files that stand in for them.
 namespace tarn {
@@ -20,8 +20,6 @@ struct StreamError : Error {
   using Error::Error;
   explicit StreamError(const Error& error) : Error(error) {}
 };
-
-using JsonOutput = nlohmann::ordered_json;
 
 // Of a text that is held whole: a file, or one line of it.
 inline constexpr Index kMaxTextBytes = 256 * kMiB;
@@ -37,8 +35,8 @@ void write_output(std::string_view bytes);
 void write_text(std::string_view text);
 
 // With its newline.
-std::string json_line(const JsonOutput& document);
-void write_json(const JsonOutput& document);
+std::string json_line(const OrderedJson& document);
+void write_json(const OrderedJson& document);
 
 // To standard error, as it is.
 void write_aside(std::string_view bytes);
@@ -48,6 +46,7 @@ std::string input_name(const std::string& path);
 Descriptor open_input(const std::string& path);
 std::string read_input(const std::string& path);
 std::string read_text_file(const std::string& path);  // decoded; throws if it is not text
+OrderedJson read_user_json(const std::string& path);
 
 std::string read_some(const Descriptor& file, std::string_view name);  // empty at the end
 std::string read_all(const Descriptor& file, std::string_view name);

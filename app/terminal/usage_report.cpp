@@ -9,13 +9,13 @@
 namespace tarn {
 namespace {
 
-JsonOutput to_json(const Usage& usage) {
-  JsonOutput json = {{"calls", usage.requested.calls},
-                     {"upstream_calls", usage.reserved.calls},
-                     {"hit_rate", usage.hit_rate()},
-                     {"peak_bytes", usage.requested.peak_bytes},
-                     {"peak_reserved_bytes", usage.reserved.peak_bytes},
-                     {"page_faults", usage.page_faults}};
+OrderedJson to_json(const Usage& usage) {
+  OrderedJson json = {{"calls", usage.requested.calls},
+                      {"upstream_calls", usage.reserved.calls},
+                      {"hit_rate", usage.hit_rate()},
+                      {"peak_bytes", usage.requested.peak_bytes},
+                      {"peak_reserved_bytes", usage.reserved.peak_bytes},
+                      {"page_faults", usage.page_faults}};
   if (const auto& driver = usage.driver) {
     json["driver"] = {{"used_bytes", driver->used},
                       {"peak_used_bytes", driver->peak_used},
@@ -27,21 +27,21 @@ JsonOutput to_json(const Usage& usage) {
 
 }  // namespace
 
-JsonOutput usage_json(const Memory& memory) {
+OrderedJson usage_json(const Memory& memory) {
   std::array<Usage, kPools.size()> pools;
   std::ranges::transform(kPools, pools.begin(), [&](Pool pool) { return memory.usage(pool); });
   Usage total = memory.usage();
   total.page_faults = pools[0].page_faults + pools[1].page_faults;  // reporting causes some too
-  JsonOutput json = to_json(total);
+  OrderedJson json = to_json(total);
   for (size_t i = 0; i < kPools.size(); ++i) json[std::string(name_of(kPools[i]))] = to_json(pools[i]);
   return json;
 }
 
-JsonOutput device_json(const ModelRunner& model) {
-  const std::optional<GraphCounts> graphs = model.decoder().backend().graph_counts();
-  if (!graphs) return JsonOutput::object();
+OrderedJson device_json(const ModelRunner& runner) {
+  const std::optional<GraphCounts> graphs = runner.decoder().backend().graph_counts();
+  if (!graphs) return OrderedJson::object();
   return {{"isa", "cuda"},
-          {"gpu", model.memory().device().name()},
+          {"gpu", runner.memory().device().name()},
           {"graphs",
            {{"captures", graphs->captures},
             {"replays", graphs->replays},
@@ -49,10 +49,11 @@ JsonOutput device_json(const ModelRunner& model) {
             {"bytes", graphs->bytes}}}};
 }
 
-void log_usage(const ModelRunner& model, Index kv_bytes) {
-  const Memory& memory = model.memory();
-  log::info("memory: weights {}, cache {}, peak RSS {}", format_bytes(memory.weights_bytes()), format_bytes(kv_bytes),
-            format_bytes(peak_rss_bytes()));
+void log_usage(const Service& service) {
+  const ModelRunner& runner = service.runner();
+  const Memory& memory = runner.memory();
+  log::info("memory: weights {}, cache {}, peak RSS {}", format_bytes(memory.weights_bytes()),
+            format_bytes(service.engine().kv_bytes()), format_bytes(peak_rss_bytes()));
   for (const Pool pool : kPools) {
     const Usage usage = memory.usage(pool);
     log::info("{}, {}: {} calls, {} upstream ({:.1f}% hits); peak {} live, {} reserved; {} page faults",
@@ -64,7 +65,7 @@ void log_usage(const ModelRunner& model, Index kv_bytes) {
                 format_bytes(driver->peak_used), format_bytes(driver->reserved), format_bytes(driver->peak_reserved));
     }
   }
-  if (const std::optional<GraphCounts> graphs = model.decoder().backend().graph_counts()) {
+  if (const std::optional<GraphCounts> graphs = runner.decoder().backend().graph_counts()) {
     log::info("graphs: {}, {}, {}; {} of memory", count_of(graphs->captures, "capture"),
               count_of(graphs->replays, "replay"), count_of(graphs->eager_steps, "eager step"),
               format_bytes(graphs->bytes));

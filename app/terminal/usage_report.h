@@ -1,17 +1,17 @@
 #pragma once
 
 #include "app/terminal/streams.h"
-#include "models/runtime/model_runner.h"
+#include "models/service/service.h"
 
 // An allocator's counts, for programs and for people.
 namespace tarn {
 
 // The totals, and under each pool's name its own.
-JsonOutput usage_json(const Memory& memory);
+OrderedJson usage_json(const Memory& memory);
 
 // The GPU and its graphs. Empty on the CPU.
-JsonOutput device_json(const ModelRunner& model);
+OrderedJson device_json(const ModelRunner& runner);
 
-void log_usage(const ModelRunner& model, Index kv_bytes);
+void log_usage(const Service& service);
 
 }  // namespace tarn

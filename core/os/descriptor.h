@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <string>
 #include <string_view>
 
 namespace tarn {
@@ -19,6 +20,9 @@ class Descriptor {
   bool is_open() const { return number_ >= 0; }
   int get() const { return number_; }
 
+  // A path that opens the same file again, even if it has no name.
+  std::string path() const;
+
   // If it returns false, errno says why.
   bool write_all(std::string_view bytes) const {
     while (!bytes.empty()) {
@@ -32,5 +36,8 @@ class Descriptor {
  private:
   int number_;
 };
+
+// A nameless file in memory. `label` is for debuggers.
+Descriptor open_memory_file(const char* label);
 
 }  // namespace tarn

@@ -1,19 +1,17 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <string>
 #include <vector>
 
 namespace tarn {
 
+// A path that opens the running program, even if its file has since been replaced.
+std::string own_executable();
+
 // Becomes a fresh tarn with these arguments. Returns only if that fails.
-inline void replace_process(std::vector<std::string> arguments) {
-  std::string name = "tarn";
-  std::vector<char*> pointers = {name.data()};
-  for (std::string& argument : arguments) pointers.push_back(argument.data());
-  pointers.push_back(nullptr);
-  execv("/proc/self/exe", pointers.data());
-}
+void replace_process(std::vector<std::string> arguments);
+
+// Has the system kill this process when its parent ends.
+void end_with_parent();
 
 }  // namespace tarn

@@ -21,16 +21,31 @@ GrammarCache::GrammarCache(const Tokenizer& tokenizer)
   trie_ = std::make_shared<TokenTrie>(std::move(spellings), tokenizer.vocabulary().end_tokens);
 }
 
-GrammarMatcher GrammarCache::constrain(const std::string& schema, Reasoning reasoning) {
-  if (recent_.size() == kMaxGrammars && !recent_.contains({schema, reasoning})) recent_.clear();
-  std::shared_ptr<CompiledGrammar>& guide = recent_[{schema, reasoning}];
-  if (!guide || guide->is_large()) guide = make_guide(schema, reasoning);
-  GrammarMatcher constraint(guide);
-  if (!constraint.can_go_on()) throw Error("the model has no token that begins a value of this schema", "use another");
-  return constraint;
+GrammarMatcher GrammarCache::matcher(const std::string& schema, Reasoning reasoning) {
+  const Key key = {schema, reasoning};
+  std::shared_ptr<CompiledGrammar> grammar = find(key);
+  if (!grammar || grammar->is_large()) {
+    grammar = compile(schema, reasoning);
+    keep(key, grammar);
+  }
+  GrammarMatcher fresh(std::move(grammar));
+  if (!fresh.can_go_on()) throw Error("the model has no token that begins a value of this schema", "use another");
+  return fresh;
 }
 
-std::shared_ptr<CompiledGrammar> GrammarCache::make_guide(const std::string& schema, Reasoning reasoning) const {
+std::shared_ptr<CompiledGrammar> GrammarCache::find(const Key& key) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = recent_.find(key);
+  return found == recent_.end() ? nullptr : found->second;
+}
+
+void GrammarCache::keep(const Key& key, std::shared_ptr<CompiledGrammar> grammar) {
+  const std::scoped_lock lock(mutex_);
+  if (recent_.size() == kMaxGrammars && !recent_.contains(key)) recent_.clear();
+  recent_[key] = std::move(grammar);
+}
+
+std::shared_ptr<CompiledGrammar> GrammarCache::compile(const std::string& schema, Reasoning reasoning) const {
   Grammar g;
   const Rule value = json_schema(g, nlohmann::ordered_json::parse(schema));
   const Rule gap = tags_.has_headers() ? g.literal(tags_.next_message_opens) : g.repeat(g.one_of(" \n"), 0, 4);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 
 #include "models/grammar/matcher.h"
 #include "models/text/tokenizer/tokenizer.h"
@@ -10,21 +11,26 @@ namespace tarn::grammar {
 // What may come before the JSON.
 enum class Reasoning { kNone, kOptional, kOpen };
 
-// Makes constraints for one vocabulary, and keeps the guides of recent schemas.
+// Compiles JSON Schemas for one vocabulary, and keeps the recent ones. Any number of threads may use it at once.
 class GrammarCache {
  public:
   explicit GrammarCache(const Tokenizer& tokenizer);
 
   // `schema` is valid JSON. Throws as json_schema() does.
-  GrammarMatcher constrain(const std::string& schema, Reasoning reasoning);
+  GrammarMatcher matcher(const std::string& schema, Reasoning reasoning);
 
  private:
-  std::shared_ptr<CompiledGrammar> make_guide(const std::string& schema, Reasoning reasoning) const;
+  using Key = std::pair<std::string, Reasoning>;
+
+  std::shared_ptr<CompiledGrammar> find(const Key& key);
+  void keep(const Key& key, std::shared_ptr<CompiledGrammar> grammar);
+  std::shared_ptr<CompiledGrammar> compile(const std::string& schema, Reasoning reasoning) const;
 
   std::shared_ptr<const TokenTrie> trie_;
   const ReasoningTags& tags_;
   bool has_space_prefix_;
-  std::map<std::pair<std::string, Reasoning>, std::shared_ptr<CompiledGrammar>> recent_;
+  std::mutex mutex_;  // for recent_; a schema is compiled without it, so that a slow one holds up no other
+  std::map<Key, std::shared_ptr<CompiledGrammar>> recent_;
 };
 
 }  // namespace tarn::grammar

@@ -9,17 +9,44 @@ constexpr size_t kMaxMasks = 512;
 
 }  // namespace
 
-const TokenTrie::Mask& CompiledGrammar::mask(Automaton::State state) {
+bool CompiledGrammar::is_large() const {
+  const std::scoped_lock lock(mutex_);
+  return automaton_.is_large();
+}
+
+bool CompiledGrammar::allows_text(State state) {
+  const std::scoped_lock lock(mutex_);
+  return !cached_mask(state).empty();
+}
+
+bool CompiledGrammar::matches(State state) {
+  const std::scoped_lock lock(mutex_);
+  return automaton_.matches(state);
+}
+
+TokenTrie::Mask CompiledGrammar::allowed_tokens(State state) {
+  const std::scoped_lock lock(mutex_);
+  TokenTrie::Mask mask = cached_mask(state);
+  if (automaton_.matches(state)) {
+    for (const Token token : trie_->end_tokens()) mask[token / 8] |= 1 << token % 8;
+  }
+  return mask;
+}
+
+CompiledGrammar::State CompiledGrammar::after(State state, Token token) {
+  const std::scoped_lock lock(mutex_);
+  for (const char byte : trie_->spelling(token)) state = automaton_.next(state, byte);
+  return state;
+}
+
+const TokenTrie::Mask& CompiledGrammar::cached_mask(State state) {
   if (const auto found = masks_.find(state); found != masks_.end()) return found->second;
   if (masks_.size() == kMaxMasks) masks_.clear();
   return masks_.emplace(state, trie_->allowed(automaton_, state)).first->second;
 }
 
 void GrammarMatcher::restrict(std::span<float> logits) const {
-  TokenTrie::Mask mask = guide_->mask(state_);
-  if (is_satisfied()) {
-    for (const Token token : guide_->trie_->end_tokens()) mask[token / 8] |= 1 << token % 8;
-  }
+  TokenTrie::Mask mask = grammar_->allowed_tokens(state_);
   mask.resize(ceil_div(std::ssize(logits), 8));
   constexpr float kNever = -std::numeric_limits<float>::infinity();
   for (size_t first = 0; first < logits.size(); first += 8) {
@@ -29,10 +56,6 @@ void GrammarMatcher::restrict(std::span<float> logits) const {
     if (bits == 0 || bits == 0xFF) continue;
     for (size_t i = 0; i < eight.size(); ++i) eight[i] = (bits >> i & 1) != 0 ? eight[i] : kNever;
   }
-}
-
-void GrammarMatcher::accept(Token token) {
-  for (const char byte : guide_->trie_->spelling(token)) state_ = guide_->automaton_.next(state_, byte);
 }
 
 }  // namespace tarn::grammar

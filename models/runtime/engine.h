@@ -59,6 +59,9 @@ class Engine {
 
   void set_progress_callback(ProgressCallback callback) { on_progress_ = std::move(callback); }
 
+  // For that callback: whose rows these are.
+  RequestId owner_of(const Batch::Run& run) const { return scheduler_.owner_of(run.first_row).id; }
+
   // Without one, step() throws the error.
   void set_failure_callback(FailureCallback callback) { on_failure_ = std::move(callback); }
 

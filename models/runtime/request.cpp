@@ -33,7 +33,7 @@ Index EngineOptions::max_states(const KvLayout& layout) const {
 
 void check_request(const EngineRequest& request, const EngineOptions& options, const ModelConfig& config) {
   const Index size = std::ssize(request.prompt);
-  if (size == 0) throw Error("the prompt is empty", "give it some text", ErrorCode::kEmptyPrompt);
+  if (size == 0) throw Error("the prompt is empty", "give it some text", ErrorCode::kInvalidRequest);
   if (size + (request.max_new_tokens > 0 ? 1 : 0) > options.context) {
     throw Error(
         fmt::format("the prompt has {} tokens, which leaves no room in the context of {}", size, options.context),

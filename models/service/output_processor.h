@@ -1,45 +1,31 @@
 #pragma once
 
-#include "models/runtime/engine.h"
 #include "models/text/chat/reasoning_parser.h"
 #include "models/text/tokenizer/tokenizer.h"
 
 namespace tarn {
 
-// One answer, gathered from its events.
+// Incremental detokenization: turns an answer's tokens, as they come, into reasoning and text.
 class OutputProcessor {
  public:
   // A turn in a chat is a text of its own, and so loses the space that SentencePiece puts before one.
-  OutputProcessor(const Tokenizer& tokenizer, ReasoningParser stream, Tokenizer::Controls controls, bool is_turn)
-      : tokenizer_(tokenizer), stream_(std::move(stream)), controls_(controls), is_turn_(is_turn) {}
+  OutputProcessor(const Tokenizer& tokenizer, ReasoningParser parser, Tokenizer::Controls controls, bool is_chat_turn)
+      : tokenizer_(tokenizer),
+        parser_(std::move(parser)),
+        controls_(controls),
+        strips_space_(is_chat_turn && tokenizer.vocabulary().space_prefix.at_start) {}
 
-  // Both return the text that has just become certain. Once it has stopped(), the request is to be cancelled.
-  ReasoningParser::Text add(const TokenEvent& event);
-  ReasoningParser::Text finish() { return keep(stream_.finish()); }
+  // Both return the text that has just become certain. An end token is no part of the text, and is not to be added.
+  ReasoningParser::Text add(Token token);
+  ReasoningParser::Text finish() { return parser_.finish(); }
 
-  // Of its own accord, and so not for lack of room.
-  bool stopped() const { return has_end_token() || finish_ == Finish::kComplete || stream_.stopped(); }
-  bool has_end_token() const { return finish_ == Finish::kEndToken; }
-  std::string_view finish_reason() const { return stopped() ? "stop" : "length"; }
-
-  const ReasoningParser::Text& text() const { return text_; }
-  const std::vector<Token>& ids() const { return ids_; }
-  const std::vector<double>& logprobs() const { return logprobs_; }
-  Index reused() const { return reused_; }
+  bool found_stop_string() const { return parser_.stopped(); }
 
  private:
-  std::string bytes_of(Token token) const;
-  ReasoningParser::Text keep(ReasoningParser::Text more);
-
   const Tokenizer& tokenizer_;
-  ReasoningParser stream_;
+  ReasoningParser parser_;
   Tokenizer::Controls controls_;
-  bool is_turn_;
-  Finish finish_ = Finish::kNotYet;
-  ReasoningParser::Text text_;
-  std::vector<Token> ids_;
-  std::vector<double> logprobs_;
-  Index reused_ = 0;
+  bool strips_space_;
 };
 
 }  // namespace tarn

@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "app/user_json.h"
 #include "models/grammar/grammar_cache.h"
+#include "models/io/common/user_json.h"
 #include "models/io/open.h"
 #include "models/text/chat/chat_template.h"
 #include "tests/fuzz/targets.h"
@@ -10,7 +10,7 @@
 namespace tarn::fuzz {
 
 void jinja(std::string_view input) {
-  static const JsonOutput variables = JsonOutput::parse(R"({"enable_thinking": true, "messages": [
+  static const OrderedJson variables = OrderedJson::parse(R"({"enable_thinking": true, "messages": [
       {"role": "system", "content": " Be brief. "}, {"role": "user", "content": "Größe <s> 猫\n"},
       {"role": "assistant", "content": "<think>a</think>b", "tool_calls": [{"name": "f", "arguments": {"x": [1.5, null]}}]},
       {"role": "user", "content": [{"type": "text", "text": "More"}]}]})");
@@ -23,8 +23,8 @@ void jinja(std::string_view input) {
 // Answers at random within the schema.
 void schema(std::string_view input) {
   static const Tokenizer tokenizer(open_vocabulary(sound_model()));
-  static grammar::GrammarCache guides(tokenizer);
-  grammar::GrammarMatcher constraint = guides.constrain(parse_user_json(input).dump(), grammar::Reasoning::kNone);
+  static grammar::GrammarCache grammars(tokenizer);
+  grammar::GrammarMatcher constraint = grammars.matcher(parse_user_json(input).dump(), grammar::Reasoning::kNone);
   std::minstd_rand random(input.size());
   std::string text;
   for (int step = 0; step < 40 && constraint.can_go_on(); ++step) {
@@ -36,7 +36,7 @@ void schema(std::string_view input) {
     constraint.accept(token);
     text += tokenizer.piece(token, Tokenizer::Controls::kAsText);
   }
-  require(!constraint.is_satisfied() || JsonOutput::accept(text), "a finished answer is JSON");
+  require(!constraint.is_satisfied() || OrderedJson::accept(text), "a finished answer is JSON");
 }
 
 }  // namespace tarn::fuzz

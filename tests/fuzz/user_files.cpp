@@ -1,8 +1,8 @@
 #include "alloc/adaptors/trace.h"
-#include "app/api/openai_response.h"
+#include "app/cli/common_flags.h"
 #include "app/commands/batch/answers.h"
+#include "app/commands/batch/lines.h"
 #include "app/commands/chat/conversation.h"
-#include "app/loading.h"
 #include "tests/fuzz/targets.h"
 
 namespace tarn::fuzz {
@@ -10,13 +10,11 @@ namespace tarn::fuzz {
 // An input, and an output to resume.
 void batch(std::string_view input) {
   using namespace tarn::batch;
-  static const Options options;
-  static const Checkpoint checkpoint = open_checkpoint(sound_model());
-  static Prompter prompter(sound_model(), options);
+  static const Model model = cli::open_model({sound_model()});
   Settings settings;
   settings.seed = 0;
   settings.date = today();
-  const Planner planner(options, settings, prompter, checkpoint, {.context = 1000});
+  const Planner planner(model, {settings, "", {}}, /*is_raw=*/false, /*context=*/1000);
 
   const std::vector<std::string_view> parts = parts_of(input, 2);
   Answers earlier(write("out.jsonl", parts[1]));
@@ -24,9 +22,9 @@ void batch(std::string_view input) {
        const std::optional<Entry> entry = lines.next();) {
     if (const Answers::Line* done = earlier.claim(*entry)) earlier.text_of(*done);
     try {
-      planner.reply_to(planner.plan(*entry));
+      planner.plan(*entry);
     } catch (const Error& failure) {
-      require(JsonOutput::accept(failure_line({"2025-01-01"}, *entry, failure)), "a failure's line is JSON");
+      require(OrderedJson::accept(failure_line({"2025-01-01"}, *entry, failure)), "a failure's line is JSON");
     }
   }
 }

@@ -1,7 +1,5 @@
 #include "app/commands/ab/child.h"
 
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -47,16 +45,15 @@ ChildResult describe_failure(int status, std::string_view errors) {
 
 ChildResult run_child(std::vector<std::string> arguments, std::string_view input) {
   // Files in memory, not pipes: nobody has to read them meanwhile, so this process sleeps through the sample.
-  const std::array<Descriptor, 3> streams = {Descriptor(memfd_create("input", 0)),
-                                             Descriptor(memfd_create("output", 0)),
-                                             Descriptor(memfd_create("errors", 0))};
+  const std::array<Descriptor, 3> streams = {open_memory_file("input"), open_memory_file("output"),
+                                             open_memory_file("errors")};
   if (!streams[2].is_open() || !streams[0].write_all(input)) throw cannot_start();
   lseek(streams[0].get(), 0, SEEK_SET);
 
   const pid_t child = fork();
   if (child < 0) throw cannot_start();
   if (child == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    end_with_parent();
     for (int number = 0; number < 3; ++number) dup2(streams[number].get(), number);
     replace_process(std::move(arguments));
     _exit(127);

@@ -8,7 +8,7 @@
 #include "app/commands/ab/child.h"
 #include "app/commands/ab/report.h"
 #include "app/commands/ab/sample.h"
-#include "app/loading.h"
+#include "app/commands/commands.h"
 #include "app/terminal/progress.h"
 #include "core/error.h"
 #include "core/log.h"
@@ -24,9 +24,9 @@ constexpr Index kFewestRounds = 8;
 constexpr Index kMaxRounds = 50;
 
 // Before the work, so that none is lost.
-void check_outputs(const Options& options) {
-  std::vector<std::string> taken = {options.model, options.ab.replay.value_or(""), options.text.file.value_or("")};
-  for (const std::optional<std::string>& path : {options.ab.html, options.ab.csv, options.ab.trace}) {
+void check_outputs(const AbFlags& flags) {
+  std::vector<std::string> taken = {flags.common.model, flags.replay.value_or(""), flags.text.file.value_or("")};
+  for (const std::optional<std::string>& path : {flags.html, flags.csv, flags.trace}) {
     if (!path) continue;
     for (const std::string& other : taken) {
       std::error_code ignored;
@@ -41,21 +41,21 @@ void check_outputs(const Options& options) {
     check_writable(*path);
     taken.push_back(*path);
   }
-  if (options.ab.trace) TraceWriter(*options.ab.trace).finish();  // refuses a file that is something else
+  if (flags.trace) TraceWriter(*flags.trace).finish();  // refuses a file that is something else
 }
 
 // A misspelling or a missing library ends the command at once. Another process finds out, since a library can crash.
-Arm checked_arm(const std::string& allocator, DeviceFlag device) {
+Arm checked_arm(const std::string& allocator, cli::DeviceFlag device) {
   const ChildResult probe = run_child({"info", "--allocator", allocator, "--device", device.text()}, "");
   if (probe.error.empty()) return {allocator, probe.failure};
   if (probe.exit_status == 2) throw UsageError(probe.error);
   throw Error(probe.error);
 }
 
-void add_default_arms(DeviceFlag device, Comparison& comparison) {
+void add_default_arms(cli::DeviceFlag device, Comparison& comparison) {
   std::optional<std::string>& obstacle = comparison.why_no_cuda_pool;
   if (!device.gpu) {
-    obstacle = lack_of_gpus().value_or("it needs --device cuda");
+    obstacle = cli::lack_of_gpus().value_or("it needs --device cuda");
   } else if (!cuda::usable_gpu(*device.gpu).has_pools) {
     obstacle = "the device has no memory pools";
   }
@@ -65,37 +65,37 @@ void add_default_arms(DeviceFlag device, Comparison& comparison) {
 }
 
 // Also finds, once and not in every child, whatever is wrong with the trace or the model.
-Order prepare(const Options& options, Comparison& comparison) {
+Order prepare(const AbFlags& flags, Comparison& comparison) {
   Order order;
-  if (options.ab.replay) {
-    const Trace trace = read_trace(*options.ab.replay);
+  if (flags.replay) {
+    const Trace trace = read_trace(*flags.replay);
     comparison.workload = "replay";
     comparison.lower_bound = trace.peak_live_bytes;
-    comparison.subject = fmt::format("Replay of {}: {} requests, and a lower bound of {} live at once",
-                                     *options.ab.replay, trace.blocks, format_bytes(trace.peak_live_bytes));
+    comparison.subject = fmt::format("Replay of {}: {} requests, and a lower bound of {} live at once", *flags.replay,
+                                     trace.blocks, format_bytes(trace.peak_live_bytes));
     return order;
   }
-  order.model_path = locate_model(options.model, Need::kWholeModel);
-  const Checkpoint checkpoint = load_checkpoint(order.model_path, options.engine);
-  order.workload = make_workload(options, order.model_path, checkpoint.config);
-  job_of(order.workload, options.engine, checkpoint.config);
-  comparison.workload = options.ab.workload;
-  const DeviceFlag device = options.engine.device;
+  const Model model = cli::open_model({.model = flags.common.model, .loras = flags.engine.loras});
+  order.model_path = model.path();
+  model.checkpoint();
+  order.workload = make_workload(flags, model);
+  load_options_for(order.workload, flags.engine, model, {});
+  comparison.workload = flags.workload;
+  const cli::DeviceFlag device = *flags.engine.device;
   comparison.subject =
-      fmt::format("{} on {}: {}; {}{}", options.ab.workload, options.model, order.workload.describe(),
-                  device.gpu ? "" : fmt::format("{} threads of ", options.engine.threads.front()), device.hardware());
+      fmt::format("{} on {}: {}; {}{}", flags.workload, flags.common.model, order.workload.describe(),
+                  device.gpu ? "" : fmt::format("{} threads of ", flags.engine.threads), device.hardware());
   return order;
 }
 
 // Null if the arm fails.
-JsonOutput sample(const Options& options, Order order, Arm& arm) {
+OrderedJson sample(std::vector<std::string> arguments, Order order, Arm& arm) {
   if (arm.failed()) return nullptr;
   order.allocator = arm.allocator;
-  std::vector<std::string> arguments = options.arguments;
   arguments.emplace_back("--sample");
   const ChildResult child = run_child(arguments, order.serialize());
   const size_t at = child.output.rfind("\n{\"seconds\"");
-  JsonOutput result;
+  OrderedJson result;
   if (child.failure.empty() && at != std::string::npos) {
     std::istringstream(child.output.substr(at)) >> result;
     arm.hashes.push_back(result["hash"]);
@@ -106,13 +106,14 @@ JsonOutput sample(const Options& options, Order order, Arm& arm) {
 }
 
 // An untimed round, which fills the page cache, records the timelines, and tells how long a round takes.
-Index warm_up(const Options& options, Order order, Comparison& comparison, ProgressBar& bar) {
+Index warm_up(const std::vector<std::string>& arguments, const AbFlags& flags, Order order, Comparison& comparison,
+              ProgressBar& bar) {
   const Stopwatch clock;
   order.records_timeline = true;
-  order.trace_path = options.ab.trace.value_or("");
+  order.trace_path = flags.trace.value_or("");
   for (Index done = 0; Arm & arm : comparison.arms) {
     bar.show(fmt::format("warming up: {}", arm.allocator), done++, std::ssize(comparison.arms));
-    const JsonOutput result = sample(options, order, arm);
+    const OrderedJson result = sample(arguments, order, arm);
     if (result.is_null()) continue;
     result["timeline"].get_to(arm.timeline);
     order.trace_path.clear();
@@ -120,10 +121,11 @@ Index warm_up(const Options& options, Order order, Comparison& comparison, Progr
   return std::clamp(static_cast<Index>(kSecondsToSpend / clock.seconds()), kFewestRounds, kMaxRounds);
 }
 
-void run_rounds(const Options& options, const Order& order, Comparison& comparison) {
+void run_rounds(const std::vector<std::string>& arguments, const AbFlags& flags, const Order& order,
+                Comparison& comparison) {
   ProgressBar bar;
-  const Index rounds_that_fit = warm_up(options, order, comparison, bar);
-  comparison.rounds = options.ab.rounds.value_or(rounds_that_fit);
+  const Index rounds_that_fit = warm_up(arguments, flags, order, comparison, bar);
+  comparison.rounds = flags.rounds.value_or(rounds_that_fit);
   std::vector<Arm*> turns;
   for (Arm& arm : comparison.arms) turns.push_back(&arm);
   std::mt19937 random(std::random_device{}());
@@ -132,7 +134,7 @@ void run_rounds(const Options& options, const Order& order, Comparison& comparis
     for (Arm* arm : turns) {
       bar.show(fmt::format("round {} of {}: {}", round + 1, comparison.rounds, arm->allocator), done++,
                comparison.rounds * std::ssize(turns));
-      const JsonOutput result = sample(options, order, *arm);
+      const OrderedJson result = sample(arguments, order, *arm);
       if (result.is_null()) continue;
       arm->seconds.push_back(result["seconds"]);
       arm->counts.push_back(result["counts"]);
@@ -140,17 +142,18 @@ void run_rounds(const Options& options, const Order& order, Comparison& comparis
   }
 }
 
-void compare(const Options& options) {
-  if (options.model.empty() && !options.ab.replay)
+// `arguments` are the program's own, which each sample is given too.
+void compare(const std::vector<std::string>& arguments, const AbFlags& flags) {
+  if (flags.common.model.empty() && !flags.replay)
     throw UsageError("there is nothing to run", "give -m MODEL, or --replay TRACE");
   std::signal(SIGCHLD, SIG_DFL);  // were it ignored, children would leave no status
   Comparison comparison;
-  const DeviceFlag device = options.engine.device;
-  for (const std::string& name : options.ab.arms) comparison.arms.push_back(checked_arm(name, device));
-  check_outputs(options);
-  const Order order = prepare(options, comparison);
+  const cli::DeviceFlag device = *flags.engine.device;
+  for (const std::string& name : flags.arms) comparison.arms.push_back(checked_arm(name, device));
+  check_outputs(flags);
+  const Order order = prepare(flags, comparison);
   if (comparison.arms.empty()) add_default_arms(device, comparison);
-  run_rounds(options, order, comparison);
+  run_rounds(arguments, flags, order, comparison);
 
   if (comparison.baseline() == nullptr)
     throw Error("no allocator got through",
@@ -170,17 +173,33 @@ void compare(const Options& options) {
       if (!failure) failure = std::current_exception();
     }
   };
-  if (options.ab.html) attempt([&] { write_file(*options.ab.html, as_html(comparison)); });
-  if (options.ab.csv) attempt([&] { write_file(*options.ab.csv, as_csv(comparison)); });
-  attempt([&] { options.json ? write_json(as_json(comparison)) : write_output(as_text(comparison)); });
+  if (flags.html) attempt([&] { write_file(*flags.html, as_html(comparison)); });
+  if (flags.csv) attempt([&] { write_file(*flags.csv, as_csv(comparison)); });
+  attempt([&] { flags.common.json ? write_json(as_json(comparison)) : write_output(as_text(comparison)); });
   if (failure) std::rethrow_exception(failure);
   if (!comparison.outputs_identical())
     throw Error("the allocators gave different outputs", "fix or leave out the one that the report names");
 }
 
+class AbCommand final : public cli::Command {
+  Description describe() const override {
+    return {"ab",
+            "The same work under several allocators, compared",
+            {"tarn ab -m model.gguf --allocator malloc,arena --workload chat --html report.html"}};
+  }
+
+  void define(const cli::Flags& flags) override { flags_.define(flags); }
+
+  ExitStatus run(const cli::CommandLine& command_line) override {
+    flags_.engine.settle(flags_.arms, /*is_measured=*/true);
+    flags_.is_sample ? take_sample(flags_) : compare(command_line.arguments(), flags_);
+    return kDone;
+  }
+
+  AbFlags flags_;
+};
+
 }  // namespace
 }  // namespace tarn::ab
 
-void tarn::ab_command(const Options& options) {
-  options.ab.is_sample ? ab::take_sample(options) : ab::compare(options);
-}
+std::unique_ptr<tarn::cli::Command> tarn::make_ab_command() { return std::make_unique<ab::AbCommand>(); }

@@ -45,11 +45,11 @@ std::string reason(const Arm& arm, const Arm& baseline) {
 
 }  // namespace
 
-const JsonOutput& Arm::typical_counts() const {
-  std::vector<const JsonOutput*> order;
+const OrderedJson& Arm::typical_counts() const {
+  std::vector<const OrderedJson*> order;
   order.reserve(counts.size());
-  for (const JsonOutput& sample : counts) order.push_back(&sample);
-  std::ranges::sort(order, {}, [](const JsonOutput* sample) { return (*sample)["page_faults"].get<Index>(); });
+  for (const OrderedJson& sample : counts) order.push_back(&sample);
+  std::ranges::sort(order, {}, [](const OrderedJson* sample) { return (*sample)["page_faults"].get<Index>(); });
   return *order[order.size() / 2];
 }
 

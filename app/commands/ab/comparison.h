@@ -13,7 +13,7 @@ struct Arm {
   std::string allocator;
   std::string failure = {};  // once a sample has failed, the arm takes no more part
   std::vector<double> seconds = {};
-  std::vector<JsonOutput> counts = {};
+  std::vector<OrderedJson> counts = {};
   std::vector<std::uint64_t> hashes = {};
   std::vector<std::array<double, 3>> timeline = {};  // seconds, live bytes, reserved bytes
 
@@ -23,7 +23,7 @@ struct Arm {
 
   bool failed() const { return !failure.empty(); }
   // Those of the sample with the median number of page faults.
-  const JsonOutput& typical_counts() const;
+  const OrderedJson& typical_counts() const;
   Index count(const char* name) const { return typical_counts()[name].get<Index>(); }
 };
 

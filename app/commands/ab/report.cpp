@@ -68,14 +68,14 @@ std::string as_text(const Comparison& comparison) {
   return fmt::format("{}{}\n", text, escape_controls(comparison.conclusion()));
 }
 
-JsonOutput as_json(const Comparison& comparison) {
-  JsonOutput arms = JsonOutput::array();
+OrderedJson as_json(const Comparison& comparison) {
+  OrderedJson arms = OrderedJson::array();
   for (const Arm& arm : comparison.arms) {
-    JsonOutput json = {{"allocator", arm.allocator},
-                       {"seconds", arm.seconds},
-                       {"ratio", nullptr},
-                       {"ratio_interval", nullptr},
-                       {"verdict", arm.verdict}};
+    OrderedJson json = {{"allocator", arm.allocator},
+                        {"seconds", arm.seconds},
+                        {"ratio", nullptr},
+                        {"ratio_interval", nullptr},
+                        {"verdict", arm.verdict}};
     if (arm.failed()) {
       for (const char* name : kCounts) json[name] = nullptr;
       json["error"] = arm.failure;
@@ -88,11 +88,11 @@ JsonOutput as_json(const Comparison& comparison) {
     }
     arms.push_back(json);
   }
-  JsonOutput document = {{"workload", comparison.workload},
-                         {"rounds", comparison.rounds},
-                         {"outputs_identical", comparison.outputs_identical()},
-                         {"conclusion", comparison.conclusion()},
-                         {"arms", arms}};
+  OrderedJson document = {{"workload", comparison.workload},
+                          {"rounds", comparison.rounds},
+                          {"outputs_identical", comparison.outputs_identical()},
+                          {"conclusion", comparison.conclusion()},
+                          {"arms", arms}};
   if (comparison.lower_bound) document["lower_bound_bytes"] = *comparison.lower_bound;
   if (comparison.why_no_cuda_pool) document["left_out"]["cuda-pool"] = *comparison.why_no_cuda_pool;
   return document;

@@ -11,7 +11,7 @@ using Cells = std::vector<std::string>;
 std::vector<Cells> summary_rows(const Comparison& comparison);
 
 std::string as_text(const Comparison& comparison);
-JsonOutput as_json(const Comparison& comparison);
+OrderedJson as_json(const Comparison& comparison);
 std::string as_csv(const Comparison& comparison);
 
 // One page that needs no other file.

@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "alloc/adaptors/trace.h"
-#include "app/loading.h"
 #include "app/terminal/usage_report.h"
 #include "core/checksum.h"
 #include "core/os/machine.h"
@@ -94,7 +93,7 @@ void measure(Memory& memory, Timeline& timeline, FunctionRef<Outcome()> work) {
   reset_peak_rss();
   timeline.restart();
   const auto [seconds, hash] = work();
-  JsonOutput counts = usage_json(memory);
+  OrderedJson counts = usage_json(memory);
   counts["peak_rss_bytes"] = peak_rss_bytes();
   write_output("\n");  // a plug-in may have printed something
   write_json({{"seconds", seconds}, {"hash", hash}, {"counts", counts}, {"timeline", timeline.points()}});
@@ -109,28 +108,29 @@ std::string Order::serialize() const {
   return bytes;
 }
 
-void take_sample(const Options& options) {
+void take_sample(const AbFlags& flags) {
   lseek(STDIN_FILENO, 0, SEEK_SET);  // loading a library may have restarted this process
   const auto order = nlohmann::json::from_cbor(read_input("-")).get<Order>();
-  EngineFlags flags = options.engine;
-  flags.allocator = choose_allocator_on(flags.device, order.allocator);
-  std::optional<TraceWriter> trace_writer;
-  if (!order.trace_path.empty()) flags.trace = &trace_writer.emplace(order.trace_path);
+  const AllocatorChoice allocator = cli::choose_allocator_on(*flags.engine.device, order.allocator);
   Timeline timeline;
-  Watcher* watcher = order.records_timeline ? &timeline : nullptr;
+  std::optional<TraceWriter> trace_writer;
+  std::vector<Watcher*> watchers;
+  if (order.records_timeline) watchers.push_back(&timeline);
+  if (!order.trace_path.empty()) watchers.push_back(&trace_writer.emplace(order.trace_path));
 
-  if (options.ab.replay) {
-    const Trace trace = read_trace(*options.ab.replay);
+  if (flags.replay) {
+    const Trace trace = read_trace(*flags.replay);
     std::vector<unsigned char*> blocks(trace.blocks);
-    MemoryOptions settings = {.limit = memory_limit(flags)};
-    if (watcher != nullptr) settings.watchers = {watcher};
-    Memory memory(flags.allocator, settings);
-    measure(memory, timeline, [&] { return (flags.device.gpu ? replay_on_gpu : replay)(trace, blocks, memory); });
+    Memory memory(allocator, {.limit = effective_memory_limit(flags.engine.memory_limit, *allocator.device),
+                              .watchers = watchers});
+    const auto replay_there = allocator.device->is_host() ? replay : replay_on_gpu;
+    measure(memory, timeline, [&] { return replay_there(trace, blocks, memory); });
   } else {
-    const Checkpoint checkpoint = load_checkpoint(order.model_path, flags);
-    const LoadedModel loaded(flags, checkpoint, job_of(order.workload, flags, checkpoint.config), watcher);
-    Engine engine(loaded.model(), loaded.engine_options());
-    measure(loaded.memory(), timeline, [&] { return run_workload(order.workload, engine); });
+    const Model model = cli::open_model({.model = order.model_path, .loras = flags.engine.loras});
+    LoadOptions load = load_options_for(order.workload, flags.engine, model, allocator);
+    load.watchers = watchers;
+    Service service(model, load);
+    measure(service.runner().memory(), timeline, [&] { return run_workload(order.workload, service); });
   }
   if (trace_writer) trace_writer->finish();
 }

@@ -17,6 +17,6 @@ struct Order {
 };
 
 // Reads an order, carries it out, and prints what it measured as a last line of JSON.
-void take_sample(const Options& options);
+void take_sample(const AbFlags& flags);
 
 }  // namespace tarn::ab

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "app/loading.h"
+#include "app/terminal/streams.h"
 #include "core/error.h"
 #include "core/strings.h"
 #include "core/text_file.h"
@@ -24,14 +24,14 @@ std::vector<Size> sizes_of(std::string_view name) {
   return {{96, 6}, {12, 24}, {40, 10}, {150, 4}, {8, 16}, {64, 20}, {20, 8}, {110, 12}, {30, 5}, {16, 14}};
 }
 
-std::vector<std::vector<Token>> read_prompts(const Options& options, const std::string& model_path, bool by_lines) {
-  const std::string text = decode_text(read_text(options.text));
-  const std::unique_ptr<Tokenizer> tokenizer = load_tokenizer(model_path);
+std::vector<std::vector<Token>> read_prompts(const AbFlags& flags, const Tokenizer& tokenizer, bool by_lines) {
+  const std::string text = decode_text(flags.text.read());
+  const TokenizerOptions options = flags.text.tokenizer_options();
   std::vector<std::vector<Token>> prompts;
   for (const std::string_view part : by_lines ? split(text, '\n') : std::vector<std::string_view>{text}) {
     if (trim(part).empty()) continue;
-    const bool starts_sequence = prompts.empty() || options.ab.workload != "chat";
-    prompts.push_back(tokenizer->encode(part, controls_of(options.text), starts_sequence && !options.text.no_bos));
+    const bool starts_sequence = prompts.empty() || flags.workload != "chat";
+    prompts.push_back(tokenizer.encode(part, options.controls(), starts_sequence && options.add_bos));
   }
   if (prompts.empty()) throw Error("the prompt is empty", "give some text, or leave out -p and -f");
   return prompts;
@@ -58,40 +58,42 @@ std::string Workload::describe() const {
   return items.size() == 1 ? tokens : fmt::format("{} requests, {} at a time, {}", items.size(), parallel, tokens);
 }
 
-Workload make_workload(const Options& options, const std::string& model_path, const ModelConfig& config) {
-  const std::vector<Size> sizes = sizes_of(options.ab.workload);
+Workload make_workload(const AbFlags& flags, const Model& model) {
+  const std::vector<Size> sizes = sizes_of(flags.workload);
   std::vector<std::vector<Token>> prompts;
-  if (options.text.prompt || options.text.file) {
-    prompts = read_prompts(options, model_path, sizes.size() > 1);
+  if (flags.text.prompt || flags.text.file) {
+    prompts = read_prompts(flags, model.tokenizer(), sizes.size() > 1);
   } else {
     std::minstd_rand random;
     for (const Size size : sizes) {
-      std::ranges::generate(prompts.emplace_back(size.prompt), [&] { return random() % config.vocab_size; });
+      std::ranges::generate(prompts.emplace_back(size.prompt), [&] { return random() % model.config().vocab_size; });
     }
   }
-  Workload workload = {.items = {}, .is_conversation = options.ab.workload == "chat"};
-  if (options.ab.workload == "batch")
-    workload.parallel = std::min(options.engine.parallel.front(), std::ssize(prompts));
+  Workload workload = {.items = {}, .is_conversation = flags.workload == "chat"};
+  if (flags.workload == "batch") workload.parallel = std::min(flags.engine.parallel, std::ssize(prompts));
   for (size_t i = 0; i < prompts.size(); ++i) {
-    workload.items.push_back({std::move(prompts[i]), options.ab.new_tokens.value_or(sizes[i % sizes.size()].answer)});
+    workload.items.push_back({std::move(prompts[i]), flags.new_tokens.value_or(sizes[i % sizes.size()].answer)});
   }
   return workload;
 }
 
-Job job_of(const Workload& workload, const EngineFlags& flags, const ModelConfig& config) {
-  EngineOptions engine = engine_options(flags, config);
+LoadOptions load_options_for(const Workload& workload, const cli::EngineFlags& flags, const Model& model,
+                             AllocatorChoice allocator) {
+  LoadOptions load = flags.load_options(model, std::move(allocator));
+  EngineOptions& engine = load.engine;
   const Index longest = workload.longest_sequence();
   if (longest > engine.context) {
     throw Error(fmt::format("the workload needs a context of {} tokens, and has {}", longest, engine.context),
                 "raise -c, or give a shorter text");
   }
-  engine.context = longest;
+  load.min_context = engine.context = longest;
   engine.max_num_seqs = workload.parallel;
   engine.prefix_cache = workload.is_conversation && !flags.no_prefix_cache;
-  return {engine, longest};
+  return load;
 }
 
-Outcome run_workload(const Workload& workload, Engine& engine) {
+Outcome run_workload(const Workload& workload, Service& service) {
+  Engine& engine = service.engine();
   Outcome outcome = {};
   std::vector<Token> history;
   Stopwatch since_last;
@@ -109,7 +111,7 @@ Outcome run_workload(const Workload& workload, Engine& engine) {
     engine.submit({.prompt = history, .max_new_tokens = item.new_tokens, .sampling = {.temperature = 0}});
     if (!workload.is_conversation) continue;
     engine.finish(listen);
-    engine.trim();  // while the user would type
+    service.trim();  // while the user would type
     since_last = {};
   }
   engine.finish(listen);

@@ -1,11 +1,9 @@
 #pragma once
 
-#include "app/loaded_model.h"
-#include "models/text/tokenizer/tokenizer.h"
+#include "app/commands/ab/flags.h"
+#include "models/service/service.h"
 
 namespace tarn::ab {
-
-inline constexpr std::array<std::string_view, 4> kWorkloads = {"decode", "prefill", "chat", "batch"};
 
 // The requests that every sample runs. Answers are greedy, and ignore end tokens.
 struct Workload {
@@ -23,9 +21,10 @@ struct Workload {
 };
 
 // Of random tokens, or of the user's own text: whole for decode and prefill, and a line an item for chat and batch.
-Workload make_workload(const Options& options, const std::string& model_path, const ModelConfig& config);
+Workload make_workload(const AbFlags& flags, const Model& model);
 
-Job job_of(const Workload& workload, const EngineFlags& flags, const ModelConfig& config);
+LoadOptions load_options_for(const Workload& workload, const cli::EngineFlags& flags, const Model& model,
+                             AllocatorChoice allocator);
 
 struct Outcome {
   double seconds;
@@ -33,6 +32,6 @@ struct Outcome {
 };
 
 // The time is what a user would wait, from each request to its last token. The hash is of all the logits.
-Outcome run_workload(const Workload& workload, Engine& engine);
+Outcome run_workload(const Workload& workload, Service& service);
 
 }  // namespace tarn::ab

@@ -1,43 +1,23 @@
 
+#include "app/cli/engine_command.h"
+#include "app/cli/generate_flags.h"
+#include "app/cli/text_flags.h"
+#include "app/commands/batch/file_flags.h"
 #include "app/commands/batch/identity.h"
 #include "app/commands/batch/runner.h"
-#include "app/loading.h"
-#include "app/terminal/interrupt.h"
+#include "app/commands/commands.h"
 #include "app/terminal/usage_report.h"
 #include "core/log.h"
 #include "core/os/machine.h"
-#include "core/strings.h"
 
 namespace tarn {
 namespace batch {
 namespace {
 
-constexpr Index kShortestContext = 16;
+constexpr Index kMinContext = 16;
 
-// The parts of a model that need no weights.
-struct Setup {
-  Setup(const Options& options, const Source& source)
-      : path(locate_model(options.model, Need::kWholeModel)),
-        checkpoint(load_checkpoint(path, options.engine)),
-        limits(engine_options(options.engine, checkpoint.config)),
-        prompter(path, options) {
-    limits.drafts = options.generate.drafts.value_or(false);
-    limits.prefix_cache = !options.engine.no_prefix_cache;
-    // Rather than fail every line.
-    if (options.generate.template_file || (source.is_text && !options.generate.raw)) prompter.chat_template();
-    prompter.warn_of_unused(options.generate.settings);
-  }
-
-  std::string path;
-  Checkpoint checkpoint;
-  EngineOptions limits;
-  Prompter prompter;
-};
-
-void check(const Options& options, const Source& source) {
-  Input input(source);
-  Setup setup(options, source);
-  const Planner planner(options, job_settings(options), setup.prompter, setup.checkpoint, setup.limits);
+ExitStatus check(Input& input, const Source& source, const Job& job, bool as_json) {
+  const Planner planner(job.model, job.defaults(), job.is_raw, job.load.engine.context);
   Index requests = 0;
   Index failed = 0;
   Index given = 0;
@@ -46,16 +26,16 @@ void check(const Options& options, const Source& source) {
   for (; const std::optional<Entry> entry = input.next(); ++requests) {
     try {
       const Task task = planner.plan(*entry);
-      const Index size = std::ssize(task.request.prompt);
+      const Index size = task.prepared.prompt_tokens();
       given += size;
       longest = std::max(longest, size);
-      max_new += task.choices * std::min(task.request.max_new_tokens, planner.context() - size);
+      max_new += task.parsed.choices * std::min(task.prepared.engine.max_new_tokens, planner.context() - size);
     } catch (const Error& failure) {
       ++failed;
       log::write(log::Level::kError, fmt::format("{}: {}", input_name(source.path), describe(*entry, failure)));
     }
   }
-  if (options.json) {
+  if (as_json) {
     write_json({{"requests", requests},
                 {"failed", failed},
                 {"prompt_tokens", given},
@@ -65,7 +45,7 @@ void check(const Options& options, const Source& source) {
     write_output(fmt::format("{}, of which {} would fail; {} tokens in, {} in the longest prompt; at most {} out\n",
                              count_of(requests, "request"), failed, given, longest, max_new));
   }
-  if (failed > 0) throw AlreadyReported(kPartlyFailed);
+  return failed > 0 ? kPartlyFailed : kDone;
 }
 
 // Counts the requests, and checks the earlier answers against them. Returns whether those are the first, in order.
@@ -97,72 +77,121 @@ Answers earlier_answers(const Output& output, bool overwrites) {
   }
 }
 
-void generate(const Options& options, Source source, const std::string& output_path) {
-  Output output(output_path);
-  Answers earlier = earlier_answers(output, options.batch.overwrite);
-  // An input must be checked before anything is added to its answers, and so be read twice.
-  std::optional<Spool> spool;
-  if (earlier.size() > 0 && !source.is_file()) source.path = spool.emplace(source.path).path();
-  Input input(source);
-  Tally tally;
-  const bool is_in_order = !source.is_file() || survey(source, earlier, tally);
-
-  Setup setup(options, source);
-  const Identity job = identify(options, setup.checkpoint, setup.limits, setup.prompter, output_path, earlier.stamp());
-  if (const std::string difference = job.stamp.difference_from(earlier.stamp().value_or(job.stamp));
-      !difference.empty()) {
-    throw Error(At(output_path), fmt::format("its answers were made with {}", difference),
-                "repeat that command to resume, or give another -o, or --overwrite");
-  }
-  std::optional<LoadedModel> loaded;
-  if (tally.requests != tally.done_before)
-    loaded.emplace(options.engine, setup.checkpoint,
-                   Job{.engine = setup.limits, .least_context = kShortestContext, .takes_turns = true});
-  output.keep(earlier.whole_bytes());
-  if (loaded && tally.done_before > 0)
-    log::info("resuming after {} of {}", tally.done_before, count_of(*tally.requests, "request"));
-
-  defer_all_signals();
-  const Planner planner(options, job.settings, setup.prompter, setup.checkpoint, setup.limits);
-  tally.start();
-  try {
-    if (loaded) {
-      Runner runner(*loaded, planner, setup.prompter.tokenizer(), job.stamp, output, tally);
-      runner.run(input, earlier);
-      if (options.generate.stats) log_usage(loaded->model(), runner.kv_bytes());
-    }
-  } catch (const Interrupted&) {
-    output.sync();
-    tally.log_summary(false);
-    throw;
-  }
-  output.sync();
-  if (!is_in_order) {
-    Answers all(output_path);
-    write_in_order(source, {&all, 1}, output_path);
-  }
-  tally.log_summary(true);
-  JsonOutput summary = tally.to_json();
-  summary["peak_rss_bytes"] = peak_rss_bytes();
-  if (options.json) write_json(summary);
-  if (tally.failed > 0) throw AlreadyReported(kPartlyFailed);
+void require_same_job(const Stamp& stamp, const Answers& earlier) {
+  const std::string difference = stamp.difference_from(earlier.stamp().value_or(stamp));
+  if (difference.empty()) return;
+  throw Error(At(earlier.path()), "its answers were made with " + difference,
+              "repeat that command to resume, or give another -o, or --overwrite");
 }
+
+class BatchCommand final : public cli::EngineCommand {
+  Description describe() const override {
+    return {"batch",
+            "A file of requests in, a file of answers out; the same command resumes",
+            {"tarn batch -m model.gguf -i in.jsonl -o out.jsonl",
+             "tarn batch -m model.gguf -i prompts.txt -o labels.jsonl -j schema.json"}};
+  }
+
+  void define(const cli::Flags& flags) override {
+    common().define(flags);
+    files_.define(flags);
+    const cli::Flags group = flags.under("Files");
+    group.option("--shard", "I/N", shard_, cli::Parser<Shard>(Shard::parse),
+                 "Every Nth request, from I on; or slurm. {shard} in -o becomes I");
+    group.flag("--check", only_checks_, "Only validate the requests, and count their tokens");
+    text_.define_tokenizing(flags);
+    generate_.define(flags);
+    engine_flags().parallel = 16;
+    define_engine(flags);
+  }
+
+  ExitStatus execute() override {
+    const Source source = files_.source(shard_);
+    if (generate_.settings.seed == -1)
+      throw UsageError("a batch with a random seed could not resume", "give -s a number");
+    if (only_checks_) {
+      Input input(source);
+      const Model model = open(generate_.read_template());
+      return check(input, source, job_for(model), common().json);
+    }
+    if (files_.output.empty())
+      throw UsageError("-o is missing", "give a file for the answers, or - for standard output");
+    const std::string output = replace_all(files_.output, "{shard}", std::to_string(shard_.index));
+    if (common().json && output == "-")
+      throw UsageError("--json and -o - would both write to standard output", "drop one");
+    if (is_same_file(output, files_.input)) throw Error(At(output), "this is the input itself", "give another -o");
+    return answer(source, output);
+  }
+
+  Job job_for(const Model& model) {
+    LoadOptions load = load_options(model);
+    load.engine.drafts = generate_.drafts.value_or(false);
+    load.engine.prefix_cache = !engine_flags().no_prefix_cache;
+    load.min_context = kMinContext;
+    load.shares_kv_cache = true;
+    // A template that every line needs fails the job, rather than each line.
+    const InputProcessor& input = model.input_processor();
+    if (generate_.template_file || (files_.source().is_text && !generate_.raw)) input.chat_template();
+    input.warn_of_unused(generate_.settings);
+    return {model,
+            load,
+            {generate_.settings, generate_.system_prompt.value_or(""), text_.tokenizer_options()},
+            generate_.raw};
+  }
+
+  ExitStatus answer(Source source, const std::string& output_path) {
+    Output output(output_path);
+    Answers earlier = earlier_answers(output, files_.overwrite);
+    // An input must be checked before anything is added to its answers, and so be read twice.
+    std::optional<Spool> spool;
+    if (earlier.size() > 0 && !source.is_file()) source.path = spool.emplace(source.path).path();
+    Input input(source);
+    Tally tally;
+    const bool is_in_order = !source.is_file() || survey(source, earlier, tally);
+
+    const Model model = open(generate_.read_template());
+    const Job job = job_for(model);
+    const Identity identity = identify(job, files_.source(shard_), output_path, earlier.stamp());
+    require_same_job(identity.stamp, earlier);
+    std::optional<Service> service;
+    if (tally.requests != tally.done_before) service.emplace(model, job.load);
+    output.keep(earlier.whole_bytes());
+    if (service && tally.done_before > 0)
+      log::info("resuming after {} of {}", tally.done_before, count_of(*tally.requests, "request"));
+
+    defer_all_signals();
+    const Planner planner(model, identity.defaults, job.is_raw, job.load.engine.context);
+    tally.start();
+    try {
+      if (service) Runner(*service, planner, identity.stamp, output, tally).run(input, earlier);
+    } catch (const Interrupted&) {
+      output.sync();
+      tally.log_summary(false);
+      throw;
+    }
+    if (service && generate_.stats) log_usage(*service);
+    output.sync();
+    if (!is_in_order) {
+      Answers all(output_path);
+      write_in_order(source, {&all, 1}, output_path);
+    }
+    tally.log_summary(true);
+    OrderedJson summary = tally.to_json();
+    summary["peak_rss_bytes"] = peak_rss_bytes();
+    if (common().json) write_json(summary);
+    return tally.failed > 0 ? kPartlyFailed : kDone;
+  }
+
+  FileFlags files_;
+  Shard shard_;
+  bool only_checks_ = false;
+  cli::TextFlags text_;
+  cli::GenerateFlags generate_;
+};
 
 }  // namespace
 }  // namespace batch
 
-void batch_command(const Options& options) {
-  const BatchFlags& flags = options.batch;
-  const batch::Source source = {flags.input, flags.reads_text(), flags.shard};
-  if (options.generate.settings.seed == -1)
-    throw UsageError("a batch with a random seed could not resume", "give -s a number");
-  if (flags.check) return batch::check(options, source);
-  if (flags.output.empty()) throw UsageError("-o is missing", "give a file for the answers, or - for standard output");
-  const std::string output = replace_all(flags.output, "{shard}", std::to_string(flags.shard.index));
-  if (options.json && output == "-")
-    throw UsageError("--json and -o - would both write to standard output", "drop one");
-  if (batch::is_same_file(output, flags.input)) throw Error(At(output), "this is the input itself", "give another -o");
-  batch::generate(options, source, output);
-}
+std::unique_ptr<cli::Command> make_batch_command() { return std::make_unique<batch::BatchCommand>(); }
 
 }  // namespace tarn

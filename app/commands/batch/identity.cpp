@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "app/loading.h"
 #include "core/log.h"
 #include "models/runtime/fingerprint.h"
 
@@ -15,9 +14,9 @@ namespace fs = std::filesystem;
 constexpr Index kDefaultNewTokens = 2048;
 
 // Empty for a model whose requests must all be raw.
-std::string template_source(Prompter& prompter) {
+std::string template_source(const Model& model) {
   try {
-    return prompter.chat_template().source();
+    return model.input_processor().chat_template().source();
   } catch (const Error&) {
     return "";
   }
@@ -47,41 +46,41 @@ std::string date_among_shards(const fs::path& note, const std::string& own_date)
 
 }  // namespace
 
-Settings job_settings(const Options& options) {
-  Settings defaults;
-  defaults.seed = 0;
-  defaults.max_tokens = kDefaultNewTokens;
-  defaults.date = today();
-  return defaults.overridden_by(options.generate.settings);
+openai::RequestDefaults Job::defaults() const {
+  Settings own;
+  own.seed = 0;
+  own.max_tokens = kDefaultNewTokens;
+  own.date = today();
+  return {own.overridden_by(given.settings), given.system_prompt, given.tokenizer};
 }
 
 // Outputs of earlier versions are resumed by these sums, so what goes into them must stay as it is.
-Identity identify(const Options& options, const Checkpoint& checkpoint, const EngineOptions& limits, Prompter& prompter,
-                  const std::string& output_path, const std::optional<Stamp>& earlier) {
-  Checksum model = fingerprint(checkpoint, model_options(options.engine, limits), limits);
-  for (const Vocabulary::Piece& piece : prompter.tokenizer().vocabulary().pieces) model.add(piece.text);
+Identity identify(const Job& job, const Source& source, const std::string& output_path,
+                  const std::optional<Stamp>& earlier) {
+  Checksum model = fingerprint(job.model.checkpoint(), job.load.runner, job.load.engine);
+  for (const Vocabulary::Piece& piece : job.model.tokenizer().vocabulary().pieces) model.add(piece.text);
 
-  Settings settings = job_settings(options);
-  JsonOutput described = prompter.with_defaults(settings).to_json();
+  openai::RequestDefaults defaults = job.defaults();
+  OrderedJson described = job.model.input_processor().with_defaults(defaults.settings).to_json();
   std::string date = described["date"];
   described.erase("date");
-  const std::string source = template_source(prompter);
-  Checksum sum = Checksum().add(described.dump()).add(source).add(options.generate.system_prompt.value_or(""));
-  sum.add_numbers(limits.context, options.generate.raw, options.text.special, options.text.no_bos);
+  const std::string chat_template = template_source(job.model);
+  Checksum sum = Checksum().add(described.dump()).add(chat_template).add(defaults.system_prompt);
+  sum.add_numbers(job.load.engine.context, job.is_raw, defaults.tokenizer.special_tokens, !defaults.tokenizer.add_bos);
 
-  const bool is_date_read = source.find("strftime_now") != std::string::npos;
-  const Index shards = options.batch.shard.count;
-  if (!options.generate.settings.date && earlier) {
+  const bool is_date_read = chat_template.find("strftime_now") != std::string::npos;
+  const Index shards = source.shard.count;
+  if (!job.given.settings.date && earlier) {
     date = earlier->date;
-  } else if (!options.generate.settings.date && is_date_read && shards > 1) {
+  } else if (!job.given.settings.date && is_date_read && shards > 1) {
     if (output_path == "-") throw UsageError("the chat template reads the date", "give all shards one --date");
-    const Checksum job = checksum_of(options.batch.input).add_numbers(model.value(), sum.value(), shards);
+    const Checksum all = checksum_of(source.path).add_numbers(model.value(), sum.value(), shards);
     date =
-        date_among_shards(fs::path(output_path).replace_filename(fmt::format(".tarn-date-{:016x}", job.value())), date);
+        date_among_shards(fs::path(output_path).replace_filename(fmt::format(".tarn-date-{:016x}", all.value())), date);
   }
-  at_place("the job's date", [&] { find_setting("date")->parse(settings, date); });
+  at_place("the job's date", [&] { find_setting("date")->read(defaults.settings, date); });
   if (is_date_read) sum.add(date);
-  return {settings, {date, model.value(), sum.value()}};
+  return {defaults, {date, model.value(), sum.value()}};
 }
 
 }  // namespace tarn::batch

@@ -1,21 +1,31 @@
 #pragma once
 
+#include "app/api/openai_request.h"
+#include "app/commands/batch/input.h"
 #include "app/commands/batch/stamp.h"
-#include "app/prompter.h"
+#include "models/service/load_options.h"
 
 namespace tarn::batch {
 
+// A job's flags, as far as they shape its answers.
+struct Job {
+  const Model& model;
+  LoadOptions load;
+  openai::RequestDefaults given;  // only the settings that flags have set
+  bool is_raw;
+
+  // With a batch's own seed, date and max_tokens where the flags leave them open.
+  openai::RequestDefaults defaults() const;
+};
+
 // What is the same for all requests of a job, and in all its runs and shards.
 struct Identity {
-  Settings settings;  // with a seed, a date and max_tokens
+  openai::RequestDefaults defaults;
   Stamp stamp;
 };
 
-// The flags' settings, and for those that they leave open, a batch's own.
-Settings job_settings(const Options& options);
-
 // The date is that of --date, else that of the `earlier` run, else that on which the first shard started, else today's.
-Identity identify(const Options& options, const Checkpoint& checkpoint, const EngineOptions& limits, Prompter& prompter,
-                  const std::string& output_path, const std::optional<Stamp>& earlier);
+Identity identify(const Job& job, const Source& source, const std::string& output_path,
+                  const std::optional<Stamp>& earlier);
 
 }  // namespace tarn::batch

@@ -8,7 +8,7 @@
 namespace tarn::batch {
 namespace {
 
-JsonOutput read_request(const std::string& text, bool is_text) {
+OrderedJson read_request(const std::string& text, bool is_text) {
   if (!is_text) return parse_user_json(text);
   if (valid_utf8_prefix(text) < text.size() || contains(text, '\0'))
     throw Error("it is not text in UTF-8", "save the file as UTF-8, or convert it with iconv");
@@ -98,7 +98,7 @@ Entry Input::parse(const std::string& text) {
         Error("the array is truncated, or a bracket or quote here is not closed, so nothing from here on was read",
               "correct it", ErrorCode::kInvalidJson);
   }
-  const JsonOutput& id = member(entry.request, "custom_id");
+  const OrderedJson& id = member(entry.request, "custom_id");
   if (id.is_string() || id.is_number_integer()) {
     entry.custom_id = id.is_string() ? id.get<std::string>() : id.dump();
   } else if (!id.is_null()) {

@@ -3,7 +3,9 @@
 #include "app/commands/batch/id_set.h"
 #include "app/commands/batch/shard.h"
 #include "app/terminal/line_reader.h"
-#include "app/user_json.h"
+#include "app/terminal/streams.h"
+#include "core/strings.h"
+#include "models/io/common/json_file.h"
 
 namespace tarn::batch {
 
@@ -11,7 +13,7 @@ namespace tarn::batch {
 struct Entry {
   std::string place;  // as in "line 3"
   std::string custom_id;
-  JsonOutput request;
+  OrderedJson request;
   std::optional<Error> failure;
   std::uint64_t key = 0;  // of its id and content, however the file spells them; unique within a file
 };

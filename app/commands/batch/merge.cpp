@@ -1,9 +1,10 @@
 #include <filesystem>
 
+#include "app/cli/common_flags.h"
 #include "app/commands/batch/answers.h"
+#include "app/commands/batch/file_flags.h"
 #include "app/commands/batch/output.h"
-#include "app/options.h"
-#include "app/terminal/interrupt.h"
+#include "app/commands/commands.h"
 #include "core/log.h"
 
 namespace tarn {
@@ -27,10 +28,10 @@ std::vector<Answers> read_parts(const std::vector<std::string>& paths) {
   return parts;
 }
 
-void check_destination(const BatchFlags& flags) {
+void check_destination(const FileFlags& flags, const std::vector<std::string>& parts) {
   if (is_same_file(flags.output, flags.input))
     throw Error(At(flags.output), "this is the input itself", "give another -o");
-  for (const std::string& part : flags.parts) {
+  for (const std::string& part : parts) {
     if (is_same_file(flags.output, part)) throw Error(At(flags.output), "this is one of the shards", "give another -o");
   }
   std::error_code ignored;
@@ -60,32 +61,51 @@ Census take_census(const Source& source, std::vector<Answers>& parts) {
   return census;
 }
 
+class MergeCommand final : public cli::Command {
+  Description describe() const override {
+    return {"merge", "The outputs of a batch's shards, as one", {"tarn merge -i in.jsonl -o all.jsonl out-*.jsonl"}};
+  }
+
+  void define(const cli::Flags& flags) override {
+    common_.define(flags, cli::CommonFlags::ModelFlag::kNone);
+    files_.define(flags);
+    flags.arguments("SHARD", parts_, "The shards' outputs, in any order");
+    for (const char* name : {"-o", "SHARD"}) flags.require(name);
+  }
+
+  ExitStatus run(const cli::CommandLine& /*command_line*/) override {
+    if (common_.json && files_.output == "-")
+      throw UsageError("--json and -o - would both write to standard output", "drop one");
+    check_destination(files_, parts_);
+    std::optional<Output> lock;
+    if (files_.output != "-" && std::filesystem::is_regular_file(files_.output)) lock.emplace(files_.output);
+    Source source = files_.source();
+    std::optional<Spool> spool;
+    if (!source.is_file()) source.path = spool.emplace(source.path).path();
+    std::vector<Answers> parts = read_parts(parts_);
+    const auto [requests, failed, missing] = take_census(source, parts);
+    if (missing.empty()) write_in_order(source, parts, files_.output);
+    if (common_.json) write_json({{"requests", requests}, {"failed", failed}, {"missing", missing}});
+    if (!missing.empty()) {
+      const Index named = std::min(std::ssize(missing), kMissingToName);
+      throw Error(
+          fmt::format("{} of {} missing, so nothing is written: {}{}", missing.size(), count_of(requests, "answer"),
+                      list_names(std::span(missing).first(named), std::identity{}),
+                      named < std::ssize(missing) ? ", and more that --json lists" : ""),
+          "finish their shards, and name every shard's file");
+    }
+    log::info("merged {}, of which {} failed", count_of(requests, "answer"), failed);
+    return failed > 0 ? kPartlyFailed : kDone;
+  }
+
+  cli::CommonFlags common_;
+  FileFlags files_;
+  std::vector<std::string> parts_;
+};
+
 }  // namespace
 }  // namespace batch
 
-void merge_command(const Options& options) {
-  const BatchFlags& flags = options.batch;
-  if (options.json && flags.output == "-")
-    throw UsageError("--json and -o - would both write to standard output", "drop one");
-  batch::check_destination(flags);
-  std::optional<batch::Output> lock;
-  if (flags.output != "-" && std::filesystem::is_regular_file(flags.output)) lock.emplace(flags.output);
-  batch::Source source = {flags.input, flags.reads_text()};
-  std::optional<Spool> spool;
-  if (!source.is_file()) source.path = spool.emplace(source.path).path();
-  std::vector<batch::Answers> parts = batch::read_parts(flags.parts);
-  const auto [requests, failed, missing] = batch::take_census(source, parts);
-  if (missing.empty()) batch::write_in_order(source, parts, flags.output);
-  if (options.json) write_json({{"requests", requests}, {"failed", failed}, {"missing", missing}});
-  if (!missing.empty()) {
-    const Index named = std::min(std::ssize(missing), batch::kMissingToName);
-    throw Error(fmt::format("{} of {} missing, so nothing is written: {}{}", missing.size(),
-                            count_of(requests, "answer"), list_names(std::span(missing).first(named), std::identity{}),
-                            named < std::ssize(missing) ? ", and more that --json lists" : ""),
-                "finish their shards, and name every shard's file");
-  }
-  log::info("merged {}, of which {} failed", count_of(requests, "answer"), failed);
-  if (failed > 0) throw AlreadyReported(kPartlyFailed);
-}
+std::unique_ptr<cli::Command> make_merge_command() { return std::make_unique<batch::MergeCommand>(); }
 
 }  // namespace tarn

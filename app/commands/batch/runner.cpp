@@ -11,98 +11,85 @@ constexpr Index kMaxWaitingBytes = 16 * kMiB;
 
 }  // namespace
 
-Runner::Runner(const LoadedModel& loaded, const Planner& planner, const Tokenizer& tokenizer, Stamp stamp,
-               Output& output, Tally& tally)
-    : limits_(loaded.engine_options()),
-      engine_(loaded.model(), limits_),
-      planner_(planner),
-      tokenizer_(tokenizer),
-      stamp_(std::move(stamp)),
-      output_(output),
-      tally_(tally) {
-  engine_.set_progress_callback([this](const Batch& /*step*/, double /*share_done*/) { keep_house(); });
-}
-
 void Runner::run(Input& input, Answers& done) {
   for (bool has_more = true; has_more || !window_.empty(); write_finished()) {
     // A slow writer to the input must not hold up the answers under way.
     if (!has_more || !has_room() || !(window_.empty() || input.is_ready())) {
-      engine_.step([this](const TokenEvent& event) { listen(event); });
+      service_.step({}, [this] { keep_house(); });
+      for (Slot* slot : running_) read_events(*slot);
+      std::erase_if(running_, [](const Slot* slot) { return !slot->work; });
       continue;
     }
     keep_house();
     if (window_.empty() && !input.is_ready()) output_.sync();
-    std::optional<Entry> entry = input.next();
+    const std::optional<Entry> entry = input.next();
     has_more = entry.has_value();
-    if (entry && done.claim(*entry) == nullptr) start(std::move(*entry));
+    if (entry && done.claim(*entry) == nullptr) start(*entry);
   }
 }
 
 bool Runner::has_room() const {
-  return std::ssize(choice_of_) < limits_.max_num_seqs &&
-         std::ssize(window_) < limits_.max_num_seqs + kMaxWaitingLines && waiting_bytes_ < kMaxWaitingBytes;
+  const Index max_num_seqs = service_.engine_options().max_num_seqs;
+  return running_choices_ < max_num_seqs && std::ssize(window_) < max_num_seqs + kMaxWaitingLines &&
+         waiting_bytes_ < kMaxWaitingBytes;
 }
 
-void Runner::start(Entry entry) {
+void Runner::start(const Entry& entry) {
   Slot& slot = window_.emplace_back();
   try {
     Task task = planner_.plan(entry);
-    if (std::ssize(task.request.prompt) >= limits_.context) throw lack_of_memory();
+    if (task.prepared.prompt_tokens() >= service_.engine_options().context) throw lack_of_memory();
     slot.work = std::make_unique<Work>(Work{{entry.place, entry.custom_id, nullptr, {}, entry.key}, std::move(task)});
-  } catch (const Error& failure) {
-    return fail(slot, entry, failure);
+  } catch (const Error& error) {
+    return fail(slot, entry, error);
   }
   Work& work = *slot.work;
-  for (Index choice = 0; choice < work.task.choices; ++choice) {
-    work.choices.push_back({planner_.reply_to(work.task)});
-    if (work.task.request.max_new_tokens == 0) continue;
-    choice_of_[engine_.submit(work.task.request_for(choice))] = {&slot, choice};
-    ++work.unfinished;
-  }
-  if (work.unfinished == 0) finish(slot);
+  for (Index choice = 0; choice < work.task.parsed.choices; ++choice)
+    work.handles.push_back(service_.submit(openai::for_choice(work.task.prepared, choice)));
+  work.choices.resize(work.handles.size());
+  running_choices_ += std::ssize(work.choices);
+  running_.push_back(&slot);
 }
 
-void Runner::listen(const TokenEvent& event) {
-  const auto [slot, index] = choice_of_.at(event.request);
-  Work& work = *slot->work;
-  Choice& choice = work.choices[index];
-  choice.reply.add(event);
-  if (work.task.top_logprobs) {
-    Choice::TopLogprobs& top_logprobs = choice.top_logprobs.emplace_back();
-    for (const Token token : event.distribution.top(*work.task.top_logprobs))
-      top_logprobs.emplace_back(token, event.distribution.logprob(token));
+void Runner::read_events(Slot& slot) {
+  Work& work = *slot.work;
+  for (size_t i = 0; i < work.choices.size(); ++i) {
+    while (std::optional<Event> next = work.handles[i].next()) {
+      if (std::holds_alternative<event::Sampled>(*next)) ++tally_.completion_tokens;
+      work.choices[i].add(std::move(*next));
+      if (work.choices[i].has_ended()) --running_choices_;
+    }
   }
-  ++tally_.completion_tokens;
-  if (event.finish == Finish::kNotYet && !choice.reply.stopped()) return;
-
-  engine_.cancel(event.request);
-  choice_of_.erase(event.request);
-  choice.reply.finish();
-  if (work.task.request.constraint && !choice.reply.stopped()) ++tally_.unfinished_json;
-  const bool wants_more = !choice.reply.stopped() && std::ssize(choice.reply.ids()) < work.task.request.max_new_tokens;
-  work.is_cut_short |= wants_more && event.position + 1 == limits_.context && limits_.context < planner_.context();
-  if (--work.unfinished == 0) finish(*slot);
+  if (std::ranges::all_of(work.choices, &Completion::has_ended)) finish(slot);
 }
 
 void Runner::finish(Slot& slot) {
   const std::unique_ptr<Work> work = std::move(slot.work);
-  tally_.prompt_tokens += std::ssize(work->task.request.prompt);
-  tally_.cached_tokens += work->choices.front().reply.reused();
-  // A shorter answer would depend on the memory limit.
-  if (work->is_cut_short) return fail(slot, work->entry, lack_of_memory());
-  slot.line = answer_line(stamp_, work->entry, work->task, work->choices, tokenizer_);
+  const PreparedRequest& request = work->task.prepared;
+  tally_.prompt_tokens += request.prompt_tokens();
+  tally_.cached_tokens += work->choices.front().cached_tokens;
+  for (const Completion& choice : work->choices) {
+    if (choice.error) return fail(slot, work->entry, *choice.error);
+    // A shorter answer would depend on the memory limit.
+    if (choice.finish_reason == FinishReason::kContextFull && is_context_lowered())
+      return fail(slot, work->entry, lack_of_memory());
+  }
+  if (request.engine.constraint)
+    tally_.unfinished_json += std::ranges::count(work->choices, false, &Completion::has_stopped);
+  slot.line = answer_line(stamp_, work->entry, work->task, work->choices, planner_.model().tokenizer());
   waiting_bytes_ += std::ssize(slot.line);
 }
 
-void Runner::fail(Slot& slot, const Entry& entry, const Error& failure) {
-  slot.line = failure_line(stamp_, entry, failure);
-  slot.failure = describe(entry, failure);
+void Runner::fail(Slot& slot, const Entry& entry, const Error& error) {
+  slot.line = failure_line(stamp_, entry, error);
+  slot.failure = describe(entry, error);
   waiting_bytes_ += std::ssize(slot.line);
 }
 
 Error Runner::lack_of_memory() const {
-  return Error(fmt::format("it needs more than the {} tokens that fit the memory limit", limits_.context),
-               "raise that, delete this line, and resume", ErrorCode::kMemoryLimit);
+  return Error(
+      fmt::format("it needs more than the {} tokens that fit the memory limit", service_.engine_options().context),
+      "raise that, delete this line, and resume", ErrorCode::kMemoryLimit);
 }
 
 void Runner::write_finished() {

@@ -52,7 +52,7 @@ void Tally::log_summary(bool is_finished) {
   if (!is_finished) log::info("interrupted; with a file for -o, the same command goes on from here");
 }
 
-JsonOutput Tally::to_json() const {
+OrderedJson Tally::to_json() const {
   return {{"requests", done_before + done}, {"resumed", done_before},         {"failed", failed},
           {"prompt_tokens", prompt_tokens}, {"cached_tokens", cached_tokens}, {"completion_tokens", completion_tokens},
           {"seconds", clock_.seconds()}};

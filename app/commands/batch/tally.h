@@ -28,7 +28,7 @@ class Tally {
   void log_failure(std::string_view message);
 
   void log_summary(bool is_finished);
-  JsonOutput to_json() const;
+  OrderedJson to_json() const;
 
  private:
   Stopwatch clock_;

@@ -1,21 +1,30 @@
 #pragma once
 
-#include "app/commands/chat/conversation.h"
-#include "app/loaded_model.h"
-#include "app/prompter.h"
+#include "app/commands/chat/session_file.h"
 #include "app/terminal/answering.h"
 #include "models/runtime/cache/prompt_cache_file.h"
 
 namespace tarn::chat {
 
+struct ChatOptions {
+  Settings settings;  // those of the flags, which win over what was saved
+  std::optional<std::string> system_prompt;
+  TokenizerOptions tokenizer;
+  bool keeps_snapshots;  // of the KV cache, beside a saved chat
+  bool as_json;
+  bool shows_stats;
+};
+
 // A model and the conversation with it. A call that throws leaves the conversation as it was.
 class Chat {
  public:
-  // Loads the model, and any --session.
-  explicit Chat(const Options& options);
+  // Loads the weights, and goes on from `conversation`, which any session holds. The model must outlive it.
+  Chat(const Model& model, const LoadOptions& load, ChatOptions options, std::optional<SessionFile> session,
+       Conversation conversation);
 
   const Conversation& conversation() const { return conversation_; }
-  Prompter& prompter() { return prompter_; }
+  const Model& model() const { return model_; }
+  const ChatOptions& options() const { return options_; }
 
   // Changes the conversation, and with it the session's file.
   void edit(FunctionRef<void(Conversation&)> change);
@@ -32,7 +41,7 @@ class Chat {
   void load(const std::string& path);
 
   void log_stats();
-  JsonOutput report() const;  // for --json
+  OrderedJson report() const;  // for --json
 
   // Whether the session's file lags behind the conversation.
   bool is_unsaved() const { return is_unsaved_; }
@@ -40,30 +49,28 @@ class Chat {
  private:
   Conversation adopt(Conversation conversation) const;
   bool answer(Conversation next, Index seed);
-  Prompt fit(Conversation& conversation);
-  Prompt render(const Conversation& conversation, Index dropped_turns);
-  std::vector<Token> tokens_of(const Conversation& conversation);
+  void fit(Conversation& conversation) const;
+  Request request_for(const Conversation& conversation, Index dropped_turns) const;
+  std::vector<Token> tokens_of(const Conversation& conversation) const;
   void replace(Conversation next);
   void write_session();
   std::optional<PromptCacheFile> snapshot_beside(const std::string& path);
   void save_snapshot(std::optional<PromptCacheFile>& snapshot);
-  Index context() const { return loaded_.engine_options().context; }
+  Index context() const { return service_.engine_options().context; }
 
-  const Options& options_;
-  std::optional<std::string> session_text_;  // as this process last saw the file
+  const Model& model_;
+  RunnerOptions runner_options_;
+  ChatOptions options_;
+  std::optional<SessionFile> session_;
+  Service service_;
   Conversation conversation_;
-  std::string model_path_;
-  Checkpoint checkpoint_;
-  Prompter prompter_;
-  LoadedModel loaded_;
-  Engine engine_;
   std::optional<Checksum> identity_;  // of snapshots
   std::optional<PromptCacheFile> session_snapshot_;
   bool is_unsaved_ = false;
   std::optional<std::string> unanswered_;  // a message whose answer was stopped before its first word
   Index retries_ = 0;
   std::optional<Answer> last_answer_;
-  JsonOutput turn_reports_ = JsonOutput::array();
+  OrderedJson turn_reports_ = OrderedJson::array();
 };
 
 }  // namespace tarn::chat

@@ -1,16 +1,18 @@
+#include "app/cli/engine_command.h"
+#include "app/cli/error_message.h"
+#include "app/cli/generate_flags.h"
+#include "app/cli/text_flags.h"
 #include "app/commands/chat/editor.h"
 #include "app/commands/chat/interpreter.h"
-#include "app/loading.h"
-#include "app/terminal/interrupt.h"
+#include "app/commands/commands.h"
 #include "app/terminal/line_reader.h"
-#include "core/error.h"
 #include "core/log.h"
-#include "core/strings.h"
 
 namespace tarn {
 namespace chat {
 namespace {
 
+constexpr Index kMinContext = 256;
 constexpr std::string_view kFence = R"(""")";
 
 struct Entry {
@@ -68,7 +70,7 @@ class Entries {
   std::optional<LineReader> lines_;
 };
 
-std::optional<Entry> first_entry(const TextFlags& flags) {
+std::optional<Entry> first_entry(const cli::TextFlags& flags) {
   if (!flags.prompt && !flags.file) return {};
   const std::string text = flags.prompt ? *flags.prompt : read_text_file(*flags.file);
   require_text(text, "--prompt");
@@ -93,6 +95,8 @@ bool converse(Interpreter& interpreter, std::optional<Entry> first) {
       log::info("Ctrl-D or /bye leaves");
     } catch (const StreamError&) {
       throw;
+    } catch (const Error& error) {
+      fail(cli::error_message(error));
     } catch (const std::runtime_error& error) {
       fail(error.what());
     } catch (const std::bad_alloc&) {
@@ -103,20 +107,68 @@ bool converse(Interpreter& interpreter, std::optional<Entry> first) {
   return all_succeeded;
 }
 
+class ChatCommand final : public cli::EngineCommand {
+  Description describe() const override {
+    return {"chat",
+            "A conversation in the terminal",
+            {"tarn chat -m HuggingFaceTB/SmolLM2-135M-Instruct",
+             R"(tarn chat -m model.gguf -sys "Answer briefly." --session ideas.json)",
+             "tarn chat -m model.gguf <prompts.txt   # a message a line"}};
+  }
+
+  void define(const cli::Flags& flags) override {
+    common().define(flags);
+    text_.define(flags);
+    generate_.define(flags);
+    flags.hide("--raw");
+    const cli::Flags group = flags.under("Saving");
+    group.option("--session", "FILE", session_path_, cli::any_text(),
+                 "Resume from this file, and save to it after each turn");
+    group.flag("--no-snapshot", no_snapshot_, "Keep no FILE.tarn-kv beside a saved chat; resuming then takes longer");
+    define_engine(flags);
+  }
+
+  // Whatever can be refused is, before the weights are loaded.
+  ExitStatus execute() override {
+    if (generate_.raw) throw UsageError("a chat needs a template", "use tarn run --raw to continue a text");
+    std::optional<Entry> first = first_entry(text_);
+    std::optional<SessionFile> session(session_path_);
+    Conversation conversation =
+        session && session->has_contents() ? Conversation::read(session->path()) : Conversation();
+    const Model model = open(generate_.read_template());
+    LoadOptions load = load_options(model);
+    load.engine.max_num_seqs = 1;
+    load.engine.drafts = generate_.drafts.value_or(true);
+    load.engine.prefix_cache = !engine_flags().no_prefix_cache;
+    load.min_context = kMinContext;
+    model.input_processor().chat_template();
+    model.input_processor().warn_of_unused(generate_.settings);
+
+    const ChatOptions options = {.settings = generate_.settings,
+                                 .system_prompt = generate_.system_prompt,
+                                 .tokenizer = text_.tokenizer_options(),
+                                 .keeps_snapshots = load.engine.prefix_cache && !no_snapshot_,
+                                 .as_json = common().json,
+                                 .shows_stats = generate_.stats};
+    Chat chat(model, load, options, std::move(session), std::move(conversation));
+    Interpreter interpreter(chat);
+    if (input_is_terminal()) log::info("write a message, or /help for commands; Ctrl-D leaves");
+    const bool all_succeeded = converse(interpreter, std::move(first));
+    if (interpreter.has_unsent_files()) log::warn("a /file was never sent, as no message followed it");
+    if (common().json) write_json(chat.report());
+    // Someone at a terminal has seen each error and gone on; a script has not.
+    return chat.is_unsaved() || (!all_succeeded && !input_is_terminal()) ? kFailed : kDone;
+  }
+
+  cli::TextFlags text_;
+  cli::GenerateFlags generate_;
+  std::optional<std::string> session_path_;
+  bool no_snapshot_ = false;
+};
+
 }  // namespace
 }  // namespace chat
 
-void chat_command(const Options& options) {
-  if (options.generate.raw) throw UsageError("a chat needs a template", "use tarn run --raw to continue a text");
-  std::optional<chat::Entry> first = chat::first_entry(options.text);
-  chat::Chat chat(options);
-  chat::Interpreter interpreter(chat, options);
-  if (input_is_terminal()) log::info("write a message, or /help for commands; Ctrl-D leaves");
-  const bool all_succeeded = chat::converse(interpreter, std::move(first));
-  if (interpreter.has_unsent_files()) log::warn("a /file was never sent, as no message followed it");
-  if (options.json) write_json(chat.report());
-  // Someone at a terminal has seen each error and gone on; a script has not.
-  if (chat.is_unsaved() || (!all_succeeded && !input_is_terminal())) throw AlreadyReported(kFailed);
-}
+std::unique_ptr<cli::Command> make_chat_command() { return std::make_unique<chat::ChatCommand>(); }
 
 }  // namespace tarn

@@ -9,22 +9,22 @@ namespace {
 constexpr std::string_view kFormat = "tarn-chat";
 constexpr int kVersion = 1;
 
-Index count_in(const JsonOutput& document, std::string_view key) {
-  const JsonOutput& value = member(document, key);
+Index count_in(const OrderedJson& document, std::string_view key) {
+  const OrderedJson& value = member(document, key);
   if (value.is_null()) return 0;
   if (!value.is_number_unsigned() || value > 1 << 30)
     throw Error(fmt::format(R"("{}" is not a count)", key), "correct it");
   return value.get<Index>();
 }
 
-Conversation from_json(const JsonOutput& document) {
+Conversation from_json(const OrderedJson& document) {
   if (member(document, "format") == kFormat && count_in(document, "version") > kVersion)
     throw Error(fmt::format("this chat has version {}, which a newer tarn wrote", document["version"].dump()),
                 "upgrade tarn");
   if (!document.is_array() && !document.contains("messages"))
     throw Error(R"(this is not a saved chat, as it has no "messages")", "give another file");
   Conversation conversation;
-  conversation.messages = plain_messages(document.is_array() ? document : document["messages"]);
+  conversation.messages = join_content_parts(document.is_array() ? document : document["messages"]);
   conversation.settings = read_settings(member(document, "settings"));
   conversation.dropped_turns = std::min(count_in(document, "dropped_turns"), conversation.turns());
   conversation.context = count_in(document, "context");
@@ -37,7 +37,7 @@ Conversation from_json(const JsonOutput& document) {
 
 bool Conversation::is_saved_chat(std::string_view text) {
   try {
-    const JsonOutput document = parse_user_json(decode_text(text));
+    const OrderedJson document = parse_user_json(decode_text(text));
     return member(document, "format") == kFormat && count_in(document, "version") <= kVersion;
   } catch (const Error&) {
     return false;
@@ -49,18 +49,18 @@ Conversation Conversation::read(const std::string& path) {
 }
 
 std::string Conversation::to_text(const std::string& model) const {
-  JsonOutput document = {{"format", kFormat},   {"version", kVersion},
-                         {"model", model},      {"settings", settings.to_json()},
-                         {"context", context},  {"dropped_turns", dropped_turns},
-                         {"messages", messages}};
-  for (const auto& other : other_keys.items()) document.emplace(other.key(), JsonOutput(other.value()));
-  return document.dump(2, ' ', false, JsonOutput::error_handler_t::replace) + "\n";
+  OrderedJson document = {{"format", kFormat},   {"version", kVersion},
+                          {"model", model},      {"settings", settings.to_json()},
+                          {"context", context},  {"dropped_turns", dropped_turns},
+                          {"messages", messages}};
+  for (const auto& other : other_keys.items()) document.emplace(other.key(), OrderedJson(other.value()));
+  return document.dump(2, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
 }
 
-JsonOutput Conversation::visible_messages(Index dropped) const {
-  JsonOutput visible = JsonOutput::array();
+OrderedJson Conversation::visible_messages(Index dropped) const {
+  OrderedJson visible = OrderedJson::array();
   Index turn = 0;
-  for (const JsonOutput& message : messages) {
+  for (const OrderedJson& message : messages) {
     if (message["role"] == "user") ++turn;
     if (dropped == 0 || turn > dropped || is_system(message)) visible.push_back(message);
   }
@@ -76,9 +76,9 @@ void Conversation::set_system_prompt(const std::string& text) {
   if (!text.empty()) messages.insert(messages.begin(), make_message("system", text));
 }
 
-JsonOutput Conversation::remove_last_turn() {
+OrderedJson Conversation::remove_last_turn() {
   const auto start = messages.begin() + turn_starts().back();
-  JsonOutput question = *start;
+  OrderedJson question = *start;
   messages.erase(start, messages.end());
   dropped_turns = std::min(dropped_turns, turns());
   return question;

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "app/cli/generate_flags.h"
 #include "core/error.h"
 #include "core/log.h"
 #include "core/strings.h"
@@ -87,7 +88,7 @@ std::vector<std::string> Interpreter::complete(std::string_view line) {
     if (contains(command.argument, '|'))
       std::ranges::for_each(split(command.argument.substr(1, command.argument.size() - 2), '|'), offer);
     if (command.act != &Interpreter::set) continue;
-    for (const Setting& setting : all_settings()) offer(fmt::format("{} ", setting.short_name()));
+    for (const Setting& setting : all_settings()) offer(fmt::format("{} ", setting.alias));
   }
   std::erase_if(lines, [&](const std::string& whole) { return !whole.starts_with(line); });
   std::ranges::sort(lines);
@@ -152,17 +153,19 @@ void Interpreter::set(const std::string& name_and_value) {
   const Setting* setting = find_setting(name);
   if (setting == nullptr)
     throw Error(fmt::format("'{}' is not a setting", name),
-                fmt::format("choose from {}", list_names(all_settings(), &Setting::short_name)));
+                fmt::format("choose from {}", list_names(all_settings(), &Setting::alias)));
   if (value.empty()) throw Error(name + " needs a value", fmt::format("write /set {} VALUE", name));
   chat_.edit([&](Conversation& conversation) {
     Settings& settings = conversation.settings;
     const auto text = [&] { return value[0] == '"' ? parse_user_json(value).get<std::string>() : unquoted(value); };
-    at_place(name, [&] { value == "default" ? setting->clear(settings) : setting->parse(settings, text()); });
+    at_place(name,
+             [&] { value == "default" ? setting->clear(settings) : cli::parse_setting(*setting, text(), settings); });
     settle_seed(settings);
-    if (setting->name == "think") chat_.prompter().warn_of_unused(settings);
+    if (setting->name == "think") chat_.model().input_processor().warn_of_unused(settings);
   });
-  const JsonOutput now = member(chat_.prompter().with_defaults(chat_.conversation().settings).to_json(), setting->name);
-  log::info("{} is {}", setting->short_name(), now.is_null() ? "not set" : now.dump());
+  const OrderedJson now =
+      member(chat_.model().input_processor().with_defaults(chat_.conversation().settings).to_json(), setting->name);
+  log::info("{} is {}", setting->alias, now.is_null() ? "not set" : now.dump());
 }
 
 void Interpreter::think(const std::string& value) {
@@ -173,11 +176,11 @@ void Interpreter::think(const std::string& value) {
 
 void Interpreter::show(const std::string& what) {
   const Conversation& conversation = chat_.conversation();
-  if (what == "template") return print(chat_.prompter().chat_template().source() + "\n");
+  if (what == "template") return print(chat_.model().input_processor().chat_template().source() + "\n");
   std::string text;
   if (what == "history") {
-    for (const JsonOutput& message : conversation.messages) {
-      const JsonOutput& content = member(message, "content");
+    for (const OrderedJson& message : conversation.messages) {
+      const OrderedJson& content = member(message, "content");
       text += fmt::format("{}: {}\n\n", message["role"].get<std::string>(),
                           content.is_string() ? content.get<std::string>() : "");
     }
@@ -185,8 +188,8 @@ void Interpreter::show(const std::string& what) {
   }
   if (!what.empty())
     throw Error(fmt::format("/show has no '{}'", what), "write /show, /show history or /show template");
-  text = fmt::format("{:<20}{}\n{:<20}{} tokens\n{:<20}{}\n", "model", options_.model, "context", conversation.context,
-                     "turns", conversation.turns());
+  text = fmt::format("{:<20}{}\n{:<20}{} tokens\n{:<20}{}\n", "model", chat_.model().name(), "context",
+                     conversation.context, "turns", conversation.turns());
   if (!conversation.system_prompt().empty()) text += fmt::format("{:<20}{}\n", "system", conversation.system_prompt());
   print(text + describe_settings());
 }
@@ -201,7 +204,8 @@ void Interpreter::undo(const std::string& /*nothing*/) {
 void Interpreter::file(const std::string& path) {
   const std::string text = read_text_file(path);
   if (trim(text).empty()) throw Error(At(path), "the file is empty", "give another");
-  const Index tokens = std::ssize(chat_.prompter().raw(text).tokens);
+  const Index tokens = std::ssize(
+      chat_.model().input_processor().render({.input = text, .tokenizer = chat_.options().tokenizer}).tokens);
   if (const Index context = chat_.conversation().context; tokens >= context)
     throw Error(fmt::format("{} has {} tokens, and the context holds {}", path, tokens, context),
                 "shorten it, or raise -c");
@@ -227,17 +231,17 @@ void Interpreter::stats(const std::string& /*nothing*/) {
 }
 
 std::string Interpreter::describe_settings() const {
-  const JsonOutput values = chat_.prompter().with_defaults(chat_.conversation().settings).to_json();
+  const OrderedJson values = chat_.model().input_processor().with_defaults(chat_.conversation().settings).to_json();
   std::string text;
   for (const Setting& setting : all_settings()) {
-    const JsonOutput& value = member(values, setting.name);
-    text += fmt::format("{:<20}{}\n", setting.short_name(), value.is_null() ? "not set" : value.dump());
+    const OrderedJson& value = member(values, setting.name);
+    text += fmt::format("{:<20}{}\n", setting.alias, value.is_null() ? "not set" : value.dump());
   }
   return text;
 }
 
 void Interpreter::print(std::string_view text) const {
-  options_.json ? write_aside(escape_controls(text, "\n\t")) : write_text(text);
+  chat_.options().as_json ? write_aside(escape_controls(text, "\n\t")) : write_text(text);
 }
 
 }  // namespace tarn::chat

@@ -7,7 +7,7 @@ namespace tarn::chat {
 // Acts on what the user enters: a message, or a command that starts with a slash.
 class Interpreter {
  public:
-  Interpreter(Chat& chat, const Options& options) : chat_(chat), options_(options) {}
+  explicit Interpreter(Chat& chat) : chat_(chat) {}
 
   static bool is_command(std::string_view text);
 
@@ -42,7 +42,6 @@ class Interpreter {
   void print(std::string_view text) const;
 
   Chat& chat_;
-  const Options& options_;
   std::string attached_;  // goes before the next message
   bool has_left_ = false;
 };

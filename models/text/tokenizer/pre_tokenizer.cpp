@@ -56,30 +56,43 @@ Owned<T> own(T* object, void (*release)(T*)) {
   return {object, release};
 }
 
+// What PCRE2 writes to while it matches. Each thread has its own, and all share the compiled patterns.
+struct MatchScratch {
+  MatchScratch() {
+    // One word may be as long as the text. The stack is only address space until it is used.
+    pcre2_set_match_limit(context.get(), std::numeric_limits<std::uint32_t>::max());
+    pcre2_jit_stack_assign(context.get(), nullptr, stack.get());
+  }
+
+  Owned<pcre2_match_data> match = own(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  Owned<pcre2_match_context> context = own(pcre2_match_context_create(nullptr), pcre2_match_context_free);
+  Owned<pcre2_jit_stack> stack = {pcre2_jit_stack_create(32768, 256 * kMiB, nullptr), pcre2_jit_stack_free};
+};
+
 }  // namespace
 
 class WordSplitter::Pattern {
  public:
   explicit Pattern(std::string_view pattern) : code_(compile(pattern)) {
     pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);  // where this fails, matching is merely slower
-    // One word may be as long as the text. The stack is only address space until it is used.
-    pcre2_set_match_limit(context_.get(), std::numeric_limits<std::uint32_t>::max());
-    pcre2_jit_stack_assign(context_.get(), nullptr, stack_.get());
   }
 
   // Passes on both the matches and what lies between them.
   void split(std::string_view text, FunctionRef<void(std::string_view)> on_part) const {
+    static thread_local const MatchScratch scratch;
     const auto* subject = reinterpret_cast<PCRE2_SPTR>(text.data());
     for (size_t at = 0; at < text.size();) {
-      const int result =
-          pcre2_match(code_.get(), subject, text.size(), at, PCRE2_NO_UTF_CHECK, match_.get(), context_.get());
+      const int result = pcre2_match(code_.get(), subject, text.size(), at, PCRE2_NO_UTF_CHECK, scratch.match.get(),
+                                     scratch.context.get());
       if (result == PCRE2_ERROR_NOMATCH) return on_part(text.substr(at));
       if (result < 0)
         throw Error(fmt::format("the text has a word too long to tokenize (PCRE2 error {})", result), "break it up");
-      const size_t* range = pcre2_get_ovector_pointer(match_.get());
-      if (range[0] > at) on_part(text.substr(at, range[0] - at));
-      on_part(text.substr(range[0], range[1] - range[0]));
-      at = range[1];
+      // Copied, since `on_part` may match again.
+      const size_t begin = pcre2_get_ovector_pointer(scratch.match.get())[0];
+      const size_t end = pcre2_get_ovector_pointer(scratch.match.get())[1];
+      if (begin > at) on_part(text.substr(at, begin - at));
+      on_part(text.substr(begin, end - begin));
+      at = end;
     }
   }
 
@@ -99,9 +112,6 @@ class WordSplitter::Pattern {
   }
 
   Owned<pcre2_code> code_;
-  Owned<pcre2_match_data> match_ = own(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  Owned<pcre2_match_context> context_ = own(pcre2_match_context_create(nullptr), pcre2_match_context_free);
-  Owned<pcre2_jit_stack> stack_ = {pcre2_jit_stack_create(32768, 256 * kMiB, nullptr), pcre2_jit_stack_free};
 };
 
 std::span<const PreTokenizer> pre_tokenizers() { return kPreTokenizers; }

@@ -9,7 +9,7 @@
 
 namespace tarn {
 
-// Text to tokens and back, in near-linear time. For one thread at a time.
+// Text to tokens and back, in near-linear time. Any number of threads may use it at once.
 class Tokenizer {
  public:
   // Whether control tokens, such as <|im_end|>, are read from text and written to it.

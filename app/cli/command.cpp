@@ -1,0 +1,91 @@
+#include "app/cli/command.h"
+
+#include <CLI/CLI.hpp>
+
+#include "app/terminal/streams.h"
+
+namespace tarn::cli {
+namespace {
+
+// Leaves the values of options alone: a prompt may well be "-np".
+void expand_short_forms(const CLI::App& command, std::vector<std::string>& arguments) {
+  for (size_t i = 1; i < arguments.size(); ++i) {
+    const size_t name_size = std::min(arguments[i].find('='), arguments[i].size());
+    const auto form = kShortForms.find(arguments[i].substr(0, name_size));
+    if (form != kShortForms.end()) arguments[i].replace(0, name_size, form->second);
+    const CLI::Option* option = arguments[i].starts_with('-') ? command.get_option_no_throw(arguments[i]) : nullptr;
+    if (option != nullptr && option->get_items_expected_min() > 0) ++i;
+  }
+}
+
+// People put -q and -v before the command too.
+const CLI::App* move_command_first(CLI::App& app, std::vector<std::string>& arguments) {
+  const auto is_verbosity = [](const std::string& word) {
+    return contains(std::array{"-q", "-v", "--quiet", "--verbose"}, word);
+  };
+  if (!arguments.empty() && arguments[0] == "help") {
+    arguments.erase(arguments.begin());
+    arguments.emplace_back("--help");
+  }
+  const auto word = std::ranges::find_if_not(arguments, is_verbosity);
+  const std::vector<CLI::App*> commands = app.get_subcommands({});
+  const std::string choices = list_names(commands, &CLI::App::get_name);
+  if (word != arguments.end() && contains(std::array{"-h", "--help", "--version"}, *word)) return nullptr;
+  if (word == arguments.end() || word->starts_with('-'))
+    throw UsageError("a command comes first", fmt::format("choose from {}, or see tarn --help", choices));
+  const auto found = std::ranges::find(commands, *word, &CLI::App::get_name);
+  if (found == commands.end())
+    throw UsageError(fmt::format("'{}' is not a command", *word), fmt::format("choose from {}", choices));
+  std::rotate(arguments.begin(), word, word + 1);
+  return *found;
+}
+
+std::string examples_block(const std::vector<std::string>& lines) {
+  std::string text = "Examples:\n";
+  for (const std::string& line : lines) text += fmt::format("  {}\n", line);
+  return text;
+}
+
+}  // namespace
+
+CommandLine::CommandLine(std::span<const MakeCommand> commands, std::vector<std::string> arguments)
+    : arguments_(std::move(arguments)),
+      app_(std::make_unique<CLI::App>("Run open language models on this machine", "tarn")) {
+  app_->set_version_flag("--version", "tarn " TARN_VERSION, "Print the version");
+  app_->set_help_flag("-h,--help", "Print this help");
+  app_->require_subcommand(1);
+  for (const MakeCommand make : commands) {
+    Command* command = commands_.emplace_back(make()).get();
+    const Command::Description description = command->describe();
+    CLI::App* subcommand = app_->add_subcommand(description.name, description.summary);
+    subcommand->footer(examples_block(description.examples))->callback([this, command] { chosen_ = command; });
+    command->define(Flags(*subcommand));
+  }
+  app_->footer(examples_block({"tarn chat -m HuggingFaceTB/SmolLM2-135M-Instruct", "tarn chat --help"}));
+}
+
+CommandLine::~CommandLine() = default;
+
+Command* CommandLine::parse() {
+  std::vector<std::string> arguments = arguments_;
+  const CLI::App* command = move_command_first(*app_, arguments);
+  if (command != nullptr) expand_short_forms(*command, arguments);
+  try {
+    app_->parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::CallForVersion& version) {
+    write_output(fmt::format("{}\n", version.what()));
+    return nullptr;
+  } catch (const CLI::Success&) {
+    write_output(help_text(outline_of(command == nullptr ? *app_ : *command)));
+    return nullptr;
+  } catch (const CLI::ParseError& error) {
+    std::string cause = error.what();
+    if (const size_t at = cause.find(": 1 required "); at != std::string::npos)
+      cause.replace(at, cause.size(), " needs a value");
+    throw UsageError(fmt::format("{}", cause),
+                     fmt::format("see tarn {}--help", command == nullptr ? "" : command->get_name() + " "));
+  }
+  return chosen_;
+}
+
+}  // namespace tarn::cli

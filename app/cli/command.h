@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "app/cli/flags.h"
+#include "app/cli/outline.h"
+#include "app/terminal/interrupt.h"
+
+namespace tarn::cli {
+
+class CommandLine;
+
+// One of tarn's commands. It owns its flags, and the values that they are parsed into.
+class Command {
+ public:
+  struct Description {
+    std::string name;
+    std::string summary;
+    std::vector<std::string> examples;
+  };
+
+  virtual ~Command() = default;
+
+  virtual Description describe() const = 0;
+  virtual void define(const Flags& flags) = 0;
+  virtual ExitStatus run(const CommandLine& command_line) = 0;
+};
+
+using MakeCommand = std::unique_ptr<Command> (*)();
+
+// The program's arguments, and the commands that they choose from.
+class CommandLine {
+ public:
+  CommandLine(std::span<const MakeCommand> commands, std::vector<std::string> arguments);
+  ~CommandLine();
+
+  // The chosen command, with its flags filled in. Null if only help or the version was asked for, and has been printed.
+  Command* parse();
+
+  const std::vector<std::string>& arguments() const { return arguments_; }
+  Outline outline() const { return outline_of(*app_); }
+
+ private:
+  std::vector<std::string> arguments_;
+  std::vector<std::unique_ptr<Command>> commands_;
+  std::unique_ptr<CLI::App> app_;
+  Command* chosen_ = nullptr;
+};
+
+}  // namespace tarn::cli

@@ -1,0 +1,26 @@
+#include "app/cli/common_flags.h"
+
+#include "app/terminal/progress.h"
+#include "core/log.h"
+
+namespace tarn::cli {
+
+void CommonFlags::define(const Flags& flags, ModelFlag model_flag) {
+  if (model_flag != ModelFlag::kNone)
+    flags.option("-m,--model", "MODEL", model, any_text(), "A GGUF file, a Hugging Face folder, or owner/repo[:QUANT]");
+  if (model_flag == ModelFlag::kRequired) flags.require("-m");
+  flags.flag("--json", json, "Print one JSON document");
+  const auto set_level = [](log::Level level) { return [level] { log::set_level(level); }; };
+  flags.flag("-q,--quiet", set_level(log::Level::kError), "Print nothing but results and errors");
+  flags.flag("-v,--verbose", set_level(log::Level::kDebug), "Print more detail");
+}
+
+Model open_model(OpenOptions options) {
+  if (options.model.empty())
+    throw UsageError("--model is empty", "give it a .gguf file, a Hugging Face folder, or owner/repo");
+  ProgressBar bar;
+  return {std::move(options),
+          [&](std::string_view file, Index done, Index total) { bar.show_transfer(file, done, total); }};
+}
+
+}  // namespace tarn::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "alloc/adaptors/trace.h"
+#include "app/cli/command.h"
+#include "app/cli/common_flags.h"
+#include "app/cli/engine_flags.h"
+
+namespace tarn::cli {
+
+// A command that runs one model under one allocator, perhaps with a trace of it.
+class EngineCommand : public Command {
+ public:
+  ExitStatus run(const CommandLine& command_line) final;
+
+ protected:
+  // The engine's and the allocator's flags, which come last in the help.
+  void define_engine(const Flags& flags, Sweep* sweep = nullptr);
+
+  // By then the device is open, and the allocator's library loaded.
+  virtual ExitStatus execute() = 0;
+
+  // With its LoRA adapters.
+  Model open(std::optional<TemplateOverride> chat_template = {}) const;
+  LoadOptions load_options(const Model& model);
+
+  CommonFlags& common() { return common_; }
+  EngineFlags& engine_flags() { return engine_; }
+
+ private:
+  CommonFlags common_;
+  EngineFlags engine_;
+  std::string allocator_name_{kDefaultAllocator};
+  std::optional<std::string> trace_path_;
+  AllocatorChoice allocator_;
+  std::optional<TraceWriter> trace_;
+};
+
+// `ab` has flags for several allocators, and shares these.
+Parser<std::string> allocator_name();
+void explain_allocators(const Flags& flags);
+void define_trace(const Flags& flags, std::optional<std::string>& path);
+
+}  // namespace tarn::cli

@@ -1,0 +1,86 @@
+#include "app/cli/generate_flags.h"
+
+#include <cmath>
+#include <map>
+
+#include "app/terminal/streams.h"
+#include "core/text_file.h"
+
+namespace tarn::cli {
+namespace {
+
+constexpr auto kTemplateSettings = std::to_array<std::string_view>({"think", "date"});
+
+std::string flag_names(const Setting& setting) {
+  const std::map<std::string_view, std::string> letters = {
+      {"max_tokens", "-n,"}, {"seed", "-s,"}, {"json_schema", "-j,"}};
+  return fmt::format("{}--{}", letters.contains(setting.name) ? letters.at(setting.name) : "", setting.alias);
+}
+
+void define_setting(const Flags& flags, const Setting& setting, Settings& settings) {
+  const std::string help(setting.help);
+  const Parser<void> store = [&](const std::string& text) { parse_setting(setting, text, settings); };
+  if (setting.kind.empty())
+    return flags.flag(
+        flag_names(setting), [store] { store("on"); }, help);
+  flags.action(flag_names(setting), std::string(setting.kind),
+               store.suggesting(setting.kind == "on|off" ? "on off" : ""), help);
+}
+
+OrderedJson schema_from(const std::string& text) {
+  try {
+    return trim(text).starts_with('{') ? parse_user_json(text) : read_user_json(text);
+  } catch (const Error& error) {
+    throw UsageError(error);
+  }
+}
+
+}  // namespace
+
+void GenerateFlags::define_template(const Flags& flags) {
+  const Flags group = flags.under("Chat template");
+  group.option("--chat-template-file", "FILE", template_file, any_text(), "A Jinja template in place of the model's");
+  for (const std::string_view name : kTemplateSettings) define_setting(group, *find_setting(name), settings);
+}
+
+void GenerateFlags::define(const Flags& flags) {
+  define_template(flags);
+  const Flags group = flags.under("Generating (by default as the model's files say)");
+  const Parser<std::string> valid_text = [](const std::string& text) {
+    require_text(text, "--system-prompt");
+    return text;
+  };
+  group.option("--system-prompt", "TEXT", system_prompt, valid_text, "Instructions for the model");
+  group.flag("--raw", raw, "Continue the text as it is, with no chat template");
+  for (const Setting& setting : all_settings()) {
+    if (!contains(kTemplateSettings, setting.name)) define_setting(group, setting, settings);
+  }
+  group.option("--draft", "MODE", drafts, one_of<bool>({{"off", false}, {"lookup", true}}),
+               "Speculative decoding, which changes only the speed: off, or lookup of n-grams in the context (lookup; "
+               "off in batch)");
+  group.flag("--stats", stats, "Print speed and memory on standard error");
+  flags.exclude("--raw", {"--system-prompt", "--chat-template-file", "--think"});
+}
+
+std::optional<TemplateOverride> GenerateFlags::read_template() const {
+  if (!template_file) return {};
+  return TemplateOverride{*template_file, read_text_file(*template_file)};
+}
+
+void parse_setting(const Setting& setting, const std::string& text, Settings& settings) {
+  using Texts = std::vector<std::string>;
+  OrderedJson value = text;
+  if (const auto* list = std::get_if<Setting::Field<Texts>>(&setting.field)) {
+    value = (settings.**list).value_or(Texts());
+    value.push_back(text);
+  } else if (std::holds_alternative<Setting::Field<JsonText>>(setting.field)) {
+    value = schema_from(text);
+  } else if (const auto whole = number_in<Index>(text)) {
+    value = *whole;
+  } else if (const auto real = number_in<double>(text); real && std::isfinite(*real)) {
+    value = *real;
+  }
+  setting.read(settings, value);
+}
+
+}  // namespace tarn::cli

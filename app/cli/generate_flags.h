@@ -1,0 +1,28 @@
+#pragma once
+
+#include "app/cli/flags.h"
+#include "models/service/input_processor.h"
+
+namespace tarn::cli {
+
+// How to prompt a model, and how it is to answer.
+struct GenerateFlags {
+  void define(const Flags& flags);
+  // Only those that change the prompt.
+  void define_template(const Flags& flags);
+
+  // Reads --chat-template-file, if it is given.
+  std::optional<TemplateOverride> read_template() const;
+
+  Settings settings;
+  std::optional<std::string> system_prompt;
+  std::optional<std::string> template_file;
+  std::optional<bool> drafts;
+  bool raw = false;
+  bool stats = false;
+};
+
+// From a flag's or /set's text. It adds to a list, and a schema may be the name of a file. Throws a UsageError.
+void parse_setting(const Setting& setting, const std::string& text, Settings& settings);
+
+}  // namespace tarn::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "app/commands/batch/planner.h"
+#include "app/commands/batch/stamp.h"
+#include "models/service/completion.h"
+
+// The lines of an output, in the format of OpenAI's Batch API.
+namespace tarn::batch {
+
+std::string answer_line(const Stamp& stamp, const Entry& entry, const Task& task, std::span<const Completion> choices,
+                        const Tokenizer& tokenizer);
+
+std::string failure_line(const Stamp& stamp, const Entry& entry, const Error& error);
+
+// With its place in the input.
+std::string describe(const Entry& entry, const Error& error);
+
+}  // namespace tarn::batch

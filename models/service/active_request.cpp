@@ -1,0 +1,50 @@
+#include "models/service/active_request.h"
+
+namespace tarn {
+
+ActiveRequest::ActiveRequest(const PreparedRequest& request, std::shared_ptr<EventQueue> events)
+    : events_(std::move(events)),
+      output_(request.output),
+      top_logprobs_(request.top_logprobs),
+      prompt_tokens_(request.prompt_tokens()),
+      max_new_tokens_(request.engine.max_new_tokens) {}
+
+void ActiveRequest::report_progress(const Batch::Run& run, double share_done) {
+  if (new_tokens_ > 0) return;
+  cached_tokens_ = std::min(cached_tokens_.value_or(kUnlimited), run.first_position);
+  const Index total = prompt_tokens_ - *cached_tokens_;
+  const double computed =
+      static_cast<double>(run.first_position - *cached_tokens_) + share_done * static_cast<double>(run.rows);
+  events_->push(event::Progress{std::min(computed, static_cast<double>(total)), total});
+}
+
+std::optional<FinishReason> ActiveRequest::add(const TokenEvent& token, Index context) {
+  const auto with_logprob = [&](Token id) { return TokenLogprob{id, token.distribution.logprob(id)}; };
+  event::Sampled sampled = {with_logprob(token.token), {}};
+  for (const Token id : token.distribution.top(top_logprobs_)) sampled.top.push_back(with_logprob(id));
+  events_->push(std::move(sampled));
+  cached_tokens_ = token.reused;
+  ++new_tokens_;
+  if (token.finish == Finish::kEndToken) return FinishReason::kEndToken;
+
+  send(output_.add(token.token));
+  if (token.finish == Finish::kComplete || output_.found_stop_string()) return FinishReason::kStop;
+  if (token.finish == Finish::kNotYet) return {};
+  const bool wants_more = new_tokens_ < max_new_tokens_;
+  return wants_more && token.position + 1 == context ? FinishReason::kContextFull : FinishReason::kLength;
+}
+
+void ActiveRequest::finish(FinishReason reason) {
+  send(output_.finish());
+  // The text that was held back may complete a stop string.
+  const bool ran_out = reason == FinishReason::kLength || reason == FinishReason::kContextFull;
+  if (ran_out && output_.found_stop_string()) reason = FinishReason::kStop;
+  events_->push(event::Done{reason, cached_tokens_.value_or(0)});
+}
+
+void ActiveRequest::send(ReasoningParser::Text text) {
+  if (!text.reasoning.empty()) events_->push(event::Reasoning{std::move(text.reasoning)});
+  if (!text.answer.empty()) events_->push(event::Text{std::move(text.answer)});
+}
+
+}  // namespace tarn

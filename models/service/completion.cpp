@@ -1,0 +1,34 @@
+#include "models/service/completion.h"
+
+#include <algorithm>
+
+namespace tarn {
+
+void Completion::add(Event event) {
+  if (auto* sampled = std::get_if<event::Sampled>(&event)) {
+    tokens.push_back(std::move(*sampled));
+  } else if (const auto* reasoning = std::get_if<event::Reasoning>(&event)) {
+    text.reasoning += reasoning->text;
+  } else if (const auto* answer = std::get_if<event::Text>(&event)) {
+    text.answer += answer->text;
+  } else if (const auto* done = std::get_if<event::Done>(&event)) {
+    finish_reason = done->reason;
+    cached_tokens = done->cached_tokens;
+  } else if (const auto* failed = std::get_if<event::Failed>(&event)) {
+    error = failed->error;
+  }
+}
+
+std::vector<Token> Completion::ids() const {
+  std::vector<Token> all(tokens.size());
+  std::ranges::transform(tokens, all.begin(), [](const event::Sampled& one) { return one.chosen.token; });
+  return all;
+}
+
+std::vector<double> Completion::logprobs() const {
+  std::vector<double> all(tokens.size());
+  std::ranges::transform(tokens, all.begin(), [](const event::Sampled& one) { return one.chosen.logprob; });
+  return all;
+}
+
+}  // namespace tarn

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "models/service/events.h"
+#include "models/text/chat/reasoning_parser.h"
+
+namespace tarn {
+
+// A whole answer, gathered from a request's events.
+struct Completion {
+  void add(Event event);
+
+  bool has_ended() const { return finish_reason || error; }
+  // Of its own accord, and so not for lack of room.
+  bool has_stopped() const { return finish_reason == FinishReason::kEndToken || finish_reason == FinishReason::kStop; }
+
+  std::vector<Token> ids() const;
+  std::vector<double> logprobs() const;
+
+  ReasoningParser::Text text;
+  std::vector<event::Sampled> tokens;
+  Index cached_tokens = 0;
+  std::optional<FinishReason> finish_reason;
+  std::optional<Error> error;
+};
+
+}  // namespace tarn

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/basics.h"
+#include "core/error.h"
+
+namespace tarn {
+
+enum class FinishReason {
+  kEndToken,     // the model chose to end; that token is the last one sampled, and has no text
+  kStop,         // a stop string, or the end of a schema's value
+  kLength,       // the most new tokens that were asked for
+  kContextFull,  // before that many
+  kCancelled,
+};
+
+struct TokenLogprob {
+  Token token;
+  double logprob;
+};
+
+// What a request reports. Each event owns its data, so that it can cross to another thread.
+namespace event {
+
+// How far the prefill has come. Tokens that the prefix cache had count in neither.
+struct Progress {
+  double computed;
+  Index total;
+};
+
+// A new token. Its text follows in later events, once that is certain.
+struct Sampled {
+  TokenLogprob chosen;
+  std::vector<TokenLogprob> top;  // the likeliest, as many as were asked for
+};
+
+struct Reasoning {
+  std::string text;
+};
+
+struct Text {
+  std::string text;
+};
+
+// A request's last event is one of these two.
+struct Done {
+  FinishReason reason;
+  Index cached_tokens;  // of the prompt
+};
+
+struct Failed {
+  Error error;
+};
+
+}  // namespace event
+
+using Event = std::variant<event::Progress, event::Sampled, event::Reasoning, event::Text, event::Done, event::Failed>;
+
+}  // namespace tarn

@@ -1,0 +1,118 @@
+#include "models/service/input_processor.h"
+
+#include "core/error.h"
+#include "core/log.h"
+#include "core/strings.h"
+#include "core/text_file.h"
+#include "models/service/messages.h"
+
+namespace tarn {
+namespace {
+
+constexpr const char* kThinkingVariable = "enable_thinking";
+
+}  // namespace
+
+InputProcessor::InputProcessor(std::string model_name, const Tokenizer& tokenizer, GenerationConfig generation_config,
+                               std::optional<TemplateOverride> template_override)
+    : model_name_(std::move(model_name)),
+      tokenizer_(tokenizer),
+      generation_config_(std::move(generation_config)),
+      template_override_(std::move(template_override)) {
+  defaults_.date = today();
+  for (const auto& [name, value] : generation_config_.sampling) {
+    try {
+      find_setting(name)->read(defaults_, value);
+    } catch (const UsageError& error) {
+      log::warn("the model's own {} is ignored: {}", name, error.what());
+    }
+  }
+}
+
+const ChatTemplate& InputProcessor::chat_template() const {
+  return template_.get([&] {
+    const auto& special_tokens = generation_config_.special_tokens;
+    if (const auto& given = template_override_) {
+      if (trim(given->source).empty()) throw Error(At(given->name), "the file is empty", "give a Jinja chat template");
+      return std::make_unique<ChatTemplate>(given->source, given->name, special_tokens);
+    }
+    const std::string own = generation_config_.chat_template.value_or("");
+    if (trim(own).empty()) {
+      throw Error(At(model_name_), "the model has no chat template, so it is probably a base model",
+                  "have it continue a raw text, or give it a template", ErrorCode::kNoChatTemplate);
+    }
+    return std::make_unique<ChatTemplate>(decode_text(own), "the model's chat template", special_tokens);
+  });
+}
+
+void InputProcessor::warn_of_unused(const Settings& settings) const {
+  if (settings.think && chat_template().source().find(kThinkingVariable) == std::string::npos)
+    log::warn("think has no effect: this chat template has no such switch");
+}
+
+Prompt InputProcessor::render(const Request& request) const {
+  if (const auto* chat = std::get_if<ChatInput>(&request.input)) return render_chat(*chat, request);
+  if (const auto* text = std::get_if<std::string>(&request.input))
+    return {*text, tokenizer_.encode(*text, request.tokenizer.controls(), request.tokenizer.add_bos)};
+  return {"", std::get<std::vector<Token>>(request.input)};
+}
+
+Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request) const {
+  const std::string& source = chat_template().source();
+  const ReasoningTags& tags = tokenizer_.reasoning_tags();
+  OrderedJson variables = chat.template_variables;
+  variables["messages"] = normalize_messages(chat.messages, source);
+  if (request.settings.think && !variables.contains(kThinkingVariable))
+    variables[kThinkingVariable] = *request.settings.think;
+  const bool may_think = variables.contains(kThinkingVariable) ? variables[kThinkingVariable] != false
+                                                               : source.find(tags.closes) != std::string::npos;
+
+  jinja::Rendering prompt =
+      chat_template().render(std::move(variables), request.settings.date.value_or(*defaults_.date));
+  const auto part =
+      opens_reasoning(prompt, tags.opens) ? ReasoningParser::Part::kReasoning : ReasoningParser::Part::kUnknown;
+  if (request.tokenizer.special_tokens) prompt.is_quoted.assign(prompt.text.size(), false);
+  std::vector<Token> tokens = tokenizer_.encode_quoting(prompt.text, prompt.is_quoted);
+  const bool may_reason = tags.has_headers() || (may_think && !trim_right(prompt.text).ends_with(tags.closes));
+  return {std::move(prompt.text), std::move(tokens), part, true, may_reason};
+}
+
+PreparedRequest InputProcessor::prepare(const Request& request) const {
+  Prompt prompt = render(request);
+  Settings all = with_defaults(request.settings);
+  if (!all.seed) settle_seed(all);
+  const bool ignores_end_tokens = all.ignore_eos == true && !all.json_schema;
+  EngineRequest engine = {
+      .prompt = std::exchange(prompt.tokens, {}),
+      .max_new_tokens = all.max_tokens.value_or(-1) < 0 ? kUnlimited : *all.max_tokens,
+      .sampling = {*all.temperature, *all.top_k, *all.top_p, *all.min_p, static_cast<std::uint64_t>(*all.seed)},
+      .penalties = {*all.repetition_penalty, *all.presence_penalty, *all.frequency_penalty, request.logit_bias,
+                    generation_config_.suppressed_tokens},
+      .end_tokens = ignores_end_tokens ? std::vector<Token>() : tokenizer_.vocabulary().end_tokens,
+      .constraint = matcher_for(prompt, all),
+      .adapters = request.adapters};
+  return {std::move(engine), output_for(prompt, request), request.top_logprobs};
+}
+
+std::optional<grammar::GrammarMatcher> InputProcessor::matcher_for(const Prompt& prompt,
+                                                                   const Settings& settings) const {
+  using enum grammar::Reasoning;
+  if (!settings.json_schema) return {};
+  const bool is_open = prompt.continues_with == ReasoningParser::Part::kReasoning;
+  return grammars_.get([&] { return std::make_unique<grammar::GrammarCache>(tokenizer_); })
+      .matcher(settings.json_schema->text, is_open             ? kOpen
+                                           : prompt.may_reason ? kOptional
+                                                               : kNone);
+}
+
+OutputProcessor InputProcessor::output_for(const Prompt& prompt, const Request& request) const {
+  const Settings& settings = request.settings;
+  // JSON that a stop string cut would not satisfy its schema.
+  const auto stops = settings.stop && !settings.json_schema ? *settings.stop : std::vector<std::string>();
+  // Tags with headers would cut parts out of a raw text, and <think> leaves it whole.
+  const ReasoningTags& tags = prompt.is_chat ? tokenizer_.reasoning_tags() : kThinkTags;
+  return {tokenizer_, ReasoningParser(prompt.continues_with, stops, tags), request.tokenizer.controls(),
+          prompt.is_chat};
+}
+
+}  // namespace tarn

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "models/grammar/grammar_cache.h"
+#include "models/service/lazy.h"
+#include "models/service/request.h"
+#include "models/text/chat/chat_template.h"
+#include "models/text/chat/generation_config.h"
+
+namespace tarn {
+
+// A chat template in place of the model's own.
+struct TemplateOverride {
+  std::string name;  // for errors
+  std::string source;
+};
+
+// A request's input, rendered and tokenized.
+struct Prompt {
+  std::string text;
+  std::vector<Token> tokens;
+  ReasoningParser::Part continues_with = ReasoningParser::Part::kAnswer;
+  bool is_chat = false;
+  bool may_reason = false;  // the model may yet open its reasoning
+};
+
+// The one place that normalizes messages, renders the chat template, tokenizes, and applies default settings. Any
+// number of threads may use it at once.
+class InputProcessor {
+ public:
+  // `model_name` is for errors. The tokenizer must outlive it.
+  InputProcessor(std::string model_name, const Tokenizer& tokenizer, GenerationConfig generation_config,
+                 std::optional<TemplateOverride> template_override);
+
+  // These settings over the model's own.
+  Settings with_defaults(const Settings& settings) const { return defaults_.overridden_by(settings); }
+
+  // Throws if there is none, or if it cannot be parsed. A model without one can still continue a raw text.
+  const ChatTemplate& chat_template() const;
+
+  // Warns if the template has no use for these settings.
+  void warn_of_unused(const Settings& settings) const;
+
+  Prompt render(const Request& request) const;
+  PreparedRequest prepare(const Request& request) const;
+
+ private:
+  Prompt render_chat(const ChatInput& chat, const Request& request) const;
+  std::optional<grammar::GrammarMatcher> matcher_for(const Prompt& prompt, const Settings& settings) const;
+  OutputProcessor output_for(const Prompt& prompt, const Request& request) const;
+
+  std::string model_name_;
+  const Tokenizer& tokenizer_;
+  GenerationConfig generation_config_;
+  std::optional<TemplateOverride> template_override_;
+  Settings defaults_ = Settings::built_in();
+  Lazy<ChatTemplate> template_;
+  Lazy<grammar::GrammarCache> grammars_;
+};
+
+}  // namespace tarn

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "alloc/memory/registry.h"
+#include "models/runtime/model_runner.h"
+#include "models/runtime/request.h"
+
+namespace tarn {
+
+// How to load a model, and for what work.
+struct LoadOptions {
+  RunnerOptions runner;
+  EngineOptions engine;
+  AllocatorChoice allocator = choose_allocator(kDefaultAllocator);
+  std::optional<Index> memory_limit = {};  // by default, what is available
+  std::vector<Watcher*> watchers = {};
+
+  // If memory is short, the context is lowered, but not below this.
+  Index min_context = 1;
+  // Sequences may wait for each other's KV blocks, so the cache need hold only one full context.
+  bool shares_kv_cache = false;
+  // Room for the logits of every token of a prompt, and for a second engine with a KV cache of this type.
+  bool scoring = false;
+  std::optional<DType> second_kv_cache = {};
+
+  // A request whose reader falls this far behind fails, so that it cannot take ever more memory.
+  Index max_unread_events = 1 << 16;
+};
+
+// The limit that is asked for, or else what the device has free. A GPU cannot swap, so there it is the lower of the
+// two.
+inline Index effective_memory_limit(std::optional<Index> asked, Device& device) {
+  if (asked && device.is_host()) return *asked;
+  return std::min(asked.value_or(kUnlimited), device.available_bytes());
+}
+
+}  // namespace tarn

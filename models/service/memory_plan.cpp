@@ -1,0 +1,178 @@
+#include "models/service/memory_plan.h"
+
+#include "core/error.h"
+#include "core/log.h"
+#include "core/units.h"
+
+namespace tarn {
+namespace {
+
+constexpr Index kMinStepTokens = 16;
+constexpr Index kRoomToAnswer = 512;  // in tokens
+
+Index total_of(const MemoryEstimate& needs) { return needs.weights + needs.kv + needs.scratch + needs.graphs; }
+
+Index with_overhead(Index bytes, double overhead) {
+  return static_cast<Index>(static_cast<double>(std::min(bytes, kMaxBytes)) * overhead);
+}
+
+// A binary search from 1 to `max`. Zero if nothing fits.
+Index largest(Index max, FunctionRef<bool(Index)> fits) {
+  Index fitting = 0;
+  for (Index beyond = max + 1; beyond - fitting > 1;) {
+    const Index middle = (fitting + beyond) / 2;
+    (fits(middle) ? fitting : beyond) = middle;
+  }
+  return fitting;
+}
+
+}  // namespace
+
+MemoryPlan::MemoryPlan(const Checkpoint& checkpoint, const LoadOptions& options)
+    : checkpoint_(checkpoint),
+      options_(options),
+      limit_(effective_memory_limit(options.memory_limit, *options.allocator.device)) {
+  Index& resident = options_.runner.weights.max_resident_bytes;
+  const bool may_limit_weights = !options.runner.gpu && !options.memory_limit && resident == kMaxBytes;
+  if (may_limit_weights && !fits(with_context(std::min(options.min_context + kRoomToAnswer, options.engine.context)))) {
+    resident = limit_ / 2;  // the other half is for the KV cache, and for the file's pages as they pass through
+    has_limited_weights_ = true;
+  }
+  if (options.shares_kv_cache) shorten_step();
+}
+
+// A shorter step needs less scratch. It is halved as long as that buys a context that is longer by a fiftieth.
+void MemoryPlan::shorten_step() {
+  Index& step = options_.engine.max_num_batched_tokens;
+  for (Index context = longest_context(); step >= 2 * kMinStepTokens;) {
+    const Index longer_step = std::exchange(step, step / 2);
+    const Index shorter_context = std::exchange(context, longest_context());
+    if (context > shorter_context + shorter_context / 50 || context == 0) continue;
+    step = longer_step;
+    return;
+  }
+}
+
+EngineOptions MemoryPlan::with_context(Index context) const {
+  EngineOptions engine = options_.engine;
+  engine.context = context;
+  if (options_.shares_kv_cache) engine.cache_blocks = 0;
+  return engine;
+}
+
+MemoryEstimate MemoryPlan::live_bytes(EngineOptions engine) const {
+  // As if each row were a sequence, so that what fits does not depend on max_num_seqs.
+  EngineOptions widest = engine;
+  if (options_.shares_kv_cache)
+    widest.max_num_seqs = std::max(engine.max_num_seqs, std::min<Index>(engine.max_num_batched_tokens, 4096));
+  MemoryEstimate needs = estimate_memory(checkpoint_, options_.runner, widest, options_.scoring);
+  needs.kv = cache_bytes(checkpoint_.config, engine);
+  if (options_.second_kv_cache) {
+    engine.key_type = engine.value_type = *options_.second_kv_cache;
+    needs.kv += cache_bytes(checkpoint_.config, engine);
+    // That engine's log-probabilities wait on the host for the first one's.
+    if (options_.allocator.device->is_host())
+      needs.kv += kLogitRows * checkpoint_.config.vocab_size * Index{sizeof(double)};
+  }
+  return needs;
+}
+
+MemoryEstimate MemoryPlan::reserved_bytes(const EngineOptions& engine) const {
+  const MemoryEstimate live = live_bytes(engine);
+  const AllocatorChoice& allocator = options_.allocator;
+  const KvLayout layout = engine.kv_layout(checkpoint_.config);
+  double rounding = 1;
+  for (const Index block : {layout.block_bytes(), layout.sliding_bytes(), layout.state_bytes}) {
+    if (block <= allocator.granule / 2) continue;
+    rounding = std::max(rounding, static_cast<double>(round_up(block, allocator.granule)) / static_cast<double>(block));
+  }
+  return {live.weights, with_overhead(live.kv, allocator.overhead * rounding) + allocator.slack,
+          with_overhead(live.scratch, allocator.overhead) + allocator.slack,
+          with_overhead(live.graphs, allocator.overhead)};
+}
+
+bool MemoryPlan::fits(const EngineOptions& engine) const { return total_of(reserved_bytes(engine)) <= limit_; }
+
+Index MemoryPlan::longest_context() const {
+  if (fits(with_context(options_.engine.context))) return options_.engine.context;
+  return largest(options_.engine.context, [&](Index context) { return fits(with_context(context)); });
+}
+
+EngineOptions MemoryPlan::settle() const {
+  EngineOptions engine = with_context(settle_context());
+  if (!options_.shares_kv_cache) return engine;
+  engine.cache_blocks = largest(options_.engine.max_blocks(), [&](Index blocks) {
+    engine.cache_blocks = blocks;
+    return fits(engine);
+  });
+  const KvLayout layout = engine.kv_layout(checkpoint_.config);
+  const Index windows = engine.sliding_parts_to_hold(layout) / parts_in_window(layout);
+  if (windows < engine.max_num_seqs) {
+    log::info("there is memory for the sliding windows of {} long sequences at once; a shorter context allows more",
+              windows);
+  }
+  if (const Index sequences = engine.max_recurrent_seqs(layout); sequences < engine.max_num_seqs) {
+    log::info("there is memory for the states of {} at once; a shorter context allows more",
+              count_of(sequences, "sequence"));
+  }
+  return engine;
+}
+
+Index MemoryPlan::settle_context() const {
+  const Index wanted = options_.engine.context;
+  Index context = longest_context();
+  if (context == wanted) return wanted;
+  const Index least = std::min(options_.min_context, wanted);
+  if (context < least) throw refusal(least);
+  // Each further sequence needs its own recurrent state, so a context that took all the room would leave one alone.
+  if (options_.shares_kv_cache && options_.engine.kv_layout(checkpoint_.config).state_bytes > 0)
+    context = std::max(least, context / 2);
+  const Index graphs = reserved_bytes(with_context(context)).graphs;
+  log::info("the context is lowered from {} to {} tokens, to fit {}{}", wanted, context, describe_limit(),
+            graphs > 0 ? fmt::format("; without graphs there would be {} more", format_bytes(graphs)) : "");
+  return context;
+}
+
+MemoryOptions MemoryPlan::memory_options(const EngineOptions& settled) const {
+  const MemoryEstimate needs = reserved_bytes(settled);
+  const Index padding = 4 * kCacheLine * (std::ssize(checkpoint_.tensors) + std::ssize(checkpoint_.loras));
+  return {.limit = limit_,
+          .cache_limit = limit_ - needs.weights - needs.scratch,
+          .watchers = options_.watchers,
+          .weights_bytes = needs.weights + padding};
+}
+
+std::string MemoryPlan::describe_limit() const {
+  std::string text = "the memory limit of " + format_bytes(limit_);
+  if (options_.memory_limit == limit_) return text;
+  const Device& device = *options_.allocator.device;
+  return fmt::format("{} (all that is available{})", text, device.is_host() ? "" : " on " + device.name());
+}
+
+Error MemoryPlan::refusal(Index context) const {
+  const MemoryEstimate live = live_bytes(with_context(context));
+  const MemoryEstimate reserved = reserved_bytes(with_context(context));
+  const Index total = total_of(reserved);
+  const Index slack = total - total_of(live);
+  const std::string cause = fmt::format(
+      "this job needs {}MiB (weights {}, a KV cache of {} tokens {}, scratch {}, {}the allocator's slack {}), which is "
+      "over {}",
+      ceil_div(total, kMiB), format_bytes(live.weights),
+      context * (options_.shares_kv_cache ? 1 : options_.engine.max_num_seqs), format_bytes(live.kv),
+      format_bytes(live.scratch), live.graphs > 0 ? fmt::format("graphs {}, ", format_bytes(live.graphs)) : "",
+      format_bytes(slack), describe_limit());
+  const auto error = [&](std::string_view saving, ErrorCode code) {
+    const char* more_room = options_.memory_limit == limit_ ? "raise the limit" : "free some memory";
+    return Error(cause, fmt::format("{}, or {}", more_room, saving), code);
+  };
+  if (live.weights >= limit_ || live.weights > 9 * total / 10) {
+    if (options_.runner.gpu) return error("use a smaller or more quantized model", ErrorCode::kMemoryLimit);
+    return error("use a smaller or more quantized model, or keep less of it resident", ErrorCode::kWeightsTooLarge);
+  }
+  if (total - reserved.graphs <= limit_) return error("turn graphs off", ErrorCode::kGraphsTooLarge);
+  if (total - slack <= limit_ && options_.allocator.name != kDefaultAllocator)
+    return error("try another allocator", ErrorCode::kAllocator);
+  return error("try a shorter text, context or step, or a 4-bit KV cache", ErrorCode::kKvCacheTooLarge);
+}
+
+}  // namespace tarn

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "models/runtime/memory_estimate.h"
+#include "models/service/load_options.h"
+
+namespace tarn {
+
+// Fits a load to the memory limit. What gives way, in this order, is the weights that stay resident, the size of a
+// step, the context, and the number of KV blocks. None of these changes a result.
+class MemoryPlan {
+ public:
+  MemoryPlan(const Checkpoint& checkpoint, const LoadOptions& options);
+
+  Index limit() const { return limit_; }
+  // With the resident weights and the step's size as planned.
+  const LoadOptions& options() const { return options_; }
+  // Whether it was the plan, and not the caller, that left weights in their file.
+  bool has_limited_weights() const { return has_limited_weights_; }
+
+  // At most the one that was asked for. Zero if not even one token fits.
+  Index longest_context() const;
+
+  // With the longest context, and a notice if that is lower than was asked for. Throws if the minimum does not fit.
+  EngineOptions settle() const;
+
+  MemoryOptions memory_options(const EngineOptions& settled) const;
+
+ private:
+  EngineOptions with_context(Index context) const;
+  MemoryEstimate live_bytes(EngineOptions engine) const;
+  MemoryEstimate reserved_bytes(const EngineOptions& engine) const;  // with the allocator's overhead
+  bool fits(const EngineOptions& engine) const;
+  void shorten_step();
+  Index settle_context() const;
+  std::string describe_limit() const;
+  Error refusal(Index context) const;
+
+  const Checkpoint& checkpoint_;
+  LoadOptions options_;
+  Index limit_;
+  bool has_limited_weights_ = false;
+};
+
+}  // namespace tarn

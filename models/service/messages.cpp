@@ -1,0 +1,79 @@
+#include "models/service/messages.h"
+
+#include "core/error.h"
+#include "models/io/common/json_file.h"
+
+namespace tarn {
+namespace {
+
+std::string join_text_parts(const OrderedJson& parts) {
+  std::string text;
+  for (const OrderedJson& part : parts) {
+    const OrderedJson& type = member(part, "type");
+    if (type != "text" || !member(part, "text").is_string()) {
+      throw Error(fmt::format("a content part of type {:.40} is not supported", type.dump()), "give only text",
+                  ErrorCode::kInvalidRequest);
+    }
+    text += (&part == &parts.front() ? "" : "\n") + part["text"].get<std::string>();
+  }
+  return text;
+}
+
+void parse_tool_arguments(OrderedJson& message) {
+  if (member(message, "tool_calls").empty()) message.erase("tool_calls");
+  if (!member(message, "tool_calls").is_array()) return;
+  for (OrderedJson& call : message["tool_calls"]) {
+    const OrderedJson& arguments = member(member(call, "function"), "arguments");
+    if (arguments.is_string() && OrderedJson::accept(arguments.get<std::string>()))
+      call["function"]["arguments"] = parse_user_json(arguments.get<std::string>());
+  }
+}
+
+}  // namespace
+
+void check_messages(const OrderedJson& messages) {
+  constexpr std::string_view kExample = R"({"role": "user", "content": "Hello"})";
+  if (!messages.is_array())
+    throw Error("the messages are not a list", fmt::format("give one like [{}]", kExample), ErrorCode::kInvalidRequest);
+  for (size_t i = 0; i < messages.size(); ++i) {
+    const OrderedJson& content = member(messages[i], "content");
+    const OrderedJson& role = member(messages[i], "role");
+    if (role.is_string() && (content.is_string() || content.is_array() || (content.is_null() && role == "assistant")))
+      continue;
+    throw Error(fmt::format("message {} lacks a role or a text as its content", i + 1),
+                fmt::format("write it like {}", kExample), ErrorCode::kInvalidRequest);
+  }
+}
+
+OrderedJson join_content_parts(OrderedJson messages) {
+  check_messages(messages);
+  for (OrderedJson& message : messages) {
+    if (member(message, "content").is_array()) message["content"] = join_text_parts(message["content"]);
+  }
+  return messages;
+}
+
+OrderedJson normalize_messages(OrderedJson messages, std::string_view template_source) {
+  const auto mentions = [&](const char* text) { return template_source.find(text) != std::string_view::npos; };
+  messages = join_content_parts(std::move(messages));
+  for (OrderedJson& message : messages) {
+    if (message["role"] == "developer" && !mentions("'developer'") && !mentions(R"("developer")"))
+      message["role"] = "system";
+    parse_tool_arguments(message);
+  }
+  return messages;
+}
+
+OrderedJson make_message(std::string_view role, std::string_view content) {
+  return {{"role", role}, {"content", content}};
+}
+
+OrderedJson assistant_message(const ReasoningParser::Text& text) {
+  OrderedJson message = make_message("assistant", text.answer);
+  if (!text.reasoning.empty()) message["reasoning_content"] = text.reasoning;
+  return message;
+}
+
+bool is_system(const OrderedJson& message) { return message["role"] == "system" || message["role"] == "developer"; }
+
+}  // namespace tarn

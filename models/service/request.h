@@ -1,0 +1,46 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <variant>
+
+#include "models/runtime/request.h"
+#include "models/service/output_processor.h"
+#include "models/service/settings.h"
+
+namespace tarn {
+
+// A conversation, for the chat template to render.
+struct ChatInput {
+  OrderedJson messages;
+  OrderedJson template_variables = nullptr;  // null, or an object
+};
+
+struct TokenizerOptions {
+  bool special_tokens = false;  // whether control tokens, such as <|im_end|>, are read from text and written to it
+  bool add_bos = true;          // to a raw text, if the vocabulary asks for it
+
+  Tokenizer::Controls controls() const {
+    return special_tokens ? Tokenizer::Controls::kAsTokens : Tokenizer::Controls::kAsText;
+  }
+};
+
+// What a caller asks of a model.
+struct Request {
+  std::variant<ChatInput, std::string, std::vector<Token>> input;
+  Settings settings = {};  // these override the model's own; without a seed, one is drawn
+  TokenizerOptions tokenizer = {};
+  AdapterSet adapters = kAllAdapters;
+  std::vector<std::pair<Token, double>> logit_bias = {};
+  Index top_logprobs = 0;  // how many of the likeliest tokens to report at each position
+};
+
+// A request that has been checked and tokenized. It refers to its Model, and may be copied to be submitted again.
+struct PreparedRequest {
+  EngineRequest engine;
+  OutputProcessor output;
+  Index top_logprobs;
+
+  Index prompt_tokens() const { return std::ssize(engine.prompt); }
+};
+
+}  // namespace tarn

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+
+#include "models/service/active_request.h"
+#include "models/service/memory_plan.h"
+#include "models/service/model.h"
+#include "models/service/request_handle.h"
+
+namespace tarn {
+
+// A model with its weights loaded, serving requests. It prints nothing, handles no signals, and knows no API's JSON.
+//
+// One thread, the engine thread, makes it, calls step() and destroys it; the allocators and the KV cache are its alone.
+// Other threads meet it only in submit() and in a request's EventQueue. A command with one thread plays both parts.
+class Service {
+ public:
+  // Plans the memory and loads the weights; if they cannot fit, it throws first. The model must outlive it.
+  Service(const Model& model, const LoadOptions& options);
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+  // Requests that are under way end as cancelled.
+  ~Service();
+
+  // For any thread, since it only queues the request.
+  RequestHandle submit(PreparedRequest request);
+
+  // Takes in submissions and cancellations, runs one forward pass, and queues its events. With no request, it waits up
+  // to `wait` for one. Returns whether there was a pass to run.
+  //
+  // A fault of one request fails that one alone. If the step throws, for lack of memory or from `between_layers`,
+  // nothing is lost: the next step takes up from the last event.
+  bool step(
+      std::chrono::milliseconds wait = {}, FunctionRef<void()> between_layers = [] {});
+
+  // Gives back the memory that no request needs. Call it before waiting for a user.
+  void trim();
+
+  // As the memory limit has left them.
+  const EngineOptions& engine_options() const { return engine_options_; }
+
+  // For measurements that need raw logits. Step the engine itself only while no request is under way.
+  Engine& engine() { return engine_; }
+  const Engine& engine() const { return engine_; }
+  const ModelRunner& runner() const { return runner_; }
+
+ private:
+  struct Submission {
+    PreparedRequest request;
+    std::shared_ptr<EventQueue> events;
+  };
+
+  Service(const Checkpoint& checkpoint, const MemoryPlan& plan);
+
+  std::optional<Submission> take_submission(std::chrono::milliseconds wait);
+  void start(Submission submission);
+  void retire_cancelled();
+  void on_token(const TokenEvent& token);
+  void on_layer(const Batch& batch, double share_done);
+  ActiveRequest remove(RequestId id);
+
+  EngineOptions engine_options_;
+  Index max_unread_events_;
+  Memory memory_;
+  ModelRunner runner_;
+  Engine engine_;
+  std::map<RequestId, ActiveRequest> active_;
+
+  std::mutex mutex_;  // for submissions_
+  std::condition_variable has_submission_;
+  std::deque<Submission> submissions_;
+};
+
+}  // namespace tarn

@@ -1,0 +1,203 @@
+#include "models/service/service.h"
+
+#include <doctest/doctest.h>
+
+#include <random>
+#include <thread>
+
+#include "models/service/completion.h"
+#include "models/service/messages.h"
+#include "models/text/tokenizer/pre_tokenizer.h"
+#include "ops/cpu/isa.h"
+
+namespace tarn::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Index kServedContext = 256;
+
+struct Served {
+  PreparedRequest prepare(const Request& request) const { return model.prepare(request, kServedContext); }
+
+  Completion answer_alone(const Request& request) const {
+    Service service(model, load);
+    const RequestHandle handle = service.submit(prepare(request));
+    while (service.step()) {
+    }
+    return read_all(handle);
+  }
+
+  static Completion read_all(const RequestHandle& handle) {
+    Completion completion;
+    while (std::optional<Event> next = handle.next()) completion.add(std::move(*next));
+    return completion;
+  }
+
+  Model model{{TARN_TEST_MODEL}, [](std::string_view /*file*/, Index /*done*/, Index /*total*/) {}};
+  LoadOptions load = {
+      .runner = {cpu::best_kernels(), 1},
+      .engine = {.context = kServedContext, .max_num_batched_tokens = 16, .max_num_seqs = 3, .prefix_cache = true}};
+};
+
+// Chats and raw texts, of which some share a schema.
+Request numbered_request(int number) {
+  const std::string text = fmt::format("Tell me about the number {}", number);
+  Request request = {.input = text, .top_logprobs = number % 3};
+  if (number % 2 == 0) request.input = ChatInput{OrderedJson::array({make_message("user", text)})};
+  if (number % 3 == 0)
+    request.settings.json_schema = {R"({"type": "array", "items": {"type": "integer"}, "minItems": 9})"};
+  request.settings.seed = number;
+  request.settings.max_tokens = 12;
+  request.settings.ignore_eos = true;
+  return request;
+}
+
+bool is_start_of(const Completion& part, const Completion& whole) {
+  const std::vector<double> logprobs = whole.logprobs();
+  return part.tokens.size() <= logprobs.size() &&
+         std::ranges::equal(part.logprobs(), std::span(logprobs).first(part.tokens.size()));
+}
+
+struct Visit {
+  int number;
+  Completion completion;
+  bool was_cancelled;
+};
+
+// As a server's connection would: it waits for each event, and now and then cancels, or leaves without a word.
+std::vector<Visit> act_as_client(const Served& served, Service& service, int kinds, int seed) {
+  std::minstd_rand random(seed);
+  std::vector<Visit> visits;
+  for (int round = 0; round < 12; ++round) {
+    Visit visit = {static_cast<int>(random() % kinds), {}, round % 3 == 1};
+    const RequestHandle handle = service.submit(served.prepare(numbered_request(visit.number)));
+    if (round % 4 == 3) continue;
+    const size_t patience = random() % 4;
+    while (!visit.completion.has_ended()) {
+      if (visit.was_cancelled && visit.completion.tokens.size() >= patience) handle.cancel();
+      if (std::optional<Event> next = handle.next(1s)) visit.completion.add(std::move(*next));
+    }
+    visits.push_back(std::move(visit));
+  }
+  return visits;
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("service");
+
+TEST_CASE("threads that prepare, submit and cancel at once get the answers that each would get alone") {
+  constexpr int kKinds = 6;
+  std::vector<Completion> alone(kKinds);
+  for (int number = 0; number < kKinds; ++number) alone[number] = Served().answer_alone(numbered_request(number));
+
+  const Served served;  // fresh, so that the threads also race to read its tokenizer and template
+  Service service(served.model, served.load);
+  std::array<std::vector<Visit>, 4> visits;
+  std::atomic<size_t> finished = 0;
+  std::vector<std::thread> clients;
+  clients.reserve(visits.size());
+  for (int i = 0; i < std::ssize(visits); ++i) {
+    clients.emplace_back([&, i] {
+      visits[i] = act_as_client(served, service, kKinds, i + 1);
+      ++finished;
+    });
+  }
+  while (finished < clients.size()) service.step(1ms);
+  for (std::thread& client : clients) client.join();
+
+  for (const std::vector<Visit>& of_one_client : visits) {
+    for (const auto& [number, completion, was_cancelled] : of_one_client) {
+      CHECK(!completion.error);
+      CHECK(is_start_of(completion, alone[number]));
+      if (was_cancelled) continue;
+      CHECK(completion.ids() == alone[number].ids());
+      CHECK(completion.text.answer == alone[number].text.answer);
+    }
+  }
+}
+
+TEST_CASE("threads can split words with one pre-tokenizer") {
+  const WordSplitter splitter(*std::ranges::find(pre_tokenizers(), "smollm", &PreTokenizer::name));
+  const auto splits_as = [&](std::string_view text, const std::vector<std::string_view>& expected) {
+    for (int round = 0; round < 3000; ++round) {
+      std::vector<std::string_view> words;
+      splitter.split(text, [&](std::string_view word) { words.push_back(word); });
+      if (words != expected) return false;
+    }
+    return true;
+  };
+  bool other_is_right = false;
+  std::thread other([&] { other_is_right = splits_as("it's 42 now", {"it", "'s", " ", "4", "2", " now"}); });
+  CHECK(splits_as("Seventeen, 7", {"Seventeen", ",", " ", "7"}));
+  other.join();
+  CHECK(other_is_right);
+}
+
+TEST_CASE_FIXTURE(Served, "a cancelled request ends with Done, and stops being computed") {
+  Service service(model, load);
+  const RequestHandle handle = service.submit(prepare(numbered_request(1)));
+  Completion completion;
+  while (completion.tokens.size() < 2) {
+    service.step();
+    while (std::optional<Event> next = handle.next()) completion.add(std::move(*next));
+  }
+  handle.cancel();
+  CHECK(!service.step());
+  CHECK(read_all(handle).finish_reason == FinishReason::kCancelled);
+
+  service.submit(prepare(numbered_request(1)));  // and its handle is dropped
+  CHECK(!service.step());
+}
+
+TEST_CASE_FIXTURE(Served, "a request that is too long, or is not read, fails alone") {
+  const Completion alone = answer_alone(numbered_request(1));
+  load.max_unread_events = 8;
+  Service service(model, load);
+  const RequestHandle too_long = service.submit(model.prepare({std::vector<Token>(kServedContext, 5)}, 1000));
+  const RequestHandle unread = service.submit(prepare(numbered_request(5)));
+  const RequestHandle sound = service.submit(prepare(numbered_request(1)));
+  Completion completion;
+  while (service.step()) {
+    while (std::optional<Event> next = sound.next()) completion.add(std::move(*next));
+  }
+  CHECK(read_all(too_long).error.value().code() == ErrorCode::kContextLengthExceeded);
+  CHECK(read_all(unread).error.value().code() == ErrorCode::kReaderTooSlow);
+  CHECK(completion.logprobs() == alone.logprobs());
+}
+
+TEST_CASE_FIXTURE(Served, "a step that throws loses nothing") {
+  const Completion alone = answer_alone(numbered_request(2));
+  Service service(model, load);
+  const RequestHandle handle = service.submit(prepare(numbered_request(2)));
+  for (int step = 0; step < 6; ++step) {  // through the prefill, and into the answer
+    CHECK_THROWS_AS(service.step({}, [] { throw std::bad_alloc(); }), std::bad_alloc);
+    service.step();
+  }
+  while (service.step()) {
+  }
+  CHECK(read_all(handle).logprobs() == alone.logprobs());
+}
+
+TEST_CASE_FIXTURE(Served, "requests end as cancelled when their service goes") {
+  std::optional<Service> service(std::in_place, model, load);
+  const RequestHandle running = service->submit(prepare(numbered_request(1)));
+  service->step();
+  const RequestHandle queued = service->submit(prepare(numbered_request(2)));
+  service.reset();
+  for (const RequestHandle* handle : {&running, &queued})
+    CHECK(read_all(*handle).finish_reason == FinishReason::kCancelled);
+}
+
+TEST_CASE_FIXTURE(Served, "an answer says whether its own limit or the context ended it") {
+  Request request = numbered_request(1);
+  request.input = std::vector<Token>(kServedContext - 12, 5);
+  CHECK(answer_alone(request).finish_reason == FinishReason::kLength);
+  request.settings.max_tokens = 13;
+  CHECK(answer_alone(request).finish_reason == FinishReason::kContextFull);
+}
+
+TEST_SUITE_END();
+
+}  // namespace tarn::test
