@@ -65,11 +65,10 @@ def test_as_written(script, folder, request):
     assert result.returncode == 0, result.stderr
 
 
-def test_the_tests_that_a_page_names_exist():
-    source = "".join(file.read_text() for file in (ROOT / "tests/cli").glob("*.py"))
-    names = re.findall(r"`(test_\w+)`", (ROOT / "docs/reliability.md").read_text())
-    assert names
-    assert [name for name in names if f"def {name}(" not in source] == []
+def test_the_tests_and_tools_that_a_page_names_exist():
+    paths = [path for page in PAGES for path in re.findall(r"`((?:tests|tools)/[\w./-]+)", page.read_text())]
+    assert paths
+    assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
 def test_links_lead_somewhere():
