@@ -27,7 +27,7 @@ LoadedModel::LoadedModel(const EngineFlags& flags, const Checkpoint& checkpoint,
   }
   log::debug("on {0}, with the {2} kernels for {1} threads of the host; {3} allocator", flags.device.text(),
              flags.threads.front(), flags.kernels.front()->isa, flags.allocator.name);
-  const RunnerOptions settled = model_options(plan.flags(), engine_options_);
+  const RunnerOptions settled = model_options(plan.flags());
   if (!flags.resident_weights && !matrices_left_in_file(checkpoint, settled.weights).empty()) {
     log::warn(
         "the model does not fit the {} that are available, so part of it is read from its file at each step; a smaller "
@@ -35,7 +35,7 @@ LoadedModel::LoadedModel(const EngineFlags& flags, const Checkpoint& checkpoint,
         format_bytes(plan.limit()));
   }
   memory_ = std::make_unique<Memory>(flags.allocator, options);
-  model_.emplace(checkpoint, settled, *memory_);
+  model_.emplace(checkpoint, settled, *memory_, engine_options_.longest_step());
   memory_->reset_counts();
 }
 

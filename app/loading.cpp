@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/log.h"
 #include "models/io/adapter.h"
+#include "ops/cpu/cpu_backend.h"
 
 namespace tarn {
 
@@ -35,14 +36,13 @@ std::unique_ptr<Tokenizer> load_tokenizer(const std::string& path) {
   return tokenizer;
 }
 
-RunnerOptions model_options(const EngineFlags& flags, const EngineOptions& engine) {
-  RunnerOptions options = {*flags.kernels.front(),
-                           flags.threads.front(),
-                           {flags.preset, flags.resident_weights.value_or(kMaxBytes), flags.context}};
-  if (flags.device.gpu)
-    options.gpu = cuda::GraphOptions{flags.graphs.value_or(cuda::GraphMode::kFull), flags.graph_buckets}.for_steps_of(
-        engine.longest_step());
-  return options;
+RunnerOptions model_options(const EngineFlags& flags) {
+  const cpu::Kernels& kernels = *flags.kernels.front();
+  const int threads = flags.threads.front();
+  const cuda::GraphOptions graphs = {flags.graphs.value_or(cuda::GraphMode::kFull), flags.graph_buckets};
+  return {flags.device.gpu ? cuda::make_backend_factory(kernels, threads, graphs)
+                           : cpu::make_backend_factory(kernels, threads),
+          {flags.preset, flags.resident_weights.value_or(kMaxBytes), flags.context}};
 }
 
 Index memory_limit(const EngineFlags& flags) {

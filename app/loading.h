@@ -16,7 +16,7 @@ Checkpoint load_checkpoint(const std::string& path, const EngineFlags& flags);
 std::unique_ptr<Tokenizer> load_tokenizer(const std::string& path);
 
 // These take the first of each list.
-RunnerOptions model_options(const EngineFlags& flags, const EngineOptions& engine);
+RunnerOptions model_options(const EngineFlags& flags);
 EngineOptions engine_options(const EngineFlags& flags, const ModelConfig& config);
 
 // --memory-limit, else what is available. A GPU cannot swap, so there it is the lower of the two.

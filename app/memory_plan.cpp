@@ -32,10 +32,13 @@ Index largest(Index most, FunctionRef<bool(Index)> fits) {
 
 MemoryPlan::MemoryPlan(const EngineFlags& flags, const Checkpoint& checkpoint, const Job& job)
     : flags_(flags), checkpoint_(checkpoint), job_(job), limit_(memory_limit(flags)) {
+  estimator_.emplace(checkpoint, model_options(flags_));
   const bool may_leave_weights = !flags.device.gpu && !flags.memory_limit && !flags.resident_weights;
   // The other half is for the cache, and for the file's pages as they pass through.
-  if (may_leave_weights && total_of(needs(std::min(job.least_context + kRoomToAnswer, job.engine.context))) > limit_)
+  if (may_leave_weights && total_of(needs(std::min(job.least_context + kRoomToAnswer, job.engine.context))) > limit_) {
     flags_.resident_weights = limit_ / 2;
+    estimator_.emplace(checkpoint, model_options(flags_));
+  }
   if (!job.takes_turns) return;
   // Scratch gives way first, where that buys a context that is longer by a fiftieth.
   for (Index context = longest_context(); job_.engine.max_num_batched_tokens >= 2 * kMinStep;) {
@@ -59,13 +62,12 @@ MemoryEstimate MemoryPlan::live_bytes(EngineOptions engine) const {
   EngineOptions widest = engine;
   if (job_.takes_turns)
     widest.max_num_seqs = std::max(engine.max_num_seqs, std::min<Index>(engine.max_num_batched_tokens, 4096));
-  const RunnerOptions model = model_options(flags_, widest);
-  MemoryEstimate needs = estimate_memory(checkpoint_, model, widest, job_.scoring);
+  MemoryEstimate needs = estimator_->estimate(widest, job_.scoring);
   needs.kv = cache_bytes(checkpoint_.config, engine);
   if (job_.second_cache) {
     engine.key_type = engine.value_type = *job_.second_cache;
     needs.kv += cache_bytes(checkpoint_.config, engine);
-    if (!model.gpu) needs.kv += kLogitRows * checkpoint_.config.vocab_size * Index{sizeof(double)};
+    if (!flags_.device.gpu) needs.kv += kLogitRows * checkpoint_.config.vocab_size * Index{sizeof(double)};
   }
   return needs;
 }

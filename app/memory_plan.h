@@ -42,6 +42,7 @@ class MemoryPlan {
   const Checkpoint& checkpoint_;
   Job job_;
   Index limit_;
+  std::optional<MemoryEstimator> estimator_;
 };
 
 }  // namespace tarn

@@ -10,6 +10,7 @@
 #include "app/settings.h"
 #include "core/strings.h"
 #include "models/runtime/engine.h"
+#include "ops/cuda/cuda_backend.h"
 
 // The command line, parsed.
 namespace tarn {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 
 namespace tarn {
 
@@ -10,6 +11,7 @@ using Index = std::ptrdiff_t;
 
 using Token = std::int32_t;
 
+inline constexpr Index kUnlimited = std::numeric_limits<Index>::max();
 inline constexpr Index kCacheLine = 64;
 inline constexpr Index kMiB = Index{1} << 20;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "core/tensor.h"
@@ -26,6 +27,11 @@ struct Linear {
   Matrix weights;
   Floats bias;  // may be empty
 };
+
+// If so, a matmul with these layers first quantizes its input.
+inline bool any_is_quantized(std::span<const Linear* const> layers) {
+  return std::ranges::any_of(layers, [](const Linear* layer) { return is_quantized(layer->weights.type); });
+}
 
 // What one adapter adds to a layer's output: scale * up(down(x)).
 struct LoraWeights {

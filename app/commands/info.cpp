@@ -71,7 +71,7 @@ Index loading_bytes(const Checkpoint& checkpoint) {
 
 // This process has loaded all but the weights, so its own size tells what the program and the tokenizer take.
 JsonOutput describe_memory(const EngineFlags& flags, const Checkpoint& checkpoint, EngineOptions limits) {
-  const MemoryEstimate needs = estimate_memory(checkpoint, model_options(flags, limits), limits, false);
+  const MemoryEstimate needs = MemoryEstimator(checkpoint, model_options(flags)).estimate(limits, false);
   const Index scratch = needs.scratch + needs.graphs;
   Index program = 0;
   Index total = needs.weights + needs.kv + scratch;

@@ -45,7 +45,7 @@ Checksum fingerprint(const Checkpoint& checkpoint, const RunnerOptions& model, c
     add_tensor(sum, change.down);
     add_tensor(sum, change.up);
   }
-  if (model.gpu) sum.add("cuda");
+  if (model.backend->name() != "cpu") sum.add(model.backend->name());  // released fingerprints do not name the CPU
   return sum;
 }
 

@@ -1,162 +1,81 @@
 #include "models/runtime/memory_estimate.h"
 
 #include <algorithm>
+#include <numeric>
 
-#include "ops/cpu/attention.h"
-#include "ops/cpu/linear.h"
-#include "ops/cuda/scratch.h"
+#include "models/runtime/engine.h"
 
 namespace tarn {
 namespace {
 
-constexpr Index kFloat = sizeof(float);
+// A dry run needs a real Batch, so a longer step is counted as several of this size, which never take less.
+constexpr Index kMaxDryRunRows = Index{1} << 16;
 
-// An absurd request gets an absurd answer, not an overflow.
-Index capped_product(Index a, Index b) { return b > 0 && a > kMaxBytes / b ? kMaxBytes : a * b; }
+Index saturating_product(Index a, Index b) { return b > 0 && a > kMaxBytes / b ? kMaxBytes : a * b; }
 
-// Follows the temporaries of Decoder::forward and Engine::report. Each stage is the most that it holds at once.
-class Scratch {
- public:
-  Scratch(const Checkpoint& checkpoint, const RunnerOptions& model, const EngineOptions& engine, bool quantizes)
-      : c_(checkpoint.config),
-        model_(model),
-        engine_(engine),
-        quantizes_(quantizes),
-        rows_(std::min(engine.longest_step(), Index{1} << 24)),
-        adapters_(std::ssize(checkpoint.adapters)) {
-    for (const auto& [name, change] : checkpoint.loras) rank_ = std::max(rank_, change.down.rows);
-  }
+// Beyond these bounds no machine has the memory, and within them products of the options cannot overflow.
+EngineOptions within_bounds(EngineOptions engine) {
+  engine.context = std::min(engine.context, Index{1} << 36);
+  engine.max_num_batched_tokens = std::min(engine.max_num_batched_tokens, Index{1} << 24);
+  engine.max_num_seqs = std::min(engine.max_num_seqs, Index{1} << 24);
+  return engine;
+}
 
-  Index bytes(bool scoring) const {
-    const Index outputs =
-        scoring ? rows_ : std::min(rows_, std::max(engine_.max_num_seqs, engine_.drafts ? kMaxSpeculativeRows : 0));
-    const Index mixed = c_.widest_mixed();
-    const Index rotations = c_.head_dim + (c_.sliding_rotation ? c_.head_dim_for(true) : 0);
-    const Index layer_inputs = c_.layers * c_.layer_input_width;
-    const Index embedding =
-        floats(rows_, layer_inputs) + floats(model_.threads, c_.layer_input_width) + product(rows_, c_.width);
-    const Index adapter = rank_ == 0 ? 0 : floats(rows_, rank_) + product(rows_, rank_);
-    const Index pass = c_.width + 2 * mixed + rotations + layer_inputs + adapters_;
-    const Index gathered = c_.width + mixed + c_.layer_input_width + adapters_;
-    const Index narrowed = c_.num_kv_shared_layers > 0 && !scoring ? pass + gathered : 0;
-    return floats(rows_, pass) + floats(outputs, gathered + narrowed) +
-           std::max({embedding + adapter, mixer() + adapter, attention(), feed_forward() + adapter,
-                     logits(outputs, scoring)});
-  }
-
- private:
-  static Index floats(Index count, Index cols) { return capped_product(count * kFloat, cols); }
-
-  Index product(Index count, Index cols) const {
-    return model_.gpu ? cuda::matmul_scratch_bytes(count, quantizes_ ? cols : 0)
-                      : cpu::matmul_scratch_bytes(count, quantizes_ ? cols : 0, model_.threads);
-  }
-
-  // Before attention, and after it.
-  Index mixer() const {
-    const Index mixed = c_.widest_mixed();
-    Index cols = c_.family->gates_attention ? std::max(2 * mixed, 2 * c_.delta.input_cols()) : 0;
-    for (Index i = 0; i < c_.layers; ++i) cols = std::max(cols, (c_.heads + 2 * c_.kv_heads_of(i)) * c_.head_dim_of(i));
-    return floats(rows_, c_.width + cols) + product(rows_, std::max(c_.width, mixed));
-  }
-
-  Index attention() const {
-    const auto of = [&](const LayerLayout& kv) {
-      return model_.gpu ? cuda::attention_scratch_bytes(kv, c_.heads, rows_)
-                        : cpu::attention_scratch_bytes(kv, c_.heads, rows_, engine_.context, model_.threads);
-    };
-    const KvLayout layout = engine_.kv_layout(c_);
-    return std::max(of(layout.full_attention()), of(layout.sliding()));
-  }
-
-  Index feed_forward() const {
-    const Index widest = std::max(c_.intermediate_size, c_.layer_input_width);
-    const Index branch = c_.family->norms_branches ? floats(rows_ + model_.threads, c_.width) : 0;
-    const Index dense =
-        floats(rows_, c_.width + widest * (rank_ > 0 ? 2 : 1)) + product(rows_, std::max(c_.width, widest)) + branch;
-    if (c_.experts == 0) return dense;
-    const Index choices = rows_ * c_.experts_used;  // each is as large as four floats
-    const Index routed = floats(rows_, c_.width + c_.experts + 1) + floats(choices, c_.width + c_.expert_width + 4) +
-                         product(choices, std::max(c_.width, c_.expert_width)) + product(rows_, c_.width);
-    const Index sums = c_.family->mixture == MoeKind::kBesideDense ? floats(4 * rows_ + model_.threads, c_.width) : 0;
-    return std::max(dense + floats(rows_, 1), routed) + sums;
-  }
-
-  Index logits(Index outputs, bool scoring) const {
-    const Index count = std::min(outputs, kLogitRows);
-    const Index sampling = scoring || model_.gpu ? 0 : floats(3, c_.vocab_size);
-    return floats(count, c_.width + c_.vocab_size) + std::max(product(count, c_.width), sampling);
-  }
-
-  const ModelConfig& c_;
-  const RunnerOptions& model_;
-  EngineOptions engine_;
-  bool quantizes_;
-  Index rows_;
-  Index adapters_;
-  Index rank_ = 0;  // the highest
-};
-
-// Those that no file holds.
-Index derived_bytes(const ModelConfig& c, bool is_on_gpu) {
-  Index floats = 0;
-  for (Index i = 0; i < c.layers; ++i) {
-    const Index vectors = 3 * c.kv_heads_of(i) + (c.family->norms_values ? 1 : 0);  // a key transform, and a norm
-    if (c.stores(i)) floats += vectors * c.head_dim_of(i);
-  }
-  return floats * kFloat + (is_on_gpu ? 6 * c.layers * c.experts * Index{sizeof(void*)} : 0);
+// Only its sizes mean anything.
+Batch dummy_batch(const KvLayout& layout, Index rows, Index outputs) {
+  Batch batch = {layout, std::vector<Token>(rows), std::vector<Index>(rows), {{0, rows, 0, nullptr}}, {}};
+  batch.output_rows.resize(outputs);
+  std::iota(batch.output_rows.begin(), batch.output_rows.end(), 0);
+  return batch;
 }
 
 }  // namespace
 
-MemoryEstimate estimate_memory(const Checkpoint& checkpoint, const RunnerOptions& model, const EngineOptions& engine,
-                               bool scoring) {
-  MemoryEstimate forecast;
-  bool quantizes = false;
-  const auto left_in_file = matrices_left_in_file(checkpoint, model.weights);
-  const auto packed_bytes = [&](std::string_view name, DType type, const StoredTensor& tensor) {
-    const Index parts = is_parted(checkpoint.config, name) ? 2 : 1;
-    return parts * cpu::packed_bytes(type, tensor.rows / parts, tensor.cols);
-  };
-  Index repacking = 0;
-  for (const auto& [name, tensor] : checkpoint.tensors) {
-    const DType type = loaded_type(checkpoint, name, model.weights.preset);
-    quantizes = quantizes || is_quantized(type);
-    if (!model.gpu && checkpoint.is_only_looked_up(name)) continue;
-    if (left_in_file.contains(name)) {
-      repacking = std::max(repacking, model.threads * cpu::kStripRows * tensor.row_bytes());
-      continue;
-    }
-    const bool is_widened = tensor.cols == 1 || name.ends_with(kTaps);
-    forecast.weights += is_widened ? tensor.rows * tensor.cols * kFloat : packed_bytes(name, type, tensor);
-  }
-  for (const auto& [name, change] : checkpoint.loras) {
-    const Index parts = is_parted(checkpoint.config, name) ? 2 : 1;
-    forecast.weights +=
-        parts * packed_bytes("", change.down.type, change.down) + packed_bytes(name, change.up.type, change.up);
-    quantizes = quantizes || is_quantized(change.down.type) || is_quantized(change.up.type);
-  }
-  const ModelConfig& c = checkpoint.config;
-  forecast.weights += derived_bytes(c, model.gpu.has_value());
-  forecast.kv = cache_bytes(c, engine);
-  forecast.scratch = Scratch(checkpoint, model, engine, quantizes).bytes(scoring) + repacking;
-  if (const Index bytes = graph_scratch_bytes(checkpoint, model); bytes > 0)
-    forecast.graphs = bytes + cuda::kGraphInputBytes;
-  return forecast;
+MemoryEstimator::MemoryEstimator(const Checkpoint& checkpoint, const RunnerOptions& options)
+    : factory_(options.backend),
+      backend_(std::make_unique<DryRunBackend>(*factory_)),
+      decoder_(checkpoint, options.weights, *backend_) {}
+
+MemoryEstimate MemoryEstimator::estimate(const EngineOptions& engine, bool scoring) const {
+  const EngineOptions bounded = within_bounds(engine);
+  const Index longest_step = std::max<Index>(bounded.longest_step(), 1);
+  const Index rows = std::min(longest_step, kMaxDryRunRows);
+  const Index outputs = scoring ? rows : std::min(rows, bounded.max_sampled_rows());
+  Index scratch = step_scratch_bytes(bounded, rows, outputs, !scoring);
+  // Unless every row is an output, the decoder may copy the outputs aside to finish them alone, which takes more.
+  if (!scoring && outputs == rows && rows > 1)
+    scratch = std::max(scratch, step_scratch_bytes(bounded, rows, rows - 1, true));
+  return {.weights = backend_->weight_bytes(),
+          .kv = cache_bytes(decoder_.config(), engine),
+          .scratch = saturating_product(scratch, ceil_div(longest_step, rows)),
+          .graphs = factory_->graph_bytes(graph_capacity(longest_step))};
+}
+
+GraphCapacity MemoryEstimator::graph_capacity(Index max_step_rows) const {
+  const Index rows = factory_->graph_rows(max_step_rows);
+  if (rows == 0) return {};
+  // A graph's outputs are padded to all its rows.
+  return {rows, step_scratch_bytes({.context = rows}, rows, rows, false)};
+}
+
+// Makes the calls that Engine::step does.
+Index MemoryEstimator::step_scratch_bytes(const EngineOptions& engine, Index rows, Index outputs, bool samples) const {
+  const Batch batch = dummy_batch(engine.kv_layout(decoder_.config()), rows, outputs);
+  const Index block_tables = std::min(rows, engine.max_num_seqs) * (batch.kv.sliding_layers > 0 ? 2 : 1);
+  return backend_->measure({engine.context, block_tables * ceil_div(engine.context, kBlockTokens)}, [&] {
+    const Floats hidden = decoder_.forward(batch, [](Index /*layer*/) {});
+    const Floats logits = decoder_.logits(Tensor(hidden).row_range(0, std::min(outputs, kLogitRows)));
+    if (samples && factory_->uses_host_memory())
+      backend_->use_scratch(sampling_scratch_bytes(decoder_.config().vocab_size));
+  });
 }
 
 Index cache_bytes(const ModelConfig& config, const EngineOptions& engine) {
-  const KvLayout layout = engine.kv_layout(config);
-  return capped_product(engine.max_blocks(), layout.block_bytes()) +
-         capped_product(engine.max_sliding_parts(layout), layout.sliding_bytes()) +
-         capped_product(engine.max_states(layout), layout.state_bytes);
-}
-
-Index graph_scratch_bytes(const Checkpoint& checkpoint, const RunnerOptions& model) {
-  if (!model.gpu || model.gpu->mode == cuda::GraphMode::kOff) return 0;
-  constexpr Index kRounding = 4096;  // of a dozen blocks
-  const Index rows = model.gpu->buckets.back();
-  return Scratch(checkpoint, model, {.context = rows, .max_num_batched_tokens = rows}, true).bytes(true) + kRounding;
+  const EngineOptions bounded = within_bounds(engine);
+  const KvLayout layout = bounded.kv_layout(config);
+  return saturating_product(bounded.max_blocks(), layout.block_bytes()) +
+         saturating_product(bounded.max_sliding_parts(layout), layout.sliding_bytes()) +
+         saturating_product(bounded.max_states(layout), layout.state_bytes);
 }
 
 }  // namespace tarn

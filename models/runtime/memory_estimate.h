@@ -1,25 +1,41 @@
 #pragma once
 
-#include "models/runtime/engine.h"
+#include "models/runtime/dry_run_backend.h"
+#include "models/runtime/model_runner.h"
+#include "models/runtime/request.h"
 
 namespace tarn {
 
-// The most bytes that an engine has live once every sequence has filled its context.
+// Upper bounds on the bytes that an engine has live once every sequence has filled its context.
 struct MemoryEstimate {
   Index weights = 0;
   Index kv = 0;
   Index scratch = 0;
-  Index graphs = 0;  // which take their memory from the cache's pool
+  Index graphs = 0;  // CUDA graphs, which take their memory from the KV cache's pool
 };
 
-// `scoring` wants logits for every token, and not just for the last.
-MemoryEstimate estimate_memory(const Checkpoint& checkpoint, const RunnerOptions& model, const EngineOptions& engine,
-                               bool scoring);
+// Estimates memory by a dry run of the real Decoder. It reads only the small tensors, once, and an estimate then takes
+// a pass or two over the layers. Absurd options get an absurd estimate, but never an overflow.
+class MemoryEstimator {
+ public:
+  // The checkpoint must outlive it.
+  MemoryEstimator(const Checkpoint& checkpoint, const RunnerOptions& options);
 
-// Forecast::kv alone.
+  // `scoring` wants logits for every token, and not just for the last. One thread at a time may call this.
+  MemoryEstimate estimate(const EngineOptions& engine, bool scoring) const;
+
+  // What graphs need, for steps of at most this many rows.
+  GraphCapacity graph_capacity(Index max_step_rows) const;
+
+ private:
+  Index step_scratch_bytes(const EngineOptions& engine, Index rows, Index outputs, bool samples) const;
+
+  std::shared_ptr<const BackendFactory> factory_;
+  std::unique_ptr<DryRunBackend> backend_;
+  Decoder decoder_;
+};
+
+// MemoryEstimate::kv alone.
 Index cache_bytes(const ModelConfig& config, const EngineOptions& engine);
-
-// What any step that fits a bucket takes, with its logits. Zero without graphs.
-Index graph_scratch_bytes(const Checkpoint& checkpoint, const RunnerOptions& model);
 
 }  // namespace tarn

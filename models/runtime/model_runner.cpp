@@ -1,23 +1,24 @@
 #include "models/runtime/model_runner.h"
 
 #include "models/runtime/memory_estimate.h"
-#include "ops/cpu/cpu_backend.h"
 
 namespace tarn {
 namespace {
 
-std::unique_ptr<Backend> backend_for(const Checkpoint& checkpoint, const RunnerOptions& options, Memory& memory) {
-  if (!options.gpu) return cpu::make_backend(options.kernels, options.threads, memory);
-  return cuda::make_backend({options.kernels, options.threads, memory.on_host(Pool::kTemporaries)}, *options.gpu,
-                            graph_scratch_bytes(checkpoint, options), memory);
+std::unique_ptr<Backend> backend_for(const Checkpoint& checkpoint, const RunnerOptions& options, Memory& memory,
+                                     Index max_step_rows) {
+  const bool uses_graphs = options.backend->graph_rows(max_step_rows) > 0;
+  return options.backend->make_backend(
+      memory, uses_graphs ? MemoryEstimator(checkpoint, options).graph_capacity(max_step_rows) : GraphCapacity());
 }
 
 }  // namespace
 
-ModelRunner::ModelRunner(const Checkpoint& checkpoint, const RunnerOptions& options, Memory& memory)
+ModelRunner::ModelRunner(const Checkpoint& checkpoint, const RunnerOptions& options, Memory& memory,
+                         Index max_step_rows)
     : memory_(memory),
-      kernels_(options.kernels),
-      backend_(backend_for(checkpoint, options, memory)),
+      kernels_(options.backend->host_kernels()),
+      backend_(backend_for(checkpoint, options, memory, max_step_rows)),
       decoder_(checkpoint, options.weights, *backend_) {}
 
 }  // namespace tarn

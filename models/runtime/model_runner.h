@@ -1,21 +1,21 @@
 #pragma once
 
 #include "models/layers/decoder.h"
-#include "ops/cuda/cuda_backend.h"
+#include "ops/backend_factory.h"
 
 namespace tarn {
 
 struct RunnerOptions {
-  const cpu::Kernels& kernels;
-  int threads;
+  std::shared_ptr<const BackendFactory> backend;
   WeightOptions weights = {};
-  std::optional<cuda::GraphOptions> gpu = {};  // if the memory is a GPU's
 };
 
 // A checkpoint, loaded and ready for any number of engines. The checkpoint and the memory must outlive it.
 class ModelRunner {
  public:
-  ModelRunner(const Checkpoint& checkpoint, const RunnerOptions& options, Memory& memory);
+  // No memory is set aside for graphs of steps longer than `max_step_rows`. Such steps still run, but eagerly.
+  ModelRunner(const Checkpoint& checkpoint, const RunnerOptions& options, Memory& memory,
+              Index max_step_rows = kUnlimited);
 
   const ModelConfig& config() const { return decoder_.config(); }
   const Decoder& decoder() const { return decoder_; }

@@ -1,18 +1,16 @@
 #pragma once
 
-#include <limits>
 #include <optional>
 #include <vector>
 
 #include "models/checkpoint/checkpoint.h"
 #include "models/grammar/matcher.h"
 #include "models/runtime/sampler.h"
+#include "models/runtime/speculative/ngram_proposer.h"
 #include "ops/batch.h"
 
 // What goes into an engine.
 namespace tarn {
-
-inline constexpr Index kUnlimited = std::numeric_limits<Index>::max();
 
 struct EngineOptions {
   Index context = 0;                   // the most tokens in one sequence
@@ -30,6 +28,9 @@ struct EngineOptions {
   Index longest_step() const {
     return std::min(max_num_batched_tokens, std::min(context, max_num_batched_tokens) * max_num_seqs);
   }
+
+  // The most rows of a step whose logits are sampled from.
+  Index max_sampled_rows() const { return std::max(max_num_seqs, drafts ? kMaxSpeculativeRows : 0); }
 
   // Always enough for one full context.
   Index max_blocks() const {

@@ -130,4 +130,6 @@ Token Distribution::sample(const Sampling& sampling, Index position, std::pmr::m
   return candidates[kept - 1].token;
 }
 
+Index sampling_scratch_bytes(Index vocab_size) { return vocab_size * Index{sizeof(float) + sizeof(Candidate)}; }
+
 }  // namespace tarn

@@ -56,4 +56,7 @@ class Distribution {
   double log_total_;
 };
 
+// The most scratch that choosing a token takes: the penalized logits, and the candidates of Distribution::sample.
+Index sampling_scratch_bytes(Index vocab_size);
+
 }  // namespace tarn

@@ -7,6 +7,7 @@
 #include "ops/cpu/delta_net.h"
 #include "ops/cpu/kv_store.h"
 #include "ops/cpu/linear.h"
+#include "ops/cpu/matmul.h"
 #include "ops/cpu/moe.h"
 #include "ops/cpu/packing.h"
 
@@ -183,10 +184,45 @@ class CpuBackend final : public Backend {
   Memory& memory_;
 };
 
+class CpuBackendFactory final : public BackendFactory {
+ public:
+  CpuBackendFactory(const Kernels& kernels, int threads) : kernels_(kernels), threads_(threads) {}
+
+  std::string_view name() const override { return "cpu"; }
+
+  std::unique_ptr<Backend> make_backend(Memory& memory, GraphCapacity /*graphs*/) const override {
+    return std::make_unique<CpuBackend>(kernels_, threads_, memory);
+  }
+
+  const Kernels& host_kernels() const override { return kernels_; }
+  bool uses_host_memory() const override { return true; }
+  bool can_map_weights() const override { return true; }
+  bool can_narrow_a_step() const override { return true; }
+  Index matrix_bytes(DType type, Index rows, Index cols) const override { return packed_bytes(type, rows, cols); }
+
+  Index matmul_scratch_bytes(Index rows, std::span<const Linear* const> layers) const override {
+    return Matmul::scratch_bytes(rows, layers, threads_);
+  }
+
+  Index moe_scratch_bytes(Index rows, const Experts& experts) const override {
+    return cpu::moe_scratch_bytes(rows, experts, threads_);
+  }
+
+  Index attention_scratch_bytes(Index rows, const LayerLayout& kv, Index num_heads, Index context) const override {
+    return cpu::attention_scratch_bytes(kv, num_heads, rows, context, threads_);
+  }
+
+  Index add_rms_norm_scratch_bytes(Index cols) const override { return threads_ * cols * Index{sizeof(float)}; }
+
+ private:
+  const Kernels& kernels_;
+  int threads_;
+};
+
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(const Kernels& kernels, int threads, Memory& memory) {
-  return std::make_unique<CpuBackend>(kernels, threads, memory);
+std::shared_ptr<const BackendFactory> make_backend_factory(const Kernels& kernels, int threads) {
+  return std::make_shared<CpuBackendFactory>(kernels, threads);
 }
 
 }  // namespace tarn::cpu

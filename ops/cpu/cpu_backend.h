@@ -2,13 +2,12 @@
 
 #include <memory>
 
-#include "alloc/memory/memory.h"
-#include "ops/backend.h"
+#include "ops/backend_factory.h"
 #include "ops/cpu/kernels/kernels.h"
 
 namespace tarn::cpu {
 
 // Results are the same, bit for bit, whatever the kernels, the threads and the memory.
-std::unique_ptr<Backend> make_backend(const Kernels& kernels, int threads, Memory& memory);
+std::shared_ptr<const BackendFactory> make_backend_factory(const Kernels& kernels, int threads);
 
 }  // namespace tarn::cpu

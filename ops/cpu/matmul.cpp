@@ -29,11 +29,17 @@ Matmul::Matmul(const Context& context, Tensor x, std::span<const Linear* const> 
       task_rows_(x.rows == 1 && strips < context.threads ? kPanelRows : kStripRows),
       sums_(context.memory, Index{2} * context.threads, task_tokens_ * kStripRows),
       repacked_(context.memory, context.threads, mapped_strip_bytes(layers)) {
-  if (std::ranges::none_of(layers, [](const Linear* layer) { return is_quantized(layer->weights.type); })) return;
+  if (!any_is_quantized(layers)) return;
   blocks_ = Buffer<QuantizedBlock>(context.memory, x.rows, x.cols / kQuantSpan);
   context.parallel_for(x.rows, [&](Index row, int /*thread*/) {
     context.kernels.quantize_activations(x.row(row), x.cols, blocks_.row(row));
   });
+}
+
+Index Matmul::scratch_bytes(Index rows, std::span<const Linear* const> layers, int threads) {
+  const Index sums = Index{2} * threads * std::min(rows, kMaxTaskTokens) * kStripRows;
+  const Index blocks = any_is_quantized(layers) ? rows * (layers.front()->weights.cols / kQuantSpan) : 0;
+  return sums * Index{sizeof(float)} + threads * mapped_strip_bytes(layers) + blocks * Index{sizeof(QuantizedBlock)};
 }
 
 // Neighbouring tasks share their tokens, which so stay in the cache.

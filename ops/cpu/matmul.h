@@ -18,6 +18,9 @@ class Matmul {
   // `layers` are all that compute() will be given, or one of each kind. A token meets `strips` of their strips.
   Matmul(const Context& context, Tensor x, std::span<const Linear* const> layers, Index strips);
 
+  // The most that one takes from the allocator, for at most this many rows of `x`.
+  static Index scratch_bytes(Index rows, std::span<const Linear* const> layers, int threads);
+
   struct Task {
     Index first_row;  // counted as if every layer had whole strips
     Index first_token;

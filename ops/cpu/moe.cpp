@@ -31,6 +31,13 @@ void choose(std::span<float> logits, bool normalizes, std::span<Choice> choices)
   for (Choice& choice : choices) choice.weight /= static_cast<float>(total);
 }
 
+// One that stays in its file, if any does, since that needs more scratch.
+const Linear& example_of(const Experts& experts, Linear Expert::*layer) {
+  const auto is_mapped = [&](const Expert& expert) { return (expert.*layer).weights.is_mapped(); };
+  const auto found = std::ranges::find_if(experts.each, is_mapped);
+  return (found == experts.each.end() ? experts.each.front() : *found).*layer;
+}
+
 // Which rows go to which experts, with a copy of a row for each.
 class Routing {
  public:
@@ -56,7 +63,7 @@ class Routing {
   template <class... Layers>
   void multiply(Tensor grouped, FunctionRef<void(const Matmul&, const Expert&, Matmul::Task)> work,
                 Layers... layers) const {
-    const std::array examples = {&example_of(layers)...};
+    const std::array examples = {&example_of(experts_, layers)...};
     const Index strips = strips_of(*examples.front());
     const Matmul product(context_, grouped, examples, strips * busy_count_);
     const Index parts = strips * kStripRows / product.task_rows();
@@ -72,13 +79,6 @@ class Routing {
  private:
   Index start_of(int expert) const { return expert == 0 ? 0 : ends_[expert - 1]; }
 
-  // One that stays in its file, if any does, since that needs more scratch.
-  const Linear& example_of(Linear Expert::*layer) const {
-    const auto is_mapped = [&](const Expert& expert) { return (expert.*layer).weights.is_mapped(); };
-    const auto found = std::ranges::find_if(experts_.each, is_mapped);
-    return (found == experts_.each.end() ? experts_.each.front() : *found).*layer;
-  }
-
   const Context& context_;
   const Experts& experts_;
   Buffer<Choice> choices_;
@@ -88,6 +88,15 @@ class Routing {
 };
 
 }  // namespace
+
+Index moe_scratch_bytes(Index rows, const Experts& experts, int threads) {
+  const Index choices = rows * experts.used;
+  const std::array gate_up = {&example_of(experts, &Expert::gate), &example_of(experts, &Expert::up)};
+  const std::array down = {&example_of(experts, &Expert::down)};
+  const Matrix& gate = gate_up.front()->weights;
+  return choices * (Index{sizeof(Choice)} + (gate.cols + gate.rows) * Index{sizeof(float)}) +
+         std::max(Matmul::scratch_bytes(choices, gate_up, threads), Matmul::scratch_bytes(choices, down, threads));
+}
 
 void fused_moe(const Context& context, Tensor x, Tensor logits, const Experts& experts, Activation activation,
                Tensor sum) {

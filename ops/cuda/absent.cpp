@@ -18,8 +18,8 @@ std::vector<GpuFacts> list_gpus() { throw absence(); }
 GpuFacts usable_gpu(int /*index*/) { throw absence(); }
 std::shared_ptr<Device> open_gpu(int /*index*/) { throw absence(); }
 
-std::unique_ptr<Backend> make_backend(const cpu::Context& /*packer*/, const GraphOptions& /*graphs*/,
-                                      Index /*graph_bytes*/, Memory& /*memory*/) {
+std::shared_ptr<const BackendFactory> make_backend_factory(const cpu::Kernels& /*kernels*/, int /*threads*/,
+                                                           const GraphOptions& /*graphs*/) {
   throw absence();
 }
 

@@ -1,5 +1,6 @@
 #include "ops/cuda/cuda_backend.h"
 
+#include <array>
 #include <numeric>
 
 #include "ops/cpu/packing.h"
@@ -217,7 +218,7 @@ class CudaBackend final : public Backend {
   }
 
   Spans quantize_for(std::initializer_list<const Linear*> layers, Tensor x) {
-    if (std::ranges::none_of(layers, [](const Linear* layer) { return is_quantized(layer->weights.type); })) return {};
+    if (!any_is_quantized(layers)) return {};
     Spans spans(stepper_.temporaries(), x.rows, x.cols / ActivationSpan::kValues);
     launch(stepper_.queue(), QuantizeJob{x, spans.data()});
     return spans;
@@ -241,11 +242,76 @@ class CudaBackend final : public Backend {
   Floats read_;
 };
 
+class CudaBackendFactory final : public BackendFactory {
+ public:
+  CudaBackendFactory(const cpu::Kernels& kernels, int threads, GraphOptions graphs)
+      : kernels_(kernels), threads_(threads), graphs_(std::move(graphs)) {}
+
+  std::string_view name() const override { return "cuda"; }
+
+  std::unique_ptr<Backend> make_backend(Memory& memory, GraphCapacity capacity) const override {
+    GraphOptions graphs = graphs_;
+    std::erase_if(graphs.buckets, [&](Index rows) { return rows > capacity.rows; });
+    if (graphs.buckets.empty()) graphs.mode = GraphMode::kOff;
+    const cpu::Context packer = {kernels_, threads_, memory.on_host(Pool::kTemporaries)};
+    return std::make_unique<CudaBackend>(packer, graphs, capacity.scratch_bytes + kPaddingBytes, memory);
+  }
+
+  const cpu::Kernels& host_kernels() const override { return kernels_; }
+  bool uses_host_memory() const override { return false; }
+  bool can_map_weights() const override { return false; }
+  Index matrix_bytes(DType type, Index rows, Index cols) const override { return cpu::packed_bytes(type, rows, cols); }
+
+  // The addresses of three matrices and their biases.
+  Index expert_index_bytes(const Experts& experts) const override {
+    return 6 * std::ssize(experts.each) * Index{sizeof(void*)};
+  }
+
+  Index matmul_scratch_bytes(Index rows, std::span<const Linear* const> layers) const override {
+    if (!any_is_quantized(layers)) return 0;
+    return rows * (layers.front()->weights.cols / ActivationSpan::kValues) * Index{sizeof(ActivationSpan)};
+  }
+
+  Index moe_scratch_bytes(Index rows, const Experts& experts) const override {
+    const Expert& any = experts.each.front();
+    const Index choices = rows * experts.used;
+    return choices * (Index{sizeof(Choice)} + (any.gate.weights.rows + any.gate.weights.cols) * Index{sizeof(float)}) +
+           matmul_scratch_bytes(rows, std::array{&any.gate, &any.up}) +
+           matmul_scratch_bytes(choices, std::array{&any.down});
+  }
+
+  Index attention_scratch_bytes(Index rows, const LayerLayout& kv, Index num_heads, Index /*context*/) const override {
+    return std::min(rows, kMaxSharingRows) * num_heads * kShares * (kv.padded_head_dim() / 4) * Index{sizeof(Softmax)};
+  }
+
+  Index step_input_bytes(Index rows, Index block_table_entries) const override {
+    return rows * Index{sizeof(Row)} + block_table_entries * Index{sizeof(std::byte*)};
+  }
+
+  Index graph_rows(Index max_step_rows) const override {
+    if (graphs_.mode == GraphMode::kOff) return 0;
+    const auto bucket = std::ranges::lower_bound(graphs_.buckets, max_step_rows);
+    return bucket == graphs_.buckets.end() ? graphs_.buckets.back() : *bucket;
+  }
+
+  Index graph_bytes(GraphCapacity capacity) const override {
+    return capacity.rows == 0 ? 0 : kGraphInputBytes + capacity.scratch_bytes + kPaddingBytes;
+  }
+
+ private:
+  // An operation's scratch is counted as one block, but may be several, which the graphs' arena aligns one by one.
+  static constexpr Index kPaddingBytes = 4096;
+
+  const cpu::Kernels& kernels_;
+  int threads_;
+  GraphOptions graphs_;
+};
+
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(const cpu::Context& packer, const GraphOptions& graphs, Index graph_bytes,
-                                      Memory& memory) {
-  return std::make_unique<CudaBackend>(packer, graphs, graph_bytes, memory);
+std::shared_ptr<const BackendFactory> make_backend_factory(const cpu::Kernels& kernels, int threads,
+                                                           const GraphOptions& graphs) {
+  return std::make_shared<CudaBackendFactory>(kernels, threads, graphs);
 }
 
 }  // namespace tarn::cuda

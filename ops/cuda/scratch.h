@@ -1,11 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
 #include "ops/kv_layout.h"
 
-// What the kernels pass to each other. The forecast needs the sizes, so this needs no CUDA.
+// What the kernels pass to each other.
 namespace tarn::cuda {
 
 // Activations as quantized weights take them: x = scale * q, with q within ±127.
@@ -33,14 +32,5 @@ inline constexpr Index kMaxSharingRows = 32;
 
 // Of the graphs' memory, for a step's rows and block tables.
 inline constexpr Index kGraphInputBytes = kMiB;
-
-constexpr Index matmul_scratch_bytes(Index rows, Index quantized_cols) {
-  return rows * (quantized_cols / ActivationSpan::kValues) * Index{sizeof(ActivationSpan)};
-}
-
-// For any step of at most this many rows.
-inline Index attention_scratch_bytes(const LayerLayout& kv, Index heads, Index rows) {
-  return std::min(rows, kMaxSharingRows) * heads * kShares * (kv.padded_head_dim() / 4) * Index{sizeof(Softmax)};
-}
 
 }  // namespace tarn::cuda

@@ -15,7 +15,8 @@ class Driver : TinyModel {
  public:
   Driver(std::string_view allocator, GraphMode mode, const std::vector<Index>& buckets = kBuckets)
       : memory(choose_allocator(allocator, cuda::open_gpu(0))),
-        model_(checkpoint, {options.kernels, 1, options.weights, {{mode, buckets}}}, memory) {}
+        model_(checkpoint, {cuda::make_backend_factory(cpu::best_kernels(), 1, {mode, buckets}), options.weights},
+               memory) {}
 
   // The first `decoding` rows each continue a sequence, and the others are one more sequence's prompt.
   const Batch& plan(Index rows, Index decoding, DType kv_type = DType::kQ8_0) {
@@ -142,7 +143,7 @@ TEST_CASE("a whole step's graph suits any length, follows the cache's type, and 
 TEST_CASE_TEMPLATE("on a GPU too, a request's results depend on no other request and no prefix cache", T, TinyModel,
                    RecurrentModel) {
   T tiny;
-  tiny.options.gpu = {GraphMode::kFull, kBuckets};
+  tiny.options.backend = cuda::make_backend_factory(cpu::best_kernels(), 2, {GraphMode::kFull, kBuckets});
   Memory memory(choose_allocator("cuda-pool", cuda::open_gpu(0)));
   const ModelRunner model(tiny.checkpoint, tiny.options, memory);
   std::vector<EngineRequest> requests = {request_of(91, 4), request_of(91, 3), request_of(1, 9), request_of(20, 2)};

@@ -11,7 +11,7 @@ namespace tarn::test {
 struct GpuRig {
   explicit GpuRig(std::string_view allocator = "cuda-pool", const cuda::GraphOptions& graphs = {})
       : memory(choose_allocator(allocator, cuda::open_gpu(0))),
-        ops(cuda::make_backend({cpu::best_kernels(), 1, system_heap()}, graphs, kMiB, memory)) {}
+        ops(cuda::make_backend_factory(cpu::best_kernels(), 1, graphs)->make_backend(memory, {kUnlimited, kMiB})) {}
 
   Floats upload(std::span<const float> values, Index cols) {
     Floats tensor(memory.temporaries(), std::ssize(values) / cols, cols);

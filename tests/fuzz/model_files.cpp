@@ -6,6 +6,7 @@
 #include "models/runtime/engine.h"
 #include "models/runtime/memory_estimate.h"
 #include "models/text/tokenizer/tokenizer.h"
+#include "ops/cpu/cpu_backend.h"
 #include "ops/cpu/isa.h"
 #include "tests/fuzz/targets.h"
 
@@ -20,9 +21,9 @@ std::string with_weights(std::string header) {
 
 // Whatever has passed the checks must run.
 void run_if_it_fits(const Checkpoint& checkpoint) {
-  const RunnerOptions options = {cpu::best_kernels(), 1};
+  const RunnerOptions options = {cpu::make_backend_factory(cpu::best_kernels(), 1)};
   const EngineOptions limits = {.context = 8};
-  const MemoryEstimate needs = estimate_memory(checkpoint, options, limits, false);
+  const MemoryEstimate needs = MemoryEstimator(checkpoint, options).estimate(limits, false);
   if (needs.weights + needs.kv + needs.scratch > 64 * kMiB) return;
   Memory memory(choose_allocator("malloc"));
   const ModelRunner model(checkpoint, options, memory);

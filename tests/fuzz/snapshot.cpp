@@ -19,7 +19,7 @@ test::Trace answer_from(Engine& engine) {
 // A model with a plain, a sliding or a recurrent layer, and a sound snapshot of it.
 struct Subject {
   explicit Subject(int kind) {
-    tiny.options.threads = 1;
+    tiny.options.backend = cpu::make_backend_factory(cpu::best_kernels(), 1);
     if (kind == 1) tiny.slide(24, false);
     if (kind == 2) tiny.recur();
     model.emplace(tiny.checkpoint, tiny.options, memory);

@@ -12,7 +12,8 @@ TEST_CASE_FIXTURE(Fixture, "a request's results depend on no other request, step
   for (const std::string& name : all_allocators()) {
     CAPTURE(name);
     Memory other_memory(system.under(name));
-    const ModelRunner other(checkpoint, {options.kernels, 3, options.weights}, other_memory);
+    const ModelRunner other(checkpoint, {cpu::make_backend_factory(cpu::best_kernels(), 3), options.weights},
+                            other_memory);
     for (const Index max_num_batched_tokens : {2, 37, 512}) {
       Engine engine(other, {.context = 1000, .max_num_batched_tokens = max_num_batched_tokens, .max_num_seqs = 3});
       const Recorder recorder;

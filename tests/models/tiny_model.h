@@ -53,7 +53,8 @@ class TinyModel {
   }
 
   Checkpoint checkpoint;
-  RunnerOptions options = {cpu::best_kernels(), 2, {&*std::ranges::find(quant_presets(), "q8_0", &QuantPreset::name)}};
+  RunnerOptions options = {cpu::make_backend_factory(cpu::best_kernels(), 2),
+                           {&*std::ranges::find(quant_presets(), "q8_0", &QuantPreset::name)}};
 
  private:
   void add(const std::string& name, Index rows, Index cols) {

@@ -14,7 +14,8 @@ std::vector<const cpu::Kernels*> all_kernels();
 
 // A back end whose temporaries start out as NaN.
 struct Rig {
-  Rig(const cpu::Kernels& kernels, int threads) : backend(cpu::make_backend(kernels, threads, memory)) {}
+  Rig(const cpu::Kernels& kernels, int threads)
+      : backend(cpu::make_backend_factory(kernels, threads)->make_backend(memory, {})) {}
 
   UnreliableMemory system;
   Memory memory{system.under("malloc")};

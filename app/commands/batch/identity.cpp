@@ -58,7 +58,7 @@ Settings job_settings(const Options& options) {
 // Outputs of earlier versions are resumed by these sums, so what goes into them must stay as it is.
 Identity identify(const Options& options, const Checkpoint& checkpoint, const EngineOptions& limits, Prompter& prompter,
                   const std::string& output_path, const std::optional<Stamp>& earlier) {
-  Checksum model = fingerprint(checkpoint, model_options(options.engine, limits), limits);
+  Checksum model = fingerprint(checkpoint, model_options(options.engine), limits);
   for (const Vocabulary::Piece& piece : prompter.tokenizer().vocabulary().pieces) model.add(piece.text);
 
   Settings settings = job_settings(options);

@@ -247,8 +247,8 @@ std::optional<PromptCacheFile> Chat::snapshot_beside(const std::string& path) {
   if (!identity_) {
     // Another build's arithmetic may differ in the last bit.
     const EngineOptions& engine = loaded_.engine_options();
-    identity_ = fingerprint(checkpoint_, model_options(options_.engine, engine), engine)
-                    .add(MappedFile("/proc/self/exe").text());
+    identity_ =
+        fingerprint(checkpoint_, model_options(options_.engine), engine).add(MappedFile("/proc/self/exe").text());
   }
   return PromptCacheFile(path + ".tarn-kv", *identity_);
 }
