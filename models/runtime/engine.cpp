@@ -1,6 +1,7 @@
 #include "models/runtime/engine.h"
 
 #include "core/strings.h"
+#include "models/runtime/speculative/ngram_proposer.h"
 
 namespace tarn {
 namespace {
@@ -8,7 +9,7 @@ namespace {
 // A step of this many tokens takes far more scratch than decoding ever will.
 constexpr Index kLongStep = 256;
 
-constexpr int kAttemptsAtTheLimit = 5;
+constexpr int kMaxStepAttempts = 5;
 
 std::string_view phase_of(const Batch& batch) {
   const auto decoding = std::ranges::count(batch.runs, 1, &Batch::Run::rows);
@@ -29,42 +30,43 @@ Finish accept(EngineRequest& request, Token token) {
 Engine::Engine(const ModelRunner& model, const EngineOptions& options)
     : model_(model),
       options_(options),
-      cache_(options.kv_layout(model.config()), options, model.memory()),
+      cache_(options.kv_layout(model.config()), options.cache_options(model.config()), model.memory()),
       scheduler_(options, options.kv_layout(model.config()), cache_) {}
 
 RequestId Engine::submit(EngineRequest request) {
   check_request(request, options_, model_.config());
   const Index size = std::ssize(request.prompt);
-  const Index length = size + std::min(request.max_new_tokens, options_.context - size);
+  const Index max_length = size + std::min(request.max_new_tokens, options_.context - size);
   const Index first_event = request.score_prompt ? 1 : size;
-  scheduler_.add({next_id_, std::move(request), size, length, first_event});
+  scheduler_.add({next_id_, std::move(request), size, max_length, first_event,
+                  options_.drafts ? std::make_unique<NgramProposer>() : nullptr});
   return next_id_++;
 }
 
 void Engine::cancel(RequestId id) {
   for (Sequence& sequence : scheduler_.sequences()) {
-    if (sequence.id == id) sequence.length = 0;
+    if (sequence.id == id) sequence.max_length = 0;
   }
 }
 
 bool Engine::step(Listener listener, Index horizon) {
-  // What a step leaves in fragments, an allocator can merge once that step has let go of its blocks.
+  // A step may hit the memory limit through fragmentation alone. Once it has unwound, the allocator can coalesce.
   for (int attempt = 1;; ++attempt) {
     try {
       return try_step(listener, horizon);
     } catch (const OverLimit&) {
-      if (attempt == kAttemptsAtTheLimit) throw;
+      if (attempt == kMaxStepAttempts) throw;
     }
   }
 }
 
 bool Engine::try_step(Listener listener, Index horizon) {
-  scheduler_.retire();
+  scheduler_.remove_finished();
   trim_after_long_prefill();
   const auto decodes = [](const Sequence& sequence) { return sequence.uncomputed() == 1; };
   model_.memory().set_phase(std::ranges::all_of(scheduler_.sequences(), decodes) ? "decode" : "prefill");
   model_.memory().set_operation("cache_block");
-  const Batch& batch = scheduler_.plan(horizon);
+  const Batch& batch = scheduler_.schedule(horizon);
   if (batch.rows() == 0) return false;
 
   model_.memory().set_phase(scheduler_.drafted_rows() > 0 ? "decode" : phase_of(batch));
@@ -79,14 +81,14 @@ bool Engine::try_step(Listener listener, Index horizon) {
 }
 
 void Engine::trim() {
-  scheduler_.retire();
+  scheduler_.remove_finished();
   model_.memory().set_phase("idle");
   cache_.trim();
   model_.memory().trim();
   longest_step_ = 0;
 }
 
-// As soon as the work that is left cannot fill such a step again, for the cache goes on growing.
+// Frees a long step's scratch as soon as the remaining work cannot fill such a step, since the KV cache keeps growing.
 void Engine::trim_after_long_prefill() {
   Index waiting = 0;
   for (const Sequence& sequence : scheduler_.sequences()) waiting += sequence.uncomputed();
@@ -97,7 +99,7 @@ void Engine::trim_after_long_prefill() {
 
 void Engine::report(const Batch& batch, Tensor hidden, Listener listener) {
   const Decoder& decoder = model_.decoder();
-  const Index width = model_.config().vocab_size;
+  const Index vocab_size = model_.config().vocab_size;
   const Index outputs = std::ssize(batch.output_rows);
   for (Index first = 0; first < outputs; first += kLogitRows) {
     const Floats logits = decoder.logits(hidden.row_range(first, std::min(kLogitRows, outputs - first)));
@@ -107,10 +109,10 @@ void Engine::report(const Batch& batch, Tensor hidden, Listener listener) {
       const Index row = batch.output_rows[first + i];
       Sequence& sequence = scheduler_.owner_of(row);
       const Index position = batch.positions[row];
-      const bool follows_wrong_guess =
+      const bool follows_rejected_draft =
           position + 1 != sequence.next_event || batch.tokens[row] != sequence.request.prompt[position];
-      if (sequence.done() || follows_wrong_guess) continue;
-      advance(sequence, values.subspan(i * width, width), listener);
+      if (sequence.done() || follows_rejected_draft) continue;
+      advance(sequence, values.subspan(i * vocab_size, vocab_size), listener);
     }
   }
 }
@@ -124,11 +126,11 @@ void Engine::advance(Sequence& sequence, std::span<const float> logits, Listener
     distribution.emplace(logits, model_.kernels());
     if (position == std::ssize(tokens)) finish = append_token(sequence, *distribution);
   } catch (const Error& error) {
-    sequence.length = 0;
+    sequence.max_length = 0;
     if (!on_failure_) throw;
     return on_failure_(sequence.id, error);
   }
-  if (finish == Finish::kNotYet && position + 1 == sequence.length) finish = Finish::kLength;
+  if (finish == Finish::kNotYet && position + 1 == sequence.max_length) finish = Finish::kLength;
   ++sequence.next_event;
   listener({sequence.id, position, tokens[position], *distribution, finish, *sequence.reused});
 }
@@ -136,14 +138,14 @@ void Engine::advance(Sequence& sequence, std::span<const float> logits, Listener
 // Samples the next token, and returns whether it ends the sequence.
 Finish Engine::append_token(Sequence& sequence, const Distribution& distribution) {
   std::vector<Token>& tokens = sequence.request.prompt;
-  tokens.push_back(choose(sequence, distribution));
-  sequence.drafter.learn(tokens);
+  tokens.push_back(sample(sequence, distribution));
+  if (sequence.proposer) sequence.proposer->observe(tokens);
   const Finish finish = accept(sequence.request, tokens.back());
-  if (finish != Finish::kNotYet) sequence.length = std::ssize(tokens);
+  if (finish != Finish::kNotYet) sequence.max_length = std::ssize(tokens);
   return finish;
 }
 
-Token Engine::choose(const Sequence& sequence, const Distribution& distribution) const {
+Token Engine::sample(const Sequence& sequence, const Distribution& distribution) const {
   const EngineRequest& request = sequence.request;
   std::pmr::memory_resource& scratch = model_.memory().on_host(Pool::kTemporaries);
   if (request.penalties.change_nothing() && !request.constraint)

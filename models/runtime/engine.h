@@ -10,25 +10,26 @@ namespace tarn {
 // Logits are computed for this many rows at a time, since each is as wide as the vocabulary.
 inline constexpr Index kLogitRows = 48;
 
-// kComplete is for a constraint that is satisfied and allows nothing more.
+// kComplete is for a grammar that is satisfied and allows nothing more.
 enum class Finish { kNotYet, kEndToken, kComplete, kLength };
 
-// One token of a sequence, newly chosen or scored.
+// One token of a sequence, newly sampled or scored.
 struct TokenEvent {
   RequestId request;
   Index position;
   Token token;
   const Distribution& distribution;
   Finish finish;
-  Index reused;  // tokens of the prompt that were not computed for this request
+  Index reused;  // tokens of the prompt that came from the prefix cache
 };
 
+// Of speculative decoding, in tokens.
 struct DraftCounts {
   Index drafted = 0;
   Index accepted = 0;
 };
 
-// Runs requests side by side. No request's results depend on the others.
+// Runs requests with continuous batching. It is batch-invariant: no request's results depend on the others.
 class Engine {
  public:
   using Listener = FunctionRef<void(const TokenEvent&)>;
@@ -62,7 +63,7 @@ class Engine {
   // Without one, step() throws the error.
   void set_failure_callback(FailureCallback callback) { on_failure_ = std::move(callback); }
 
-  // Gives back the scratch, and the cache if nothing in it is of use. Call it before waiting for a user.
+  // Gives back the scratch, and the KV cache if nothing in it is of use. Call it before waiting for a user.
   void trim();
 
   KvCache& cache() { return cache_; }
@@ -75,7 +76,7 @@ class Engine {
   void report(const Batch& batch, Tensor hidden, Listener listener);
   void advance(Sequence& sequence, std::span<const float> logits, Listener listener);
   Finish append_token(Sequence& sequence, const Distribution& distribution);
-  Token choose(const Sequence& sequence, const Distribution& distribution) const;
+  Token sample(const Sequence& sequence, const Distribution& distribution) const;
 
   const ModelRunner& model_;
   EngineOptions options_;

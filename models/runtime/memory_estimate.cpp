@@ -71,11 +71,11 @@ Index MemoryEstimator::step_scratch_bytes(const EngineOptions& engine, Index row
 }
 
 Index cache_bytes(const ModelConfig& config, const EngineOptions& engine) {
-  const EngineOptions bounded = within_bounds(engine);
-  const KvLayout layout = bounded.kv_layout(config);
-  return saturating_product(bounded.max_blocks(), layout.block_bytes()) +
-         saturating_product(bounded.max_sliding_parts(layout), layout.sliding_bytes()) +
-         saturating_product(bounded.max_states(layout), layout.state_bytes);
+  const KvCacheOptions most = within_bounds(engine).cache_options(config);
+  const KvLayout layout = engine.kv_layout(config);
+  return saturating_product(most.max_blocks, layout.block_bytes()) +
+         saturating_product(most.max_sliding_parts, layout.sliding_bytes()) +
+         saturating_product(most.max_states, layout.state_bytes);
 }
 
 }  // namespace tarn

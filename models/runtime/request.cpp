@@ -4,14 +4,20 @@
 
 namespace tarn {
 
+KvCacheOptions EngineOptions::cache_options(const ModelConfig& config) const {
+  const KvLayout layout = kv_layout(config);
+  return {max_blocks(), max_sliding_parts(layout), max_states(layout), prefix_cache};
+}
+
 // A window may straddle blocks, and a sequence holds one block before it and the one that it is about to write.
 Index parts_in_window(const KvLayout& layout) { return ceil_div(layout.window, kBlockTokens) + 3; }
 
-// With room for just one context it does not depend on `parallel`, so that neither does the longest context that fits.
+// With blocks for just one context it does not depend on max_num_seqs, so neither does the longest context that fits.
 Index EngineOptions::max_sliding_parts(const KvLayout& layout) const {
-  const Index each = parts_in_window(layout) * (prefix_cache ? 3 : 1);  // two more for later requests to start from
-  const Index for_others = std::min((max_num_seqs - 1) * each, max_blocks() - ceil_div(context, kBlockTokens));
-  return std::min(max_blocks(), ceil_div(max_num_batched_tokens, kBlockTokens) + each + for_others);
+  const Index windows = prefix_cache ? 3 : 1;  // two more for later requests to resume from
+  const Index per_sequence = windows * parts_in_window(layout);
+  const Index for_others = std::min((max_num_seqs - 1) * per_sequence, max_blocks() - ceil_div(context, kBlockTokens));
+  return std::min(max_blocks(), ceil_div(max_num_batched_tokens, kBlockTokens) + per_sequence + for_others);
 }
 
 Index EngineOptions::sliding_parts_to_hold(const KvLayout& layout) const {
@@ -19,14 +25,14 @@ Index EngineOptions::sliding_parts_to_hold(const KvLayout& layout) const {
   return max_sliding_parts(layout) - ceil_div(max_num_batched_tokens, kBlockTokens);
 }
 
-// When memory is short, each further seat comes with a few blocks to fill.
+// Each sequence needs its own recurrent state, so a small KV cache allows one more sequence per 8 spare blocks.
 Index EngineOptions::max_recurrent_seqs(const KvLayout& layout) const {
   if (layout.state_bytes == 0) return max_num_seqs;
-  const Index each = ceil_div(context, kBlockTokens);
-  return std::min(max_num_seqs, 1 + (max_blocks() - each) / std::min<Index>(each, 8));
+  const Index per_sequence = ceil_div(context, kBlockTokens);
+  return std::min(max_num_seqs, 1 + (max_blocks() - per_sequence) / std::min<Index>(per_sequence, 8));
 }
 
-// A sequence reads one and writes another, so that a step can be given up. The rest are for later requests.
+// A sequence reads one and writes another, so that a step can be abandoned. The rest are checkpoints.
 Index EngineOptions::max_states(const KvLayout& layout) const {
   return 2 * max_recurrent_seqs(layout) + (prefix_cache ? 2 * max_recurrent_seqs(layout) + 2 : 0);
 }
@@ -39,9 +45,9 @@ void check_request(const EngineRequest& request, const EngineOptions& options, c
         fmt::format("the prompt has {} tokens, which leaves no room in the context of {}", size, options.context),
         "shorten it, or raise the context size", ErrorCode::kContextLengthExceeded);
   }
-  const auto check_token = [known = config.vocab_size](Token token) {
-    if (token < 0 || token >= known)
-      throw Error(fmt::format("the model has no token {}", token), fmt::format("use ids from 0 to {}", known - 1));
+  const auto check_token = [vocab_size = config.vocab_size](Token token) {
+    if (token < 0 || token >= vocab_size)
+      throw Error(fmt::format("the model has no token {}", token), fmt::format("use ids from 0 to {}", vocab_size - 1));
   };
   for (const Token token : request.prompt) check_token(token);
   for (const auto& [token, bias] : request.penalties.biases) check_token(token);

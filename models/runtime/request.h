@@ -5,8 +5,9 @@
 
 #include "models/checkpoint/checkpoint.h"
 #include "models/grammar/matcher.h"
+#include "models/runtime/cache/kv_cache.h"
 #include "models/runtime/sampler.h"
-#include "models/runtime/speculative/ngram_proposer.h"
+#include "models/runtime/speculative/proposer.h"
 #include "ops/batch.h"
 
 // What goes into an engine.
@@ -14,15 +15,17 @@ namespace tarn {
 
 struct EngineOptions {
   Index context = 0;                   // the most tokens in one sequence
-  Index max_num_batched_tokens = 512;  // the most in one forward pass
-  Index max_num_seqs = 1;              // the most sequences under way at once
+  Index max_num_batched_tokens = 512;  // the most in one forward pass; a longer prompt is prefilled in chunks
+  Index max_num_seqs = 1;              // the most sequences running at once
   DType key_type = DType::kQ8_0;
   DType value_type = DType::kQ8_0;
   bool prefix_cache = false;
-  bool drafts = false;
-  Index cache_blocks = kUnlimited;  // with too few for `parallel` full contexts, sequences wait for each other
+  bool drafts = false;              // speculative decoding, by n-gram lookup
+  Index cache_blocks = kUnlimited;  // with too few for max_num_seqs full contexts, sequences wait for each other
 
   KvLayout kv_layout(const ModelConfig& config) const { return config.kv_layout(key_type, value_type); }
+
+  KvCacheOptions cache_options(const ModelConfig& config) const;
 
   // The most rows that a step can have.
   Index longest_step() const {
@@ -34,20 +37,20 @@ struct EngineOptions {
 
   // Always enough for one full context.
   Index max_blocks() const {
-    const Index each = ceil_div(context, kBlockTokens);
-    return std::clamp(cache_blocks, each, each * max_num_seqs);
+    const Index per_sequence = ceil_div(context, kBlockTokens);
+    return std::clamp(cache_blocks, per_sequence, per_sequence * max_num_seqs);
   }
 
-  // For sliding layers: the parts of blocks that there is room for, and those that sequences may hold between steps.
+  // For sliding-window layers: the parts of blocks in all, and those that sequences may hold between steps.
   Index max_sliding_parts(const KvLayout& layout) const;
   Index sliding_parts_to_hold(const KvLayout& layout) const;
 
-  // For recurrent layers: the sequences that there are states for, and all states.
+  // For recurrent layers: the sequences that can run at once, and the states in all, checkpoints included.
   Index max_recurrent_seqs(const KvLayout& layout) const;
   Index max_states(const KvLayout& layout) const;
 };
 
-// The most that one sequence holds.
+// The most sliding-window parts that one sequence holds between steps.
 Index parts_in_window(const KvLayout& layout);
 
 struct EngineRequest {
@@ -57,7 +60,7 @@ struct EngineRequest {
   Sampling sampling = {};
   Penalties penalties = {};
   std::vector<Token> end_tokens = {};
-  std::optional<grammar::GrammarMatcher> constraint = {};  // must be able to go on
+  std::optional<grammar::GrammarMatcher> constraint = {};  // it must allow at least one token
   AdapterSet adapters = kAllAdapters;
 };
 

@@ -32,7 +32,7 @@ void select_top(std::span<const float> logits, std::span<Candidate> best) {
 }
 
 // SplitMix64's mixing function.
-std::uint64_t scramble(std::uint64_t x) {
+std::uint64_t splitmix64(std::uint64_t x) {
   x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9U;
   x = (x ^ x >> 27) * 0x94D049BB133111EBU;
   return x ^ x >> 31;
@@ -41,7 +41,7 @@ std::uint64_t scramble(std::uint64_t x) {
 // In [0, 1).
 double uniform(std::uint64_t seed, Index position) {
   constexpr std::uint64_t kGolden = 0x9E3779B97F4A7C15U;
-  return static_cast<double>(scramble(scramble(seed + kGolden) + (position + 1) * kGolden) >> 11) * 0x1p-53;
+  return static_cast<double>(splitmix64(splitmix64(seed + kGolden) + (position + 1) * kGolden) >> 11) * 0x1p-53;
 }
 
 }  // namespace
@@ -102,11 +102,12 @@ Token Distribution::sample(const Sampling& sampling, Index position, std::pmr::m
   } else {
     // Tokens below this weight together have less than 1 - top_p of the total, so only the others need sorting.
     total = kernels_.exp_sum(logits_.data(), size(), top_logit_, static_cast<float>(inv_temperature));
-    const double least = std::max({(1 - sampling.top_p) * total / static_cast<double>(size()), sampling.min_p, 1e-30});
-    const double least_logit = top_logit_ + std::min(portable::log(least), 0.0) / inv_temperature;
+    const double min_weight =
+        std::max({(1 - sampling.top_p) * total / static_cast<double>(size()), sampling.min_p, 1e-30});
+    const double min_logit = top_logit_ + std::min(portable::log(min_weight), 0.0) / inv_temperature;
     size_t count = 0;
     for (Token token = 0; token < size(); ++token) {
-      if (logits_[token] >= least_logit) candidates[count++] = {logits_[token], token};
+      if (logits_[token] >= min_logit) candidates[count++] = {logits_[token], token};
     }
     candidates = candidates.first(count);
     if (sampling.top_p < 1) std::ranges::sort(candidates, likelier);
@@ -116,8 +117,8 @@ Token Distribution::sample(const Sampling& sampling, Index position, std::pmr::m
   double kept_weight = 0;
   for (const Candidate candidate : candidates) {
     const bool nucleus_is_full = sampling.top_p < 1 && kept_weight >= sampling.top_p * total;
-    const bool is_too_light = has_top_k && (weight(candidate) < sampling.min_p || weight(candidate) == 0);
-    if (kept > 0 && (nucleus_is_full || is_too_light)) break;
+    const bool is_below_min_p = has_top_k && (weight(candidate) < sampling.min_p || weight(candidate) == 0);
+    if (kept > 0 && (nucleus_is_full || is_below_min_p)) break;
     kept_weight += weight(candidate);
     ++kept;
   }

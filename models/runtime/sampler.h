@@ -10,7 +10,7 @@ namespace tarn {
 
 // Applied in this order.
 struct Sampling {
-  double temperature = 0.8;  // zero takes the likeliest token
+  double temperature = 0.8;  // zero is greedy decoding
   Index top_k = 40;          // zero keeps all
   double top_p = 0.95;
   double min_p = 0.05;
@@ -23,7 +23,7 @@ struct Penalties {
   double presence = 0;   // as in OpenAI's interface: is subtracted if the token is in the answer so far
   double frequency = 0;  // is subtracted for each time that it is
   std::vector<std::pair<Token, double>> biases = {};
-  std::vector<Token> suppressed = {};  // those that the model lacks are passed over
+  std::vector<Token> suppressed = {};  // ids beyond the vocabulary are ignored
 
   bool change_nothing() const {
     return repeat == 1 && presence == 0 && frequency == 0 && biases.empty() && suppressed.empty();
@@ -32,7 +32,7 @@ struct Penalties {
              std::span<float> out) const;
 };
 
-// The model's belief about one position.
+// The softmax of one position's logits.
 class Distribution {
  public:
   // Throws if the logits are not numbers.

@@ -1,37 +1,40 @@
 #pragma once
 
 #include <list>
+#include <memory>
 
 #include "models/runtime/cache/kv_cache.h"
 #include "models/runtime/request.h"
-#include "models/runtime/speculative/ngram_proposer.h"
+#include "models/runtime/speculative/proposer.h"
 #include "ops/batch.h"
 
 namespace tarn {
 
 using RequestId = Index;
 
+// A request that the engine has accepted, and how far it has come.
 struct Sequence {
   RequestId id;
-  EngineRequest request;  // its prompt grows by the tokens chosen
+  EngineRequest request;  // its prompt grows by the tokens sampled
   Index prompt_size;
-  Index length;  // that it may reach
-  Index next_event;
+  Index max_length;                    // in tokens; it is lowered to end the sequence
+  Index next_event;                    // the position of the next token to report
+  std::unique_ptr<Proposer> proposer;  // null without speculative decoding
   bool running = false;
   std::optional<Index> reused = {};  // tokens that the prefix cache had when it first ran
-  KvCache::BlockTable table = {};
-  NgramProposer drafter = {};
+  BlockTable table = {};
 
-  bool done() const { return next_event >= length; }
+  bool done() const { return next_event >= max_length; }
   // The last token predicts nothing, and so is never computed.
-  Index ready() const { return std::min(std::ssize(request.prompt), length - 1); }
-  Index uncomputed() const { return ready() - table.tokens(); }
+  Index computable() const { return std::min(std::ssize(request.prompt), max_length - 1); }
+  Index uncomputed() const { return computable() - table.tokens(); }
   // An event needs the logits of the token before it, which no cache holds.
-  std::span<const Token> reusable() const { return std::span(request.prompt).first(next_event - 1); }
+  std::span<const Token> cacheable_prefix() const { return std::span(request.prompt).first(next_event - 1); }
 };
 
-// Decides which tokens each step computes: first come, first served. When the cache runs out, the youngest sequences
-// give up their blocks, and are computed again later.
+// Continuous batching with chunked prefill: each step takes a token from every sequence that is decoding, and fills the
+// rest of its budget with prompts, first come, first served. When the KV cache runs out, the newest sequences are
+// preempted: they release their blocks, and are recomputed later.
 class Scheduler {
  public:
   Scheduler(const EngineOptions& options, const KvLayout& layout, KvCache& cache);
@@ -39,22 +42,22 @@ class Scheduler {
   void add(Sequence sequence) { sequences_.push_back(std::move(sequence)); }
   std::list<Sequence>& sequences() { return sequences_; }  // in order of arrival
 
-  // Forgets the sequences that are done.
-  void retire();
+  // Releases their blocks too.
+  void remove_finished();
 
   // The next step, over positions below `horizon`. It may be empty.
-  const Batch& plan(Index horizon);
+  const Batch& schedule(Index horizon);
   Sequence& owner_of(Index row) const { return *row_owners_[row]; }
   Index drafted_rows() const { return drafted_rows_; }
 
-  // Says that the planned step has been computed. Returns how many of its rows were wrong guesses.
+  // Says that the scheduled step has been computed. Returns how many of its draft tokens were rejected.
   Index commit();
 
  private:
-  Index blocks_owed(Index tokens_ahead) const;
+  Index missing_blocks_of_running(Index tokens_ahead) const;
   void preempt();
   void admit();
-  bool awaits_shared_work(const Sequence& sequence, Index known);
+  bool waits_for_shared_prefix(const Sequence& sequence, Index cached);
   void add_run(Sequence& sequence, Index rows);
   Index add_draft(Sequence& sequence, Index max_rows);
   void add_row(Sequence& sequence, Token token, Index position);

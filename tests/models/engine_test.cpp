@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "core/error.h"
+#include "models/runtime/speculative/ngram_proposer.h"
 #include "tests/heap_count.h"
 #include "tests/models/tiny_model.h"
 
@@ -28,7 +29,7 @@ TEST_CASE_FIXTURE(Fixture, "a request's results depend on no other request, step
   }
 }
 
-TEST_CASE_TEMPLATE("drafting changes no event, and leaves a prefix cache that holds no wrong guess", T, Fixture,
+TEST_CASE_TEMPLATE("speculative decoding changes no event, and puts no rejected token in the prefix cache", T, Fixture,
                    RecurrentFixture) {
   const T fixture;
   const ModelRunner& model = fixture.model;
@@ -64,30 +65,30 @@ TEST_CASE_TEMPLATE("drafting changes no event, and leaves a prefix cache that ho
   }
 }
 
-TEST_CASE("the drafter guesses further as it is right, falls silent as it is wrong, and comes back") {
-  NgramProposer drafter;
+TEST_CASE("n-gram drafts grow with the acceptance rate, stop when it is low, and start again") {
+  NgramProposer proposer;
   std::vector<Token> tokens = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 1, 2};
-  const auto guess = [&] {
-    const std::span<const Token> draft = drafter.guess(tokens, 7);
+  const auto propose = [&] {
+    const std::span<const Token> draft = proposer.propose(tokens, 7);
     return std::vector(draft.begin(), draft.end());
   };
   const auto add = [&](Token token) {
-    guess();
+    propose();
     tokens.push_back(token);
-    drafter.learn(tokens);
+    proposer.observe(tokens);
   };
-  CHECK(guess().empty());
+  CHECK(propose().empty());
   add(3);
-  CHECK(guess() == std::vector{4});
+  CHECK(propose() == std::vector{4});
   for (int i = 3; i < 30; ++i) add(i % 10 + 1);
-  CHECK(guess() == std::vector{1, 2, 3, 4, 5, 6, 7});
+  CHECK(propose() == std::vector{1, 2, 3, 4, 5, 6, 7});
 
   for (Token fresh = 100; fresh < 120; ++fresh) {
     for (const Token token : {fresh, 1, 2, 3}) add(token);
   }
-  CHECK(guess().empty());
+  CHECK(propose().empty());
   for (int i = 0; i < 30; ++i) add(i % 5 + 50);
-  CHECK(guess().size() > 3);
+  CHECK(propose().size() > 3);
 }
 
 TEST_CASE_FIXTURE(Fixture, "a sequence ends at its limit, at the context, or at an end token") {

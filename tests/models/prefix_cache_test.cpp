@@ -42,7 +42,7 @@ void check_against_lone_runs(const ModelRunner& model, const EngineOptions& limi
   engine.finish(recorder);
   for (RequestId id = 0; id < std::ssize(requests); ++id) CHECK(recorder.traces[id] == run_alone(model, requests[id]));
   CHECK(engine.kv_bytes() <= cache_bytes(model.config(), limits));
-  CHECK(engine.cache().room() == limits.max_blocks());
+  CHECK(engine.cache().available_blocks() == limits.max_blocks());
 }
 
 }  // namespace
@@ -161,7 +161,7 @@ TEST_CASE_FIXTURE(Fixture, "a request does not wait for a shared start whose win
   CHECK(has_begun);
 }
 
-TEST_CASE_TEMPLATE("a sequence that is pre-empted goes on as if it had not been", T, Fixture, RecurrentFixture) {
+TEST_CASE_TEMPLATE("a sequence that is preempted goes on as if it had not been", T, Fixture, RecurrentFixture) {
   const T fixture;
   const ModelRunner& model = fixture.model;
   Counted counted(model, {.context = 768, .max_num_seqs = 2, .cache_blocks = 20});
@@ -193,13 +193,13 @@ TEST_CASE_FIXTURE(Fixture, "old prefixes take bounded memory") {
   CHECK(engine.kv_bytes() / engine.cache().block_bytes() * kBlockTokens == 8192);
 }
 
-TEST_CASE_TEMPLATE("a step that its pulse gives up loses nothing", T, Fixture, RecurrentFixture) {
+TEST_CASE_TEMPLATE("a step that the progress callback abandons loses nothing", T, Fixture, RecurrentFixture) {
   const T fixture;
   const ModelRunner& model = fixture.model;
   Engine engine(model, {.context = 1000, .max_num_batched_tokens = 50, .prefix_cache = true});
-  int pulses = 0;
+  int calls = 0;
   engine.set_progress_callback([&](const Batch& /*step*/, double /*share_done*/) {
-    if (++pulses % 4 == 0) throw std::exception();
+    if (++calls % 4 == 0) throw std::exception();
   });
   engine.submit(request_of(131, 5));
   const Recorder recorder;

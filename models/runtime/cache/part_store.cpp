@@ -2,31 +2,31 @@
 
 namespace tarn {
 
-std::byte* PartStore::hold(Slot& slot) {
+std::byte* PartStore::acquire(Slot& slot) {
   if (!slot) {
-    if (free_.empty() && (parts() < max_parts_ || kept_.empty()))
+    if (free_.empty() && (parts() < max_parts_ || cached_.empty()))
       free_.push_back({Buffer<std::byte>(memory_, 1, part_bytes_)});
     if (free_.empty()) {
-      kept_.front().owner->reset();
+      cached_.front().owner->reset();
     } else {
-      kept_.splice(kept_.begin(), free_, free_.begin());
+      cached_.splice(cached_.begin(), free_, free_.begin());
     }
-    slot = kept_.begin();
-    kept_.front().owner = &slot;
+    slot = cached_.begin();
+    cached_.front().owner = &slot;
   }
-  if ((*slot)->holders++ == 0) held_.splice(held_.end(), kept_, *slot);
+  if ((*slot)->ref_count++ == 0) in_use_.splice(in_use_.end(), cached_, *slot);
   return (*slot)->bytes.data();
 }
 
-void PartStore::let_go(Slot& slot, bool is_worth_keeping) {
-  if (--(*slot)->holders > 0) return;
-  Parts& home = is_worth_keeping ? kept_ : free_;
-  home.splice(home.end(), held_, *slot);
-  if (!is_worth_keeping) slot.reset();
+void PartStore::release(Slot& slot, bool keep_cached) {
+  if (--(*slot)->ref_count > 0) return;
+  Parts& home = keep_cached ? cached_ : free_;
+  home.splice(home.end(), in_use_, *slot);
+  if (!keep_cached) slot.reset();
 }
 
 void PartStore::drop(Slot& slot) {
-  if (slot) free_.splice(free_.end(), kept_, *std::exchange(slot, std::nullopt));
+  if (slot) free_.splice(free_.end(), cached_, *std::exchange(slot, std::nullopt));
 }
 
 void PartStore::move(Slot& from, Slot& empty) {
@@ -36,12 +36,12 @@ void PartStore::move(Slot& from, Slot& empty) {
 }
 
 const std::byte* PartStore::peek(const Slot& slot) {
-  if ((*slot)->holders == 0) kept_.splice(kept_.end(), kept_, *slot);
+  if ((*slot)->ref_count == 0) cached_.splice(cached_.end(), cached_, *slot);
   return (*slot)->bytes.data();
 }
 
 void PartStore::clear() {
-  kept_.clear();
+  cached_.clear();
   free_.clear();
 }
 

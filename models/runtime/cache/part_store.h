@@ -8,8 +8,9 @@
 
 namespace tarn {
 
-// Parts of one size that cache blocks may have: what sliding layers wrote in them, or the recurrent state after them. A
-// block outlives its part. One that nobody holds may be kept for a later request, until its place is needed.
+// A pool of reference-counted buffers of one size, which are optional parts of KV blocks: the keys and values of
+// sliding-window layers, or a recurrent state. A part without references may stay cached for a later request, and the
+// least recently used is evicted first. Its block outlives it.
 class PartStore {
   struct Part;
   using Parts = std::list<Part>;
@@ -18,24 +19,24 @@ class PartStore {
   // Where a block keeps its part, if it has one. It must not move.
   using Slot = std::optional<Parts::iterator>;
 
-  // It goes beyond `max_parts` only if they are all held.
+  // It goes beyond `max_parts` only if they are all in use.
   PartStore(Index part_bytes, Index max_parts, std::pmr::memory_resource& memory)
       : part_bytes_(part_bytes), max_parts_(max_parts), memory_(memory) {}
 
   // An empty slot gets a part, with anything in it.
-  std::byte* hold(Slot& slot);
-  void let_go(Slot& slot, bool is_worth_keeping);
+  std::byte* acquire(Slot& slot);
+  void release(Slot& slot, bool keep_cached);
 
-  // Empties a slot that nobody holds.
+  // Empties a slot whose part has no references.
   void drop(Slot& slot);
 
-  // Its holders go with it.
+  // Its references go with it.
   static void move(Slot& from, Slot& empty);
 
-  // The bytes, without holding them. They are the last to be taken for another slot.
+  // The bytes, without a reference. It marks the part as the most recently used.
   const std::byte* peek(const Slot& slot);
 
-  // No part may be held, and no slot is touched.
+  // No part may be in use, and no slot is touched.
   void clear();
 
   Index part_bytes() const { return part_bytes_; }
@@ -45,16 +46,16 @@ class PartStore {
   struct Part {
     Buffer<std::byte> bytes;
     Slot* owner = nullptr;
-    Index holders = 0;
+    Index ref_count = 0;
   };
 
-  Index parts() const { return std::ssize(held_) + std::ssize(kept_) + std::ssize(free_); }
+  Index parts() const { return std::ssize(in_use_) + std::ssize(cached_) + std::ssize(free_); }
 
   Index part_bytes_;
   Index max_parts_;
   std::pmr::memory_resource& memory_;
-  Parts held_;
-  Parts kept_;  // the stalest first
+  Parts in_use_;
+  Parts cached_;  // in the order of eviction
   Parts free_;
 };
 

@@ -21,47 +21,47 @@ struct Trailer {
 };
 
 // Holds blocks for the length of a scope.
-struct Borrowed {
-  ~Borrowed() {
-    if (!has_ending) cache.discard_sliding(table, std::ssize(table.blocks()));
+struct ScopedTable {
+  ~ScopedTable() {
+    if (!has_footer) cache.discard_sliding_parts(table, std::ssize(table.blocks()));
     cache.release(table);
   }
 
   KvCache& cache;
-  bool has_ending;
-  KvCache::BlockTable table = {};
+  bool has_footer;
+  BlockTable table = {};
 };
 
 // What follows all the blocks: the sliding parts of the last window, or the recurrent state. Each part has a sum that
 // goes on from theirs.
-struct Ending {
-  std::vector<void*> places;
+struct Footer {
+  std::vector<void*> parts;
   Index part_bytes;
 };
 
-Ending ending_of(const Borrowed& borrowed, float* state) {
-  const KvCache& cache = borrowed.cache;
+Footer footer_of(const ScopedTable& scoped, float* state) {
+  const KvCache& cache = scoped.cache;
   if (state != nullptr) return {{state}, cache.state_bytes()};
   if (cache.sliding_bytes() == 0) return {};
-  const auto window = borrowed.table.sliding_parts().subspan(cache.oldest_block(borrowed.table.tokens()));
+  const auto window = scoped.table.sliding_parts().subspan(cache.first_window_block(scoped.table.tokens()));
   return {{window.begin(), window.end()}, cache.sliding_bytes()};
 }
 
-bool read_ending(std::istream& file, const Ending& ending, Device& device, Checksum sum) {
-  std::vector<char> part(ending.part_bytes);
-  for (void* place : ending.places) {
+bool read_footer(std::istream& file, const Footer& footer, Device& device, Checksum sum) {
+  std::vector<char> part(footer.part_bytes);
+  for (void* device_part : footer.parts) {
     std::uint64_t stored = 0;
     file.read(part.data(), std::ssize(part)).read(reinterpret_cast<char*>(&stored), sizeof stored);
     if (!file || sum.add_all(std::span(part)).value() != stored) return false;
-    device.write(std::as_bytes(std::span(part)), place);
+    device.write(std::as_bytes(std::span(part)), device_part);
   }
   return true;
 }
 
-bool write_ending(const Descriptor& file, const Ending& ending, Device& device, Checksum sum) {
-  std::vector<char> part(ending.part_bytes);
-  return std::ranges::all_of(ending.places, [&](const void* place) {
-    device.read(place, std::as_writable_bytes(std::span(part)));
+bool write_footer(const Descriptor& file, const Footer& footer, Device& device, Checksum sum) {
+  std::vector<char> part(footer.part_bytes);
+  return std::ranges::all_of(footer.parts, [&](const void* device_part) {
+    device.read(device_part, std::as_writable_bytes(std::span(part)));
     const std::uint64_t value = sum.add_all(std::span(part)).value();
     return file.write_all({part.data(), part.size()}) &&
            file.write_all({reinterpret_cast<const char*>(&value), sizeof value});
@@ -80,26 +80,25 @@ Index PromptCacheFile::load(KvCache& cache) {
   std::ifstream file(path_, std::ios::binary);
   std::string heading(kHeading.size(), '\0');
   if (!file.read(heading.data(), std::ssize(heading)) || heading != kHeading) return 0;
-  Borrowed borrowed = {cache, false};
+  ScopedTable scoped = {cache, false};
   std::vector<char> block(cache.block_bytes());
-  for (Index index = 0; cache.room() > 0; ++index) {
+  for (Index index = 0; cache.available_blocks() > 0; ++index) {
     Trailer trailer{};
     if (!file.read(block.data(), std::ssize(block)).read(reinterpret_cast<char*>(&trailer), sizeof trailer)) break;
     const Checksum sum = sum_after(sums_.back(), block, trailer);
     if (sum.value() != trailer.sum) break;
-    cache.grow(borrowed.table, (index + 1) * kBlockTokens);
-    cache.device().write(std::as_bytes(std::span(block)), borrowed.table.blocks()[index]);
+    cache.grow(scoped.table, (index + 1) * kBlockTokens);
+    cache.device().write(std::as_bytes(std::span(block)), scoped.table.blocks()[index]);
     sums_.push_back(sum);
     tokens_.insert(tokens_.end(), trailer.tokens.begin(), trailer.tokens.end());
-    cache.commit(borrowed.table, tokens_);
+    cache.commit(scoped.table, tokens_);
   }
   file.clear();
   file.seekg(std::ssize(kHeading) + (std::ssize(sums_) - 1) * (std::ssize(block) + Index{sizeof(Trailer)}));
-  borrowed.has_ending =
-      read_ending(file, ending_of(borrowed, borrowed.table.next_state()), cache.device(), sums_.back());
-  if (borrowed.has_ending && !tokens_.empty()) cache.advance_state(borrowed.table);
-  cache.discard_sliding(borrowed.table, cache.oldest_block(borrowed.table.tokens()));
-  return borrowed.has_ending ? std::ssize(tokens_) : 0;
+  scoped.has_footer = read_footer(file, footer_of(scoped, scoped.table.next_state()), cache.device(), sums_.back());
+  if (scoped.has_footer && !tokens_.empty()) cache.advance_state(scoped.table);
+  cache.discard_sliding_parts(scoped.table, cache.first_window_block(scoped.table.tokens()));
+  return scoped.has_footer ? std::ssize(tokens_) : 0;
 }
 
 void PromptCacheFile::save(KvCache& cache, std::span<const Token> tokens) {
@@ -109,15 +108,15 @@ void PromptCacheFile::save(KvCache& cache, std::span<const Token> tokens) {
   const Descriptor file(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
   check(file.is_open());
   // The rest of an unfinished block holds whatever was there before, which does not belong in a file.
-  Borrowed borrowed = {cache, true};
-  cache.reuse(borrowed.table, tokens.first(cache.find(tokens, kAllAdapters).tokens / kBlockTokens * kBlockTokens),
+  ScopedTable scoped = {cache, true};
+  cache.reuse(scoped.table, tokens.first(cache.find(tokens, kAllAdapters).tokens / kBlockTokens * kBlockTokens),
               kAllAdapters);
-  const Index blocks = std::ssize(borrowed.table.blocks());
+  const Index blocks = std::ssize(scoped.table.blocks());
   const Index record_bytes = cache.block_bytes() + Index{sizeof(Trailer)};
   const Index on_disk = std::max<Index>(lseek(file.get(), 0, SEEK_END) - std::ssize(kHeading), 0) / record_bytes;
-  const Index of_use =
-      cache.sliding_bytes() + cache.state_bytes() > 0 ? blocks : on_disk;  // without the ending, a block is of none
-  const Index kept = std::min({common_prefix(tokens_, tokens) / kBlockTokens, on_disk, of_use});
+  // A footer must follow the last of these blocks, so any later ones on disk have to go.
+  const Index usable = cache.sliding_bytes() + cache.state_bytes() > 0 ? blocks : on_disk;
+  const Index kept = std::min({common_prefix(tokens_, tokens) / kBlockTokens, on_disk, usable});
   tokens_.resize(kept * kBlockTokens);
   sums_.resize(kept + 1);
   check(ftruncate(file.get(), kept == 0 ? 0 : std::ssize(kHeading) + kept * record_bytes) == 0);
@@ -125,7 +124,7 @@ void PromptCacheFile::save(KvCache& cache, std::span<const Token> tokens) {
 
   std::vector<char> block(cache.block_bytes());
   for (Index index = kept; index < blocks; ++index) {
-    cache.device().read(borrowed.table.blocks()[index], std::as_writable_bytes(std::span(block)));
+    cache.device().read(scoped.table.blocks()[index], std::as_writable_bytes(std::span(block)));
     Trailer trailer{};
     std::ranges::copy(tokens.subspan(index * kBlockTokens, kBlockTokens), trailer.tokens.begin());
     const Checksum sum = sum_after(sums_.back(), block, trailer);
@@ -135,7 +134,7 @@ void PromptCacheFile::save(KvCache& cache, std::span<const Token> tokens) {
     sums_.push_back(sum);
     tokens_.insert(tokens_.end(), trailer.tokens.begin(), trailer.tokens.end());
   }
-  check(write_ending(file, ending_of(borrowed, borrowed.table.state()), cache.device(), sums_.back()));
+  check(write_footer(file, footer_of(scoped, scoped.table.state()), cache.device(), sums_.back()));
 }
 
 }  // namespace tarn

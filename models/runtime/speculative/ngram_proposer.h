@@ -1,30 +1,23 @@
 #pragma once
 
 #include <optional>
-#include <span>
 
-#include "core/basics.h"
+#include "models/runtime/speculative/proposer.h"
 
 namespace tarn {
 
-// A step with drafts has at most this many rows. Beyond that it is bound by arithmetic, and rows are no longer cheap.
-inline constexpr Index kMaxSpeculativeRows = 8;
-
-// Guesses how one sequence goes on, from what followed its last few tokens when they came before. A guess is only ever
-// checked against the token that the model chooses, so it changes the speed and never the text.
-class NgramProposer {
+// Prompt lookup (n-gram) speculative decoding: it finds an earlier occurrence of the sequence's last few tokens, and
+// proposes what followed there. The length of a draft follows the recent acceptance rate, down to none.
+class NgramProposer final : public Proposer {
  public:
-  // At most `most` tokens, and fewer the worse its guesses have been. They point into `tokens`.
-  std::span<const Token> guess(std::span<const Token> tokens, Index most);
-
-  // Is told of each token that is chosen, which `tokens` ends with.
-  void learn(std::span<const Token> tokens);
+  std::span<const Token> propose(std::span<const Token> tokens, Index max_tokens) override;
+  void observe(std::span<const Token> tokens) override;
 
  private:
-  // Where the next token is expected to be found. It is followed even when no draft is made, which costs nothing and
-  // shows when drafting would pay again.
+  // The position of the token that is expected next. It is tracked even while nothing is proposed, which costs nothing
+  // and lets the acceptance rate recover.
   std::optional<Index> source_;
-  double hit_rate_ = 0.5;
+  double acceptance_rate_ = 0.5;  // an exponential moving average
 };
 
 }  // namespace tarn
