@@ -6,6 +6,7 @@
 #include "core/log.h"
 #include "core/os/machine.h"
 #include "core/units.h"
+#include "ops/cpu/cpu_backend.h"
 #include "ops/cpu/isa.h"
 
 namespace tarn::cli {
@@ -107,9 +108,9 @@ LoadOptions EngineFlags::load_options(const Model& model, AllocatorChoice alloca
     log::warn("-c {} is more than the context of {} that the model was trained for", context, trained);
   log::debug("on {0}, with the {2} kernels for {1} threads of the host; {3} allocator", device->text(), threads,
              kernels->isa, allocator.name);
-  RunnerOptions runner = {*kernels, threads, {preset, resident_weights.value_or(kMaxBytes), context}};
-  if (device->gpu) runner.gpu = cuda::GraphOptions{*graphs, graph_buckets};
-  return {.runner = runner,
+  auto backend = device->gpu ? cuda::make_backend_factory(*kernels, threads, {*graphs, graph_buckets})
+                             : cpu::make_backend_factory(*kernels, threads);
+  return {.runner = {std::move(backend), {preset, resident_weights.value_or(kMaxBytes), context}},
           .engine = {.context = context > 0 ? context : model.default_context(),
                      .max_num_batched_tokens = ubatch_size,
                      .max_num_seqs = parallel,

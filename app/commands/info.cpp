@@ -72,7 +72,7 @@ Index loading_bytes(const Checkpoint& checkpoint) {
 
 // This process has loaded all but the weights, so its own size tells what the program and the tokenizer take.
 OrderedJson describe_memory(const Checkpoint& checkpoint, LoadOptions load) {
-  const MemoryEstimate needs = estimate_memory(checkpoint, load.runner, load.engine, false);
+  const MemoryEstimate needs = MemoryEstimator(checkpoint, load.runner).estimate(load.engine, /*scoring=*/false);
   const Index scratch = needs.scratch + needs.graphs;
   Index program = 0;
   Index total = needs.weights + needs.kv + scratch;

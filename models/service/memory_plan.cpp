@@ -31,12 +31,15 @@ Index largest(Index max, FunctionRef<bool(Index)> fits) {
 MemoryPlan::MemoryPlan(const Checkpoint& checkpoint, const LoadOptions& options)
     : checkpoint_(checkpoint),
       options_(options),
-      limit_(effective_memory_limit(options.memory_limit, *options.allocator.device)) {
+      limit_(effective_memory_limit(options.memory_limit, *options.allocator.device)),
+      estimator_(std::in_place, checkpoint, options.runner) {
   Index& resident = options_.runner.weights.max_resident_bytes;
-  const bool may_limit_weights = !options.runner.gpu && !options.memory_limit && resident == kMaxBytes;
+  const bool may_limit_weights =
+      options.runner.backend->can_map_weights() && !options.memory_limit && resident == kMaxBytes;
   if (may_limit_weights && !fits(with_context(std::min(options.min_context + kRoomToAnswer, options.engine.context)))) {
     resident = limit_ / 2;  // the other half is for the KV cache, and for the file's pages as they pass through
     has_limited_weights_ = true;
+    estimator_.emplace(checkpoint, options_.runner);
   }
   if (options.shares_kv_cache) shorten_step();
 }
@@ -65,13 +68,13 @@ MemoryEstimate MemoryPlan::live_bytes(EngineOptions engine) const {
   EngineOptions widest = engine;
   if (options_.shares_kv_cache)
     widest.max_num_seqs = std::max(engine.max_num_seqs, std::min<Index>(engine.max_num_batched_tokens, 4096));
-  MemoryEstimate needs = estimate_memory(checkpoint_, options_.runner, widest, options_.scoring);
+  MemoryEstimate needs = estimator_->estimate(widest, options_.scoring);
   needs.kv = cache_bytes(checkpoint_.config, engine);
   if (options_.second_kv_cache) {
     engine.key_type = engine.value_type = *options_.second_kv_cache;
     needs.kv += cache_bytes(checkpoint_.config, engine);
     // That engine's log-probabilities wait on the host for the first one's.
-    if (options_.allocator.device->is_host())
+    if (options_.runner.backend->uses_host_memory())
       needs.kv += kLogitRows * checkpoint_.config.vocab_size * Index{sizeof(double)};
   }
   return needs;
@@ -166,7 +169,8 @@ Error MemoryPlan::refusal(Index context) const {
     return Error(cause, fmt::format("{}, or {}", more_room, saving), code);
   };
   if (live.weights >= limit_ || live.weights > 9 * total / 10) {
-    if (options_.runner.gpu) return error("use a smaller or more quantized model", ErrorCode::kMemoryLimit);
+    if (!options_.runner.backend->can_map_weights())
+      return error("use a smaller or more quantized model", ErrorCode::kMemoryLimit);
     return error("use a smaller or more quantized model, or keep less of it resident", ErrorCode::kWeightsTooLarge);
   }
   if (total - reserved.graphs <= limit_) return error("turn graphs off", ErrorCode::kGraphsTooLarge);

@@ -38,6 +38,7 @@ class MemoryPlan {
   const Checkpoint& checkpoint_;
   LoadOptions options_;
   Index limit_;
+  std::optional<MemoryEstimator> estimator_;  // made again if the resident weights change
   bool has_limited_weights_ = false;
 };
 

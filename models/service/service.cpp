@@ -44,7 +44,7 @@ Service::Service(const Checkpoint& checkpoint, const MemoryPlan& plan)
     : engine_options_(plan.settle()),
       max_unread_events_(plan.options().max_unread_events),
       memory_(plan.options().allocator, plan.memory_options(engine_options_)),
-      runner_(checkpoint, announced(checkpoint, plan), memory_),
+      runner_(checkpoint, announced(checkpoint, plan), memory_, engine_options_.longest_step()),
       engine_(runner_, engine_options_) {
   memory_.reset_counts();
 }

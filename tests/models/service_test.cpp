@@ -8,6 +8,7 @@
 #include "models/service/completion.h"
 #include "models/service/messages.h"
 #include "models/text/tokenizer/pre_tokenizer.h"
+#include "ops/cpu/cpu_backend.h"
 #include "ops/cpu/isa.h"
 
 namespace tarn::test {
@@ -36,7 +37,7 @@ struct Served {
 
   Model model{{TARN_TEST_MODEL}, [](std::string_view /*file*/, Index /*done*/, Index /*total*/) {}};
   LoadOptions load = {
-      .runner = {cpu::best_kernels(), 1},
+      .runner = {cpu::make_backend_factory(cpu::best_kernels(), 1)},
       .engine = {.context = kServedContext, .max_num_batched_tokens = 16, .max_num_seqs = 3, .prefix_cache = true}};
 };
 
