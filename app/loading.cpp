@@ -55,7 +55,7 @@ EngineOptions engine_options(const EngineFlags& flags, const ModelConfig& config
     log::warn("-c {} is more than the context of {} that the model was trained for", flags.context, config.context);
   }
   // LongRoPE's longer context changes short texts too, so it has to be asked for.
-  const Index usual = config.rotation.long_divisors.empty() ? config.context : config.rotation.original_context;
+  const Index usual = config.rope.long_freq_factors.empty() ? config.context : config.rope.original_context;
   return {.context = flags.context > 0 ? flags.context : std::min(usual, config.context),
           .max_num_batched_tokens = flags.max_num_batched_tokens,
           .max_num_seqs = flags.parallel.front(),

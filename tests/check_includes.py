@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Check the layout: includes point one way, folders stay small, and each kind of knowledge stays in its place."""
 
+import math
 import re
 import sys
 from collections import defaultdict
@@ -23,7 +24,8 @@ LAYERS = [
     ["models/text/jinja", "models/text/tokenizer"],
     ["models/text/chat"],
     ["models/grammar", "models/checkpoint"],
-    ["models/layers", "models/families"],
+    ["models/layers", "models/families/common"],
+    ["models/families"],
     ["models/io/common"],
     ["models/io/gguf", "models/io/hf"],
     ["models/io"],
@@ -40,7 +42,7 @@ RANK = {folder: rank for rank, folders in enumerate(LAYERS) for folder in folder
 RANK_ALIASES = {"ops/cuda/kernels": "ops/cuda"}
 
 MAX_MODULES = 16  # a module is a header with its source; the Jinja interpreter is one library of its own
-MAX_MODULES_IN = {"app": 4, "models/text/jinja": 18}
+MAX_MODULES_IN = {"app": 4, "models/text/jinja": 18, "models/families": math.inf}  # a file for each family
 
 STRING = r'"(?:\\.|[^"\\\n])*'
 # What a file may contain only under the given folder.

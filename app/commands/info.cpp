@@ -8,6 +8,7 @@
 #include "core/os/machine.h"
 #include "core/units.h"
 #include "core/utf8.h"
+#include "models/families/family.h"
 #include "ops/cpu/isa.h"
 #include "ops/cpu/packing.h"
 
@@ -103,12 +104,12 @@ JsonOutput describe_model(const Options& options) {
   std::map<std::string, Index> types;
   for (const auto& [name, tensor] : checkpoint.tensors) ++types[std::string(layout_of(tensor.type).name)];
   return {{"path", path},
-          {"architecture", config.family->name},
+          {"architecture", config.architecture},
           {"parameters", checkpoint.parameters()},
-          {"layers", config.layers},
-          {"width", config.width},
+          {"layers", config.num_layers()},
+          {"width", config.hidden_size},
           {"ffn_width", config.intermediate_size},
-          {"heads", config.heads},
+          {"heads", config.num_heads},
           {"kv_heads", config.num_kv_heads},
           {"head_size", config.head_dim},
           {"vocabulary_size", config.vocab_size},

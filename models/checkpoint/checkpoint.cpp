@@ -5,14 +5,29 @@
 
 namespace tarn {
 
-bool is_delicate(std::string_view name) {
-  return name.ends_with(kRouter) || name.ends_with(kDenseGate) || name.ends_with(kTaps);
+bool needs_full_precision(std::string_view name) {
+  return name.ends_with(kRouter) || name.ends_with(kSharedExpertGate) || name.ends_with(kConv1d);
 }
 
 std::optional<Index> layer_of(std::string_view name) {
   const std::vector<std::string_view> parts = split(name, '.');
   const std::optional<Index> layer = parts.size() > 2 && parts[0] == "blk" ? number_in<Index>(parts[1]) : std::nullopt;
   return layer >= 0 ? layer : std::nullopt;
+}
+
+const LayerConfig* layer_config_of(const ModelConfig& config, std::string_view name) {
+  const std::optional<Index> layer = layer_of(name);
+  return layer && *layer < config.num_layers() ? &config.layers[*layer] : nullptr;
+}
+
+void Checkpoint::match_layers_to_tensors() {
+  for (Index i = 0; i < config.num_layers(); ++i) {
+    const auto has = [&](std::string_view name) { return tensors.contains(layer_prefix(i).append(name)); };
+    LayerConfig& layer = config.layers[i];
+    if (!has(kRouter)) layer.moe.reset();
+    if (layer.moe && layer.moe->kind == MoeKind::kRoutedOnly) layer.mlp.reset();
+    if (layer.attention() != nullptr && has("attn_v.weight")) layer.attention()->k_eq_v = false;
+  }
 }
 
 Index Checkpoint::parameters() const {
@@ -27,10 +42,10 @@ StoredTensor Checkpoint::hold(std::vector<float> values) {
   return {DType::kF32, std::ssize(*held), 1, std::as_bytes(std::span(*held)).data()};
 }
 
-void Checkpoint::change_vector(StoredTensor& vector, FunctionRef<float(float)> change) {
+void Checkpoint::transform_vector(StoredTensor& vector, FunctionRef<float(float)> transform) {
   require_sound(vector.cols == 1, "the width of a vector", vector.cols);
   std::vector<float> values = widen(vector);
-  for (float& value : values) value = change(value);
+  for (float& value : values) value = transform(value);
   vector = hold(std::move(values));
 }
 

@@ -1,105 +1,140 @@
 #include "models/checkpoint/config.h"
 
 #include <algorithm>
+#include <functional>
 
 namespace tarn {
 namespace {
 
-void require_size(std::string_view what, Index value, Index most = 1 << 30) {
-  require_sound(value > 0 && value <= most, what, value);
-}
-
-void check_heads(const ModelConfig& c, Index num_kv_heads, Index head_dim) {
-  require_sound(num_kv_heads > 0 && c.heads % num_kv_heads == 0, "the number of KV heads", num_kv_heads);
+void check_heads(Index num_heads, Index num_kv_heads, Index head_dim) {
+  require_size("the number of heads", num_heads);
+  require_sound(num_kv_heads > 0 && num_heads % num_kv_heads == 0, "the number of KV heads", num_kv_heads);
   require_sound(head_dim > 0 && head_dim % 2 == 0, "the head size", head_dim);
   if (head_dim > kMaxHeadDim)
     throw Error(fmt::format("a head size of {} is not supported", head_dim),
                 fmt::format("use a model with at most {}", kMaxHeadDim));
 }
 
-void check_delta_net(const DeltaShape& delta) {
-  require_size("the delta net's number of key heads", delta.key_heads, 4096);
-  require_size("the delta net's number of value heads", delta.value_heads, 4096);
-  require_size("the delta net's key size", delta.key_size, kMaxDeltaKeySize);
-  require_size("the delta net's value size", delta.value_size, 4096);
-  require_size("the length of the delta net's convolution", delta.conv_kernel_size, kMaxConvKernelSize);
-  require_sound(delta.value_heads % delta.key_heads == 0, "the delta net's number of value heads", delta.value_heads);
-  if (delta.value_size % kSlabCols != 0) {
-    throw Error(fmt::format("a delta net with values of {} is not supported", delta.value_size),
+void check_attention(const ModelConfig& config, Index layer) {
+  const AttentionConfig& attention = *config.layers[layer].attention();
+  check_heads(attention.num_heads, attention.num_kv_heads, attention.head_dim);
+  require_sound(attention.q_scale > 1e-3 && attention.q_scale < 1e3, "the queries' scale", attention.q_scale);
+  if (!attention.qk_norm && (attention.q_scale != 1 || attention.unscaled_scores))
+    throw Error("scaling the queries is not supported without a norm on them", "use another model");
+
+  // The KV cache has one shape for all full-attention layers, and one for all sliding layers.
+  const auto has_heads_of = [&](const auto& other) {
+    return attention.num_kv_heads == other.num_kv_heads && attention.head_dim == other.head_dim;
+  };
+  if (!(attention.is_sliding ? has_heads_of(*config.first_sliding_attention()) : has_heads_of(config)))
+    throw Error("layers of one kind with different KV heads are not supported", "use another model");
+  if (const std::optional<Index> source = attention.kv_source_layer) {
+    require_sound(*source >= 0 && *source < layer && config.layers[*source].writes_kv() &&
+                      config.layers[*source].is_sliding() == attention.is_sliding,
+                  "the source of a layer's shared KV cache", *source);
+  }
+}
+
+void check_delta_net(const GatedDeltaNetConfig& net) {
+  require_size("the delta net's number of key heads", net.key_heads, 4096);
+  require_size("the delta net's number of value heads", net.value_heads, 4096);
+  require_size("the delta net's key size", net.key_size, kMaxDeltaKeySize);
+  require_size("the delta net's value size", net.value_size, 4096);
+  require_size("the length of the delta net's convolution", net.conv_kernel_size, kMaxConvKernelSize);
+  require_sound(net.value_heads % net.key_heads == 0, "the delta net's number of value heads", net.value_heads);
+  if (net.value_size % kSlabCols != 0) {
+    throw Error(fmt::format("a delta net with values of {} is not supported", net.value_size),
                 fmt::format("use a model with a multiple of {}", kSlabCols));
   }
 }
 
+void check_moe(const MoeConfig& moe) {
+  require_size("the number of experts", moe.num_experts, kMaxExperts);
+  require_size("the number of experts used", moe.num_experts_per_token, std::min(moe.num_experts, kMaxExpertsUsed));
+  require_size("the experts' width", moe.intermediate_size);
+}
+
+// The first result of `part_of` that is not null.
+auto first_part(const std::vector<LayerConfig>& layers, auto part_of) -> decltype(part_of(layers.front())) {
+  const auto found = std::ranges::find_if(layers, [&](const LayerConfig& layer) { return part_of(layer) != nullptr; });
+  return found == layers.end() ? nullptr : part_of(*found);
+}
+
 }  // namespace
 
-void ModelConfig::complete() {
-  require_size("the number of layers", layers, kMaxLayers);
-  require_size("the width", width);
-  require_sound(ffn_widths.empty() || std::ssize(ffn_widths) == layers, "the number of feed-forward widths",
-                ffn_widths.size());
-  for (const Index one : ffn_widths) intermediate_size = std::max(intermediate_size, one);
+void ModelConfig::check_sizes() const {
+  require_size("the number of layers", num_layers(), kMaxLayers);
+  require_size("the hidden size", hidden_size);
   require_size("the feed-forward width", intermediate_size);
-  require_size("the number of heads", heads);
+  check_heads(num_heads, num_kv_heads, head_dim);
   require_size("the vocabulary's size", vocab_size);
   require_size("the context length", context);
-  require_sound(norm_epsilon >= 0 && norm_epsilon < 1, "the norm's epsilon", norm_epsilon);
-  require_sound(query_factor > 1e-3 && query_factor < 1e3, "the queries' scale", query_factor);
-  require_sound(logit_cap == 0 || (logit_cap > 1e-3 && logit_cap < 1e9), "the logits' cap", logit_cap);
-  if (layer_input_width != 0) require_size("the width of a layer's own embedding", layer_input_width, 1 << 16);
-  if (head_dim == 0) head_dim = width / heads;
-  check_heads(*this, num_kv_heads, head_dim);
-  check_heads(*this, sliding_num_kv_heads.value_or(num_kv_heads), head_dim_for(true));
-
-  require_sound(window >= 0, "the sliding window", window);
-  require_size("the length of the pattern of sliding layers", std::ssize(sliding_pattern));
-  require_size("the length of the pattern of recurrent layers", std::ssize(recurrent_pattern));
-  if (window >= context && family->sliding_period == 0) window = 0;
-  if (family->recurrent_period > 0) {
-    check_delta_net(delta);
-    require_sound(window == 0, "the sliding window", window);
-  }
-  require_sound(num_kv_shared_layers >= 0 && num_kv_shared_layers < layers, "the number of shared KV layers",
-                num_kv_shared_layers);
-  for (Index layer = layers - num_kv_shared_layers; layer < layers; ++layer)
-    require_sound(!recurs(layer) && source_of(layer) >= 0, "the number of shared KV layers", num_kv_shared_layers);
-  if (experts != 0) {
-    require_size("the number of experts", experts, kMaxExperts);
-    require_size("the number of experts used", experts_used, std::min(experts, kMaxExpertsUsed));
-    require_size("the experts' width", expert_width);
+  require_sound(rms_norm_eps >= 0 && rms_norm_eps < 1, "the norm's epsilon", rms_norm_eps);
+  require_sound(logit_softcap == 0 || (logit_softcap > 1e-3 && logit_softcap < 1e9), "the logits' cap", logit_softcap);
+  if (per_layer_input_size != 0) require_size("the width of the per-layer embeddings", per_layer_input_size, 1 << 16);
+  require_sound(sliding_window == 0 || (sliding_window > 0 && first_delta_net() == nullptr), "the sliding window",
+                sliding_window);
+  for (Index i = 0; const LayerConfig& layer : layers) {
+    layer.attention() != nullptr ? check_attention(*this, i) : check_delta_net(*layer.delta_net());
+    if (layer.moe) check_moe(*layer.moe);
+    ++i;
   }
 }
 
-Index ModelConfig::source_of(Index layer) const {
-  Index source = layer;
-  while (source >= 0 && !(stores(source) && is_sliding(source) == is_sliding(layer))) --source;
-  return source;
+void ModelConfig::check() const {
+  check_sizes();
+  rope.check(head_dim);
+  if (local_rope) local_rope->check(kMaxHeadDim);
+  for (const LayerConfig& layer : layers) {
+    const AttentionConfig* attention = layer.attention();
+    if (attention == nullptr || attention->rope == RopeKind::kNone) continue;
+    (attention->rope == RopeKind::kLocal ? local_rope.value() : rope).check(attention->head_dim);
+  }
 }
 
-Index ModelConfig::widest_mixed() const {
-  return std::max(heads * std::max(head_dim, head_dim_for(true)), delta.value_cols());
+Index ModelConfig::num_kv_shared_layers() const {
+  return std::find_if_not(layers.rbegin(), layers.rend(), std::mem_fn(&LayerConfig::shares_kv)) - layers.rbegin();
+}
+
+Index ModelConfig::max_attn_output_width() const {
+  Index width = 0;
+  for (const LayerConfig& layer : layers) width = std::max(width, layer.attn_output_width());
+  return width;
+}
+
+const AttentionConfig* ModelConfig::first_attention() const {
+  return first_part(layers, [](const LayerConfig& layer) { return layer.attention(); });
+}
+
+const AttentionConfig* ModelConfig::first_sliding_attention() const {
+  return first_part(layers, [](const LayerConfig& layer) { return layer.is_sliding() ? layer.attention() : nullptr; });
+}
+
+const GatedDeltaNetConfig* ModelConfig::first_delta_net() const {
+  return first_part(layers, [](const LayerConfig& layer) { return layer.delta_net(); });
+}
+
+const MoeConfig* ModelConfig::first_moe() const {
+  return first_part(layers, [](const LayerConfig& layer) { return layer.moe ? &*layer.moe : nullptr; });
 }
 
 KvLayout ModelConfig::kv_layout(DType key_type, DType value_type) const {
-  KvLayout layout = {.key_type = key_type,
-                     .value_type = value_type,
-                     .num_kv_heads = num_kv_heads,
-                     .head_dim = head_dim,
-                     .window = std::min(window, kWholeContext),
-                     .sliding_num_kv_heads = sliding_num_kv_heads.value_or(num_kv_heads),
-                     .sliding_head_dim = head_dim_for(true)};
-  for (Index layer = 0; layer < layers; ++layer) {
-    if (stores(layer)) ++layout.layers;
-    if (stores(layer) && is_sliding(layer)) ++layout.sliding_layers;
-    if (recurs(layer)) layout.state_bytes += delta.state_floats() * Index{sizeof(float)};
+  KvLayout kv = {.key_type = key_type,
+                 .value_type = value_type,
+                 .num_kv_heads = num_kv_heads,
+                 .head_dim = head_dim,
+                 .window = std::min(sliding_window, kWholeContext)};
+  if (const AttentionConfig* sliding = first_sliding_attention()) {
+    kv.sliding_num_kv_heads = sliding->num_kv_heads;
+    kv.sliding_head_dim = sliding->head_dim;
   }
-  return layout;
-}
-
-std::vector<bool> all_but_every(Index period) {
-  require_size("the period of a kind of layer", period, kMaxLayers);
-  std::vector<bool> pattern(period, true);
-  pattern.back() = false;
-  return pattern;
+  for (const LayerConfig& layer : layers) {
+    if (layer.writes_kv()) ++kv.layers;
+    if (layer.writes_kv() && layer.is_sliding()) ++kv.sliding_layers;
+    if (const GatedDeltaNetConfig* net = layer.delta_net())
+      kv.state_bytes += net->state_floats() * Index{sizeof(float)};
+  }
+  return kv;
 }
 
 }  // namespace tarn

@@ -1,79 +1,87 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "core/error.h"
+#include "models/checkpoint/layer_config.h"
 #include "models/checkpoint/rope.h"
-#include "models/families/family.h"
 
 namespace tarn {
 
-// A model's sizes and options. Patterns repeat over the layers.
+inline constexpr Index kMaxLayers = 4096;
+
+// Replaces a part of a tensor's name in safetensors by the one in GGUF.
+using Renaming = std::pair<std::string_view, std::string_view>;
+
+// How a model's files store it. None of this changes what it computes.
+struct FileLayout {
+  bool fused_projections = false;    // Q, K and V are one matrix, and so are the MLP's gate and up
+  bool gguf_interleaves_qk = false;  // the rows of Q and K are ordered for RoPE on adjacent pairs (GPT-J style)
+  std::string_view gguf_ffn_norm = "ffn_norm";  // the name of the norm before the feed-forward
+  std::vector<Renaming> hf_renamings = {};      // applied before those that all families share
+  float hf_norm_offset = 0;                     // safetensors hold each norm's weights minus this
+  bool hf_transposes_experts = false;           // and there the columns of gate and up alternate
+};
+
+// The sizes that the files list layer by layer, even if all are the same. An exported GGUF keeps that form.
+struct ListedSizes {
+  bool intermediate_size = false;
+  bool num_kv_heads = false;
+};
+
+// All that the decoder and the runtime know of a model. Its family builds it from the model's files.
 struct ModelConfig {
-  // Fills in what follows from the rest, and throws if something cannot be right.
-  void complete();
+  // Each throws if something cannot be right. check() includes check_sizes(), which leaves out RoPE.
+  void check_sizes() const;
+  void check() const;
 
-  bool recurs(Index layer) const { return recurrent_pattern[layer % std::ssize(recurrent_pattern)]; }
-  bool is_sliding(Index layer) const { return window > 0 && sliding_pattern[layer % std::ssize(sliding_pattern)]; }
-  bool has_own_rotation(Index layer) const { return is_sliding(layer) && sliding_rotation; }
+  Index num_layers() const { return std::ssize(layers); }
+  // The last layers, which write nothing to the KV cache.
+  Index num_kv_shared_layers() const;
+  Index max_attn_output_width() const;
 
-  // The layer whose keys and values this one attends to: itself, or else the last of its kind that stores any.
-  Index source_of(Index layer) const;
-  bool stores(Index layer) const { return !recurs(layer) && layer < layers - num_kv_shared_layers; }
-
-  Index head_dim_for(bool sliding) const { return sliding ? sliding_head_dim.value_or(head_dim) : head_dim; }
-  Index head_dim_of(Index layer) const { return head_dim_for(is_sliding(layer)); }
-  Index kv_heads_of(Index layer) const {
-    return is_sliding(layer) ? sliding_num_kv_heads.value_or(num_kv_heads) : num_kv_heads;
-  }
-  Index ffn_width_of(Index layer) const { return ffn_widths.empty() ? intermediate_size : ffn_widths[layer]; }
-  // Of what attention, or the delta net, gives.
-  Index mixed_width_of(Index layer) const { return recurs(layer) ? delta.value_cols() : heads * head_dim_of(layer); }
-  Index widest_mixed() const;
+  // Each is null if no layer has one.
+  const AttentionConfig* first_attention() const;
+  const AttentionConfig* first_sliding_attention() const;
+  const GatedDeltaNetConfig* first_delta_net() const;
+  const MoeConfig* first_moe() const;
 
   KvLayout kv_layout(DType key_type, DType value_type) const;
 
-  const Family* family = nullptr;
-  Index layers = 0;
-  Index width = 0;
-  Index intermediate_size = 0;  // the widest
-  Index heads = 0;
-  Index num_kv_heads = 0;
-  Index head_dim = 0;
+  std::string_view architecture;  // its name in GGUF
+  std::vector<LayerConfig> layers;
+  Index hidden_size = 0;
   Index vocab_size = 0;  // the rows of the embedding, which may be more than the tokenizer's pieces
-  Index context = 0;
-  double norm_epsilon = 0;
-  double query_factor = 1;             // beyond the usual 1 / sqrt(head_dim)
-  double logit_cap = 0;                // or none
-  std::vector<Index> ffn_widths = {};  // if layers differ
-  Index layer_input_width = 0;         // of the embedding that each layer has of its own
-  Index num_kv_shared_layers = 0;      // the last ones, which store no keys or values
+  Index context = 0;     // that the model was trained for
+  double rms_norm_eps = 0;
+  bool scale_embeddings = false;   // by sqrt(hidden_size)
+  double logit_softcap = 0;        // zero for none
+  Index per_layer_input_size = 0;  // of Gemma's per-layer embeddings; zero for none
 
-  Index window = 0;  // the positions that a sliding layer sees, its own included
-  std::vector<bool> sliding_pattern = {true};
-  RopeConfig rotation = {};
-  std::optional<RopeConfig> sliding_rotation = {};  // these three, if those layers have their own
-  std::optional<Index> sliding_num_kv_heads = {};
-  std::optional<Index> sliding_head_dim = {};
+  Index sliding_window = 0;  // the positions that a sliding layer sees, its own included
+  RopeConfig rope;
+  std::optional<RopeConfig> local_rope;
 
-  std::vector<bool> recurrent_pattern = {false};
-  DeltaShape delta = {};
+  // The sizes that the files state for the model as a whole, even if no layer has them.
+  Index num_heads = 0;
+  Index num_kv_heads = 0;  // this and head_dim are those of full attention
+  Index head_dim = 0;
+  Index intermediate_size = 0;  // of the widest MLP
 
-  Index experts = 0;  // in each layer that has a router
-  Index experts_used = 0;
-  Index expert_width = 0;
-  bool normalizes_experts = true;  // the weights of those that are used add up to 1
+  FileLayout layout;
+  ListedSizes listed;
 };
 
-inline constexpr Index kMaxLayers = 4096;
-
+// For numbers that come from a file. `what` is like "the number of layers".
 void require_sound(bool is_sound, std::string_view what, auto value) {
   if (!is_sound)
     throw Error(fmt::format("{} is {}, which cannot be right", what, value), "download or convert the model again");
 }
 
-// A pattern that holds for all layers but each `period`-th.
-std::vector<bool> all_but_every(Index period);
+inline void require_size(std::string_view what, Index value, Index max = 1 << 30) {
+  require_sound(value > 0 && value <= max, what, value);
+}
 
 }  // namespace tarn

@@ -2,7 +2,7 @@
 
 #include "models/checkpoint/checkpoint.h"
 
-// Files hold some matrices as one, row after row: some projections, and the experts of a layer.
+// Files store some matrices as one tensor, row after row: fused projections, and the experts of a layer.
 namespace tarn {
 
 struct TensorPart {
@@ -16,10 +16,10 @@ std::vector<TensorPart> parts_of(const ModelConfig& config, std::string_view nam
 // The GGUF tensor that holds `part`, which may be that itself.
 std::string joined_name(const ModelConfig& config, std::string_view part);
 
-// Files keep the keys and values of layers that use those of another.
-bool is_left_over(const ModelConfig& config, std::string_view name);
+// Files may keep the K and V tensors of a layer that shares another's KV cache.
+bool is_unused_kv(const ModelConfig& config, std::string_view name);
 
-// It also drops what is left over.
+// It also drops those unused tensors.
 void split_joined_tensors(Checkpoint& checkpoint);
 
 }  // namespace tarn

@@ -15,11 +15,11 @@ constexpr auto kQuantPresets = std::to_array<QuantPreset>({
     {"q4_0", 2, kQ4_0, kQ4_0, kQ8_0},
 });
 
-// The first and last eighth of the layers, and every third between them, as in the files that bear these names.
+// The first and last eighth of the layers, and every third between them, as in llama.cpp's presets of these names.
 bool is_sensitive(std::string_view name, const ModelConfig& config) {
-  const Index layers = config.layers;
-  const bool is_values = name.ends_with(".attn_v.weight") && !config.family->joins_projections;
-  if (!is_values && !name.ends_with(".ffn_down.weight")) return false;
+  const Index layers = config.num_layers();
+  const bool is_v_proj = name.ends_with(".attn_v.weight") && !config.layout.fused_projections;
+  if (!is_v_proj && !name.ends_with(".ffn_down.weight")) return false;
   const Index layer = layer_of(name).value_or(0);
   return layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
 }
@@ -35,11 +35,11 @@ std::span<const QuantPreset> quant_presets() { return kQuantPresets; }
 
 DType preset_type(const Checkpoint& checkpoint, std::string_view name, const QuantPreset& preset) {
   const StoredTensor& stored = checkpoint.tensors.find(name)->second;
-  if (stored.cols == 1 || is_delicate(name) || is_quantized(stored.type)) return stored.type;
+  if (stored.cols == 1 || needs_full_precision(name) || is_quantized(stored.type)) return stored.type;
   if (name == "per_layer_model_proj.weight") return stored.type;  // its errors would reach every layer
-  const DType wanted = name == checkpoint.output_name() || name == kLayerEmbedding ? preset.output
-                       : is_sensitive(name, checkpoint.config)                     ? preset.sensitive
-                                                                                   : preset.usual;
+  const DType wanted = name == checkpoint.output_name() || name == kPerLayerEmbedding ? preset.output
+                       : is_sensitive(name, checkpoint.config)                        ? preset.sensitive
+                                                                                      : preset.usual;
   for (const DType type : {wanted, with_short_blocks(wanted)}) {
     if (stored.cols % layout_of(type).values == 0) return type;
   }

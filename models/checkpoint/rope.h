@@ -7,34 +7,36 @@
 
 namespace tarn {
 
-// How a model's files describe the rotation of its queries and keys.
+// Rotary position embedding (RoPE) and its scaling, as a model's files describe them.
 struct RopeConfig {
-  // Pairs that turn often within the original context are not slowed, and those between the two counts in part.
+  // YaRN keeps the frequencies that complete over beta_fast periods within the original context, divides those that
+  // complete under beta_slow by `factor`, and blends the ones in between along a linear ramp.
   struct Yarn {
     double beta_fast = 32;
     double beta_slow = 1;
-    bool rounds_outwards = true;
+    bool truncate = true;  // the ramp's ends are rounded outwards to whole dimensions
   };
 
   // Throws if it cannot be right.
   void check(Index head_dim) const;
 
+  // The scaled frequencies. Only LongRoPE's depend on the context.
   Rope for_context(Index context) const;
 
-  // Before any scaling.
+  // Of a pair of dimensions, before any scaling.
   double frequency(Index pair) const;
 
-  // What YaRN multiplies `magnitude` by, unless a model says otherwise.
-  double usual_magnitude() const;
+  // The attention factor, unless a model states its own.
+  double default_attention_factor() const;
 
-  double base = 10000;
-  Index channels = 0;  // the first ones of a head, which turn
-  double factor = 1;
-  double magnitude = 1;
+  double theta = 10000;
+  Index rotary_dim = 0;         // the first dimensions of a head, which are rotated
+  double factor = 1;            // of linear scaling, or of YaRN
+  double attention_factor = 1;  // multiplies the sines and cosines
   Index original_context = 0;
   std::optional<Yarn> yarn = {};
-  std::vector<double> divisors = {};       // of each frequency, or none
-  std::vector<double> long_divisors = {};  // LongRoPE's, in their place if the context is longer than the original
+  std::vector<double> freq_factors = {};       // a divisor for each frequency; may be empty
+  std::vector<double> long_freq_factors = {};  // LongRoPE's, used instead if the context is longer than the original
 };
 
 }  // namespace tarn

@@ -1,50 +1,40 @@
 #pragma once
 
 #include <span>
-#include <string_view>
 
-#include "ops/activation.h"
+#include "models/families/common/read_config.h"
+#include "models/families/common/write_config.h"
 
+// Every other file in this folder, NAME.cpp, defines `std::vector<Family> tarn::NAME::describe()`. It returns one
+// family, or two where the dense and the MoE model have a name each.
 namespace tarn {
 
-// How a layer's experts stand to its dense feed-forward.
-enum class MoeKind {
-  kNone,
-  kAlone,
-  kWithGatedDense,  // which is the "shared expert"
-  kBesideDense,     // each with norms of its own
-};
-
-// What sets one kind of decoder apart from the others.
+// One architecture: how to build a ModelConfig from its files, and how to write that back.
 struct Family {
-  std::string_view name;                // GGUF's architecture
-  std::string_view other_name = {};     // Hugging Face's model type is either, perhaps with "_text" after it
-  bool gguf_interleaves_heads = false;  // the converter reordered Q and K, to rotate adjacent pairs
-  bool needs_qkv_bias = false;
-  bool norms_heads = false;      // queries and keys are normalized before their rotation
-  bool norms_values = false;     // so are values, with no weights, and scores are not scaled
-  bool norms_branches = false;   // so are attention's and the feed-forward's outputs
-  bool gates_attention = false;  // each head of the query matrix is followed by as many rows of gates
-  bool has_sinks = false;
-  bool scales_embedding = false;   // by the root of the width
-  bool joins_projections = false;  // files hold Q, K and V as one matrix, and gate and up as another
-  bool rotates_in_part = false;
-  bool yarn_rounds_outwards = true;  // where a GGUF does not say
-  MoeKind mixture = MoeKind::kNone;
-  bool transposes_experts = false;  // in safetensors, where gates and ups also take turns
-  int sliding_period = 0;           // if not zero, all but each such layer slide
-  bool has_sliding_rotation = false;
-  bool has_sliding_heads = false;  // of another size, and perhaps another number
-  int recurrent_period = 0;        // if not zero, all but each such layer have a delta net in place of attention
-  Activation activation = kSilu;
-  std::string_view ffn_norm = "ffn_norm";   // its name in GGUF
-  float norm_offset = 0;                    // safetensors hold the norms' weights less this
-  std::string_view config_defaults = "{}";  // for the keys that config.json leaves out
+  // Checked.
+  ModelConfig read_config(const ConfigReader& in) const;
+
+  std::string_view name;                       // general.architecture in GGUF
+  std::vector<std::string_view> aliases = {};  // config.json's model_type is the name or one of these
+  ModelConfig (*read)(const ConfigReader& in);
+  void (*write)(const ModelConfig& config, ConfigWriter& out) = write_llama_like;
+  bool supports_moe = false;  // if not, a GGUF with experts is refused by its header, before it is downloaded
+  FileLayout layout = {};
+  std::string_view hf_defaults = "{}";          // JSON, for the keys that config.json leaves out
+  bool gguf_strips_after_added_tokens = false;  // its tokenizer drops white space there, which GGUF has no key for
 };
 
+// For families in which post_attention_layernorm keeps that name in GGUF, and does not become ffn_norm.
+inline constexpr Renaming kKeepPostAttentionNorm = {".post_attention_layernorm.", ".post_attention_norm."};
+
+// Sorted by name.
 std::span<const Family> families();
 
-// Throws an Error that names the architecture.
+// By its name or an alias, perhaps with "_text" after it. The first is null, and the second throws, if there is none.
+const Family* try_find_family(std::string_view architecture);
 const Family& find_family(std::string_view architecture);
+
+// What describe() returns for each file. models/CMakeLists.txt generates this function.
+std::vector<std::vector<Family>> describe_family_files();
 
 }  // namespace tarn

@@ -21,18 +21,19 @@ constexpr const char* kPeftWeights = "adapter_model.safetensors";
 constexpr const char* kOtherBase = "it was made for another base model";
 constexpr const char* kMerge = "merge the adapter into its model instead";
 
-struct Factors {
+// A LoRA's A and B matrices.
+struct LoraPair {
   StoredTensor down;
   StoredTensor up;
 };
 
 // By the name of the matrix that they change.
-std::map<std::string, Factors> pair_up(const TensorMap& tensors, std::string_view down, std::string_view up) {
-  std::map<std::string, Factors> pairs;
+std::map<std::string, LoraPair> pair_up(const TensorMap& tensors, std::string_view down, std::string_view up) {
+  std::map<std::string, LoraPair> pairs;
   for (const auto& [name, tensor] : tensors) {
     if (!name.ends_with(down) && !name.ends_with(up))
       throw Error(fmt::format("the tensor {:.128} is no part of a plain LoRA", name), kMerge);
-    Factors& pair = pairs[name.substr(0, name.size() - down.size())];
+    LoraPair& pair = pairs[name.substr(0, name.size() - down.size())];
     (name.ends_with(down) ? pair.down : pair.up) = tensor;
   }
   for (const auto& [name, pair] : pairs) {
@@ -43,9 +44,9 @@ std::map<std::string, Factors> pair_up(const TensorMap& tensors, std::string_vie
 }
 
 // `name` is the matrix's in GGUF, and may be a joined one.
-void add_change(const std::string& name, const Factors& factors, double scale, Checkpoint& checkpoint) {
-  if (is_left_over(checkpoint.config, name)) return;
-  if (name.ends_with(kEmbedding) || name == "output.weight" || is_delicate(name) ||
+void add_lora_pair(const std::string& name, const LoraPair& pair, double scale, Checkpoint& checkpoint) {
+  if (is_unused_kv(checkpoint.config, name)) return;
+  if (name.ends_with(kEmbedding) || name == "output.weight" || needs_full_precision(name) ||
       name.find("exps.") != std::string::npos || name.find("experts") != std::string::npos)
     throw Error(fmt::format("a change to {:.128} is not supported", name), kMerge);
   if (!std::isfinite(static_cast<float>(scale)))
@@ -61,14 +62,14 @@ void add_change(const std::string& name, const Factors& factors, double scale, C
     rows += part.rows = base->second.rows;
     cols = base->second.cols;
   }
-  if (factors.up.rows != rows || factors.down.cols != cols) {
-    throw Error(fmt::format("its {} is {} x {} and the model's is {} x {}, so {}", name, factors.up.rows,
-                            factors.down.cols, rows, cols, kOtherBase),
+  if (pair.up.rows != rows || pair.down.cols != cols) {
+    throw Error(fmt::format("its {} is {} x {} and the model's is {} x {}, so {}", name, pair.up.rows, pair.down.cols,
+                            rows, cols, kOtherBase),
                 "load that one", ErrorCode::kNotAModel);
   }
   for (Index first = 0; const TensorPart& part : parts) {
-    checkpoint.loras.emplace(part.name, StoredLora{std::ssize(checkpoint.adapters), factors.down,
-                                                   factors.up.row_range(first, part.rows), static_cast<float>(scale)});
+    checkpoint.loras.emplace(part.name, StoredLora{std::ssize(checkpoint.adapters), pair.down,
+                                                   pair.up.row_range(first, part.rows), static_cast<float>(scale)});
     first += part.rows;
   }
 }
@@ -81,17 +82,18 @@ void add_gguf_adapter(const fs::path& path, double scale, Checkpoint& checkpoint
   const GgufFile file(path);
   if (file.text("adapter.type") != "lora")
     throw Error("this GGUF is not a LoRA adapter", "if it is a model, load it as one", ErrorCode::kNotAModel);
-  const std::string_view family = checkpoint.config.family->name;
-  if (const std::string_view theirs = file.text("general.architecture").value_or(""); theirs != family)
-    throw Error(fmt::format("its architecture is {:.80} and the model's is {}, so {}", theirs, family, kOtherBase),
-                "load that one", ErrorCode::kNotAModel);
+  const std::string_view architecture = checkpoint.config.architecture;
+  if (const std::string_view theirs = file.text("general.architecture").value_or(""); theirs != architecture)
+    throw Error(
+        fmt::format("its architecture is {:.80} and the model's is {}, so {}", theirs, architecture, kOtherBase),
+        "load that one", ErrorCode::kNotAModel);
   TensorMap tensors;
   file.add_tensors_to(tensors);
   checkpoint.storage.push_back(file.mapping());
   const double alpha = file.real("adapter.lora.alpha").value_or(0);
-  for (auto [name, factors] : pair_up(tensors, ".lora_a", ".lora_b")) {
-    factors.up.interleaved_rows = gguf_interleaved_rows(checkpoint.config, name);
-    add_change(name, factors, alpha == 0 ? scale : scale * alpha / static_cast<double>(factors.down.rows), checkpoint);
+  for (auto [name, pair] : pair_up(tensors, ".lora_a", ".lora_b")) {
+    pair.up.interleaved_rows = gguf_interleaved_rows(checkpoint.config, name);
+    add_lora_pair(name, pair, alpha == 0 ? scale : scale * alpha / static_cast<double>(pair.down.rows), checkpoint);
   }
 }
 
@@ -134,15 +136,15 @@ void add_peft_adapter(const fs::path& folder, double scale, Checkpoint& checkpoi
   Safetensors stored;
   stored.add(*file);
   const ModelConfig& c = checkpoint.config;
-  for (const auto& [their_name, factors] : pair_up(stored.floats, ".lora_A.weight", ".lora_B.weight")) {
-    const std::string module = replace_all(their_name, "base_model.model.", "");
-    const std::optional<std::string> name = gguf_name(module + ".weight", *c.family);
+  for (const auto& [hf_name, pair] : pair_up(stored.floats, ".lora_A.weight", ".lora_B.weight")) {
+    const std::string module = replace_all(hf_name, "base_model.model.", "");
+    const std::optional<std::string> name = gguf_name(module + ".weight", c.layout);
     if (!name) continue;
-    const auto rank = static_cast<double>(factors.down.rows);
+    const auto rank = static_cast<double>(pair.down.rows);
     const double own_scale =
         alpha_of(in_order, module) / (field<bool>(config, "use_rslora", false) ? std::sqrt(rank) : rank);
-    add_change(*name, {with_cols_in_order(c, *name, factors.down), with_rows_in_order(c, *name, factors.up)},
-               scale * own_scale, checkpoint);
+    add_lora_pair(*name, {with_cols_in_order(c, *name, pair.down), with_rows_in_order(c, *name, pair.up)},
+                  scale * own_scale, checkpoint);
   }
 }
 
@@ -158,9 +160,9 @@ void add_adapter(const fs::path& path, double scale, Checkpoint& checkpoint) {
     const bool is_in_folder = path.filename() == kPeftConfig || path.filename() == kPeftWeights;
     const bool is_peft = is_in_folder || fs::is_directory(path);
     const fs::path whole = (fs::absolute(path) / (is_in_folder ? ".." : ".")).lexically_normal().parent_path();
-    const size_t changes_before = checkpoint.loras.size();
+    const size_t loras_before = checkpoint.loras.size();
     is_peft ? add_peft_adapter(whole, scale, checkpoint) : add_gguf_adapter(path, scale, checkpoint);
-    if (checkpoint.loras.size() == changes_before) throw Error("it changes nothing that text uses", "leave it out");
+    if (checkpoint.loras.size() == loras_before) throw Error("it changes nothing that text uses", "leave it out");
     checkpoint.adapters.push_back(is_peft ? whole.filename() : path.stem());
   });
 }

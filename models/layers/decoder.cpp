@@ -4,24 +4,29 @@
 
 namespace tarn {
 
-// What crosses the edges of pieces.
+// The tensors of a forward pass that outlive a graph segment, and so are allocated outside all of them.
 struct Decoder::Pass {
-  // Layers differ in their heads, so each takes the start of these two as rows of its own width.
+  // Layers differ in their heads, so each views the start of `queries` and `attn_output` as rows of its own width.
   Tensor for_layer(const Floats& buffer, Index layer) const {
-    return {buffer.data(), buffer.rows(), config.mixed_width_of(layer), config.mixed_width_of(layer)};
+    const Index width = config.layers[layer].attn_output_width();
+    return {buffer.data(), buffer.rows(), width, width};
   }
-  Tensor input_of(Index layer) const {
-    return Tensor(layer_inputs).col_range(layer * config.layer_input_width, config.layer_input_width);
+  Tensor per_layer_input(Index layer) const {
+    return Tensor(per_layer_inputs).col_range(layer * config.per_layer_input_size, config.per_layer_input_size);
+  }
+  Tensor cos_sin_for(RopeKind kind) const {
+    if (kind == RopeKind::kNone) return {};
+    return kind == RopeKind::kLocal ? local_cos_sin : cos_sin;
   }
 
   const ModelConfig& config;
   const Batch& batch;
   Floats x;  // the residual stream
   Floats queries;
-  Floats mixed;
-  Floats rotation;
-  Floats sliding_rotation;
-  Floats layer_inputs;
+  Floats attn_output;
+  Floats cos_sin;  // RoPE's table for each row's position
+  Floats local_cos_sin;
+  Floats per_layer_inputs;
   Floats lora_mask;
 };
 
@@ -32,49 +37,51 @@ Floats Decoder::forward(const Batch& batch, FunctionRef<void(Index layer)> befor
 }
 
 Floats Decoder::run_step(const Batch& batch, Index rows, FunctionRef<void(Index layer)> before_layer) const {
+  const Index num_layers = config_.num_layers();
+  const Index attn_width = config_.max_attn_output_width();
   const Pass pass = {config_,
                      batch,
-                     ops_.temporary(rows, config_.width),
-                     ops_.temporary(rows, config_.widest_mixed()),
-                     ops_.temporary(rows, config_.widest_mixed()),
-                     ops_.temporary(rows, weights_.rotation.channels()),
-                     ops_.temporary(rows, weights_.sliding_rotation.channels()),
-                     ops_.temporary(rows, config_.layers * config_.layer_input_width),
-                     ops_.temporary(rows, adapters_)};
+                     ops_.temporary(rows, config_.hidden_size),
+                     ops_.temporary(rows, attn_width),
+                     ops_.temporary(rows, attn_width),
+                     ops_.temporary(rows, weights_.rope.channels()),
+                     ops_.temporary(rows, weights_.local_rope.channels()),
+                     ops_.temporary(rows, num_layers * config_.per_layer_input_size),
+                     ops_.temporary(rows, num_adapters_)};
   embed(pass);
   const Index outputs = std::ssize(batch.output_rows);
-  if (config_.num_kv_shared_layers == 0 || outputs == 0 || outputs == rows || !ops_.can_narrow_a_step())
-    return run_layers(pass, 0, config_.layers, before_layer);
+  if (first_kv_shared_layer_ == num_layers || outputs == 0 || outputs == rows || !ops_.can_narrow_a_step())
+    return run_layers(pass, 0, num_layers, before_layer);
 
-  // The layers that store nothing matter to the output rows alone.
-  const Index storing = config_.layers - config_.num_kv_shared_layers;
-  batch.copy_outputs_to(narrowed_);
+  // KV-shared layers write no cache, so only the output rows need to go through them.
+  batch.copy_outputs_to(output_batch_);
   const Pass rest = {config_,
-                     narrowed_,
-                     run_layers(pass, 0, storing, before_layer),
-                     ops_.temporary(outputs, config_.widest_mixed()),
-                     ops_.temporary(outputs, config_.widest_mixed()),
-                     gather(pass.rotation, batch),
-                     gather(pass.sliding_rotation, batch),
-                     gather(pass.layer_inputs, batch),
+                     output_batch_,
+                     run_layers(pass, 0, first_kv_shared_layer_, before_layer),
+                     ops_.temporary(outputs, attn_width),
+                     ops_.temporary(outputs, attn_width),
+                     gather(pass.cos_sin, batch),
+                     gather(pass.local_cos_sin, batch),
+                     gather(pass.per_layer_inputs, batch),
                      gather(pass.lora_mask, batch)};
-  return run_layers(rest, storing, config_.layers, before_layer);
+  return run_layers(rest, first_kv_shared_layer_, num_layers, before_layer);
 }
 
-// Returns the stream of the output rows.
+// Returns the residual stream of the output rows.
 Floats Decoder::run_layers(const Pass& pass, Index first, Index end,
                            FunctionRef<void(Index layer)> before_layer) const {
-  const LayerForward branches = branches_for(pass.lora_mask);
+  const LayerForward layer_forward(ops_, pass.lora_mask);
   for (Index i = first; i < end; ++i) {
     before_layer(i);
     ops_.graph_segment(i, [&] {
       if (i > first)
-        branches.finish_layer(weights_.layers[i - 1], pass.for_layer(pass.mixed, i - 1), pass.input_of(i - 1), pass.x);
+        layer_forward.finish_layer(weights_.layers[i - 1], pass.for_layer(pass.attn_output, i - 1),
+                                   pass.per_layer_input(i - 1), pass.x);
       start_layer(i, pass);
     });
-    const bool is_cache_complete = i + 1 == config_.layers - config_.num_kv_shared_layers;
+    const bool is_cache_complete = i + 1 == first_kv_shared_layer_;
     if (is_cache_complete && pass.batch.output_rows.empty()) return {};
-    if (!config_.recurs(i)) attend(i, pass);
+    if (config_.layers[i].attention() != nullptr) attend(i, pass);
   }
   return finish_outputs(end - 1, pass);
 }
@@ -83,55 +90,56 @@ Floats Decoder::logits(Tensor hidden) const {
   Floats out;
   ops_.together([&] {
     out = ops_.linear(ops_.rms_norm(hidden, weights_.output_norm), {&weights_.output});
-    if (config_.logit_cap > 0) ops_.soft_cap(static_cast<float>(config_.logit_cap), out);
+    if (config_.logit_softcap > 0) ops_.soft_cap(static_cast<float>(config_.logit_softcap), out);
   });
   return out;
 }
 
 void Decoder::embed(const Pass& pass) const {
-  ops_.rotation(pass.batch, weights_.rotation, pass.rotation);
-  if (config_.sliding_rotation) ops_.rotation(pass.batch, weights_.sliding_rotation, pass.sliding_rotation);
-  if (adapters_ > 0) ops_.build_lora_mask(pass.batch, pass.lora_mask);
-  const float scale = config_.family->scales_embedding ? std::sqrt(static_cast<float>(config_.width)) : 1;
+  ops_.rotation(pass.batch, weights_.rope, pass.cos_sin);
+  if (config_.local_rope) ops_.rotation(pass.batch, weights_.local_rope, pass.local_cos_sin);
+  if (num_adapters_ > 0) ops_.build_lora_mask(pass.batch, pass.lora_mask);
+  const float scale = config_.scale_embeddings ? std::sqrt(static_cast<float>(config_.hidden_size)) : 1;
   ops_.embed(weights_.embedding(), scale, pass.batch, pass.x);
-  if (const std::optional<LayerEmbedding>& own = weights_.layer_embedding) {
-    const auto each = [&](Tensor all) { return all.in_rows_of(config_.layer_input_width); };
-    ops_.embed(own->table, own->table_scale, pass.batch, pass.layer_inputs);
-    ops_.add_rms_norm(each(branches_for(pass.lora_mask).project(pass.x, own->projection)), own->norm,
-                      each(pass.layer_inputs));
+  if (const std::optional<PerLayerEmbedding>& embedding = weights_.per_layer_embedding) {
+    const auto by_layer = [&](Tensor all) { return all.in_rows_of(config_.per_layer_input_size); };
+    ops_.embed(embedding->table, embedding->table_scale, pass.batch, pass.per_layer_inputs);
+    ops_.add_rms_norm(by_layer(LayerForward(ops_, pass.lora_mask).project(pass.x, embedding->projection)),
+                      embedding->norm, by_layer(pass.per_layer_inputs));
   }
 }
 
-// Up to attention, or to the end of the recurrence.
+// Up to attention, or through the delta net.
 void Decoder::start_layer(Index index, const Pass& pass) const {
   const Layer& layer = weights_.layers[index];
-  const LayerForward branches = branches_for(pass.lora_mask);
+  const LayerForward layer_forward(ops_, pass.lora_mask);
   const Floats normed = ops_.rms_norm(pass.x, layer.mixer_norm);
-  if (const auto* r = std::get_if<GatedDeltaNet>(&layer.mixer)) {
-    return ops_.gated_delta_rule(branches.project(normed, r->channels, r->strengths, r->steps), r->net, pass.batch,
-                                 pass.for_layer(pass.mixed, index));
+  if (const auto* net = std::get_if<GatedDeltaNet>(&layer.mixer)) {
+    return ops_.gated_delta_rule(layer_forward.project(normed, net->qkv_proj, net->beta_proj, net->alpha_proj),
+                                 net->rule, pass.batch, pass.for_layer(pass.attn_output, index));
   }
-  const auto& a = std::get<Attention>(layer.mixer);
-  const Tensor rotation = config_.has_own_rotation(index) ? pass.sliding_rotation : pass.rotation;
-  const Attention& source = source_of(index);
-  ops_.rope_and_cache_kv(branches.project(normed, a.query, a.key, a.value),
-                         {a.query_norm, a.key_norm, a.value_norm, rotation, source.key_transform}, pass.batch,
-                         source.cache_layer, pass.for_layer(pass.queries, index));
+  const auto& attention = std::get<Attention>(layer.mixer);
+  const Attention& source = kv_source_of(index);
+  const Tensor cos_sin = pass.cos_sin_for(config_.layers[index].attention()->rope);
+  ops_.rope_and_cache_kv(layer_forward.project(normed, attention.q_proj, attention.k_proj, attention.v_proj),
+                         {attention.q_norm, attention.k_norm, attention.v_norm, cos_sin, source.key_transform},
+                         pass.batch, source.cache_layer, pass.for_layer(pass.queries, index));
 }
 
 void Decoder::attend(Index index, const Pass& pass) const {
   ops_.attention(pass.for_layer(pass.queries, index), std::get<Attention>(weights_.layers[index].mixer).sinks,
-                 pass.batch, source_of(index).cache_layer, pass.for_layer(pass.mixed, index));
+                 pass.batch, kv_source_of(index).cache_layer, pass.for_layer(pass.attn_output, index));
 }
 
-// The rest of the last layer matters to the output rows alone.
+// Only the output rows need the rest of the last layer.
 Floats Decoder::finish_outputs(Index last, const Pass& pass) const {
   Floats outputs = gather(pass.x, pass.batch);
-  const Floats mixed = gather(pass.for_layer(pass.mixed, last), pass.batch);
-  const Floats input = gather(pass.input_of(last), pass.batch);
+  const Floats attn_output = gather(pass.for_layer(pass.attn_output, last), pass.batch);
+  const Floats per_layer_input = gather(pass.per_layer_input(last), pass.batch);
   const Floats lora_mask = gather(pass.lora_mask, pass.batch);
-  ops_.graph_segment(config_.layers,
-                     [&] { branches_for(lora_mask).finish_layer(weights_.layers[last], mixed, input, outputs); });
+  ops_.graph_segment(config_.num_layers(), [&] {
+    LayerForward(ops_, lora_mask).finish_layer(weights_.layers[last], attn_output, per_layer_input, outputs);
+  });
   return outputs;
 }
 
@@ -139,8 +147,10 @@ Floats Decoder::gather(Tensor all, const Batch& batch) const {
   return all.cols == 0 ? Floats() : ops_.gather_outputs(all, batch);
 }
 
-const Attention& Decoder::source_of(Index index) const {
-  return std::get<Attention>(weights_.layers[config_.source_of(index)].mixer);
+// The attention whose KV cache this layer reads, which is usually its own.
+const Attention& Decoder::kv_source_of(Index index) const {
+  const Index source = config_.layers[index].attention()->kv_source_layer.value_or(index);
+  return std::get<Attention>(weights_.layers[source].mixer);
 }
 
 }  // namespace tarn

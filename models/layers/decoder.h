@@ -11,7 +11,8 @@ class Decoder {
   // The checkpoint and the back end must outlive it.
   Decoder(const Checkpoint& checkpoint, const WeightOptions& options, Backend& backend)
       : config_(checkpoint.config),
-        adapters_(std::ssize(checkpoint.adapters)),
+        num_adapters_(std::ssize(checkpoint.adapters)),
+        first_kv_shared_layer_(config_.num_layers() - config_.num_kv_shared_layers()),
         ops_(backend),
         weights_(load_weights(checkpoint, options, backend)) {}
 
@@ -34,14 +35,14 @@ class Decoder {
   void attend(Index index, const Pass& pass) const;
   Floats finish_outputs(Index last, const Pass& pass) const;
   Floats gather(Tensor all, const Batch& batch) const;
-  const Attention& source_of(Index index) const;
-  LayerForward branches_for(Tensor lora_mask) const { return {ops_, config_.family->activation, lora_mask}; }
+  const Attention& kv_source_of(Index index) const;
 
   const ModelConfig& config_;
-  Index adapters_;
+  Index num_adapters_;
+  Index first_kv_shared_layer_;  // the number of layers, if there is none
   Backend& ops_;
   Weights weights_;
-  mutable Batch narrowed_;  // kept, so that steps need not touch the heap
+  mutable Batch output_batch_;  // a batch's output rows; kept, so that steps need not touch the heap
 };
 
 }  // namespace tarn

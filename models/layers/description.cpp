@@ -11,40 +11,42 @@ class Describer {
  public:
   Describer(const Checkpoint& checkpoint, TensorSource& source, std::string prefix)
       : tensors_(checkpoint.tensors),
-        c_(checkpoint.config),
-        family_(*c_.family),
+        config_(checkpoint.config),
+        hidden_size_(config_.hidden_size),
         source_(source),
         prefix_(std::move(prefix)) {}
 
-  Layer layer(Index index) const {
-    Layer result = {norm("attn_norm", c_.width), {}, {}, {}, {}, 1};
-    if (c_.recurs(index)) {
-      result.mixer = recurrence();
-      result.mixer_output = recurrence_output();
+  Layer describe_layer(const LayerConfig& layer) const {
+    Layer result = {norm("attn_norm", hidden_size_), {}, {}, {}, {}, 1};
+    if (const GatedDeltaNetConfig* net = layer.delta_net()) {
+      result.mixer = delta_net(*net);
+      result.mixer_output = delta_net_output(*net);
     } else {
-      result.mixer = attention(index);
-      result.mixer_output = attention_output(index);
+      result.mixer = attention(*layer.attention());
+      result.mixer_output = attention_output(layer);
     }
-    result.feed_forward = {norm(std::string(family_.ffn_norm), c_.width), feed_forward(c_.ffn_width_of(index)),
-                           branch_norm("post_ffw_norm")};
-    if (const Index width = c_.layer_input_width; width > 0)
-      result.input = {projection("inp_gate", width, c_.width), projection("proj", c_.width, width),
-                      branch_norm("post_norm")};
+    result.feed_forward = {norm(std::string(config_.layout.gguf_ffn_norm), hidden_size_), feed_forward(layer),
+                           post_norm(layer, "post_ffw_norm")};
+    if (const Index size = config_.per_layer_input_size; size > 0)
+      result.per_layer_input = {projection("inp_gate", size, hidden_size_), layer.activation,
+                                projection("proj", hidden_size_, size), post_norm(layer, "post_norm")};
     if (has("layer_output_scale.weight")) {
-      for (const float scale : source_.values(prefix_ + "layer_output_scale.weight", 1, 1, {})) result.scale = scale;
+      for (const float scale : source_.values(prefix_ + "layer_output_scale.weight", 1, 1, {}))
+        result.output_scale = scale;
     }
     return result;
   }
 
-  // The reference divides the projection by the root of the width, which the norm undoes but for its epsilon.
-  LayerEmbedding layer_embedding() const {
-    constexpr double kShare = std::numbers::sqrt2 / 2;
-    const Index cols = c_.layers * c_.layer_input_width;
-    LayerEmbedding result = {source_.table(kLayerEmbedding, c_.vocab_size, cols),
-                             static_cast<float>(std::sqrt(c_.layer_input_width) * kShare),
-                             projection("per_layer_model_proj", cols, c_.width),
-                             norm("per_layer_proj_norm", c_.layer_input_width, kShare)};
-    result.norm.epsilon *= static_cast<float>(c_.width);
+  // transformers divides the projection by sqrt(hidden_size). The norm undoes that but for its epsilon, so the
+  // epsilon is scaled instead.
+  PerLayerEmbedding per_layer_embedding() const {
+    constexpr double kTermWeight = std::numbers::sqrt2 / 2;  // of the table's row, and of the projection
+    const Index size = config_.per_layer_input_size;
+    const Index cols = config_.num_layers() * size;
+    PerLayerEmbedding result = {
+        source_.table(kPerLayerEmbedding, config_.vocab_size, cols), static_cast<float>(std::sqrt(size) * kTermWeight),
+        projection("per_layer_model_proj", cols, hidden_size_), norm("per_layer_proj_norm", size, kTermWeight)};
+    result.norm.epsilon *= static_cast<float>(hidden_size_);
     return result;
   }
 
@@ -54,107 +56,107 @@ class Describer {
 
  private:
   bool has(std::string_view name) const { return tensors_.contains(prefix_ + std::string(name)); }
-  float epsilon() const { return static_cast<float>(c_.norm_epsilon); }
+  float epsilon() const { return static_cast<float>(config_.rms_norm_eps); }
 
-  Floats vector(const std::string& name, Index size, double factor = 1, Alternate part = {}) const {
-    std::vector<float> values = source_.values(prefix_ + name, size, 1, part);
+  Floats vector(const std::string& name, Index size, double factor = 1, InterleavedHalf half = {}) const {
+    std::vector<float> values = source_.values(prefix_ + name, size, 1, half);
     for (float& value : values) value *= static_cast<float>(factor);
     return source_.upload(values);
   }
 
-  Norm branch_norm(const std::string& name) const { return family_.norms_branches ? norm(name, c_.width) : Norm(); }
+  Norm post_norm(const LayerConfig& layer, const std::string& name) const {
+    return layer.post_norms ? norm(name, hidden_size_) : Norm();
+  }
 
-  Linear linear(const std::string& name, Index rows, Index cols, bool needs_bias = false, Alternate part = {}) const {
-    return {source_.matrix(prefix_ + name + ".weight", rows, cols, part),
-            needs_bias || has(name + ".bias") ? vector(name + ".bias", rows, 1, part) : Floats()};
+  Linear linear(const std::string& name, Index rows, Index cols, bool needs_bias = false,
+                InterleavedHalf half = {}) const {
+    return {source_.matrix(prefix_ + name + ".weight", rows, cols, half),
+            needs_bias || has(name + ".bias") ? vector(name + ".bias", rows, 1, half) : Floats()};
   }
 
   Projection projection(const std::string& name, Index rows, Index cols, bool needs_bias = false,
-                        Alternate part = {}) const {
-    return {linear(name, rows, cols, needs_bias, part), source_.loras(prefix_ + name + ".weight", part)};
+                        InterleavedHalf half = {}) const {
+    return {linear(name, rows, cols, needs_bias, half), source_.loras(prefix_ + name + ".weight", half)};
   }
 
-  Attention attention(Index index) const {
-    const Index size = c_.head_dim_of(index);
-    const Index kv_cols = c_.kv_heads_of(index) * size;
-    const bool biased = family_.needs_qkv_bias;
+  Attention attention(const AttentionConfig& c) const {
     Attention result = {};
-    result.query = projection("attn_q", c_.heads * size, c_.width, biased, {family_.gates_attention ? size : 0, 0});
-    if (family_.norms_heads)
-      result.query_norm = norm("attn_q_norm", size, family_.norms_values ? std::sqrt(size) : c_.query_factor);
-    if (family_.has_sinks) result.sinks = vector("attn_sinks.weight", c_.heads);
-    if (!c_.stores(index)) return result;
+    result.q_proj = projection("attn_q", c.q_width(), hidden_size_, c.qkv_bias, {c.gated ? c.head_dim : 0, 0});
+    if (c.qk_norm)
+      result.q_norm = norm("attn_q_norm", c.head_dim, c.q_scale * (c.unscaled_scores ? std::sqrt(c.head_dim) : 1));
+    if (c.sinks) result.sinks = vector("attn_sinks.weight", c.num_heads);
+    if (c.kv_source_layer) return result;
 
-    result.key = projection("attn_k", kv_cols, c_.width, biased);
-    if (has("attn_v.weight") || !family_.norms_values || c_.is_sliding(index))
-      result.value = projection("attn_v", kv_cols, c_.width, biased);
-    if (family_.norms_heads) result.key_norm = norm("attn_k_norm", size);
-    if (family_.norms_values) result.value_norm = {source_.upload(std::vector<float>(size, 1)), epsilon()};
+    result.k_proj = projection("attn_k", c.kv_width(), hidden_size_, c.qkv_bias);
+    if (!c.k_eq_v) result.v_proj = projection("attn_v", c.kv_width(), hidden_size_, c.qkv_bias);
+    if (c.qk_norm) result.k_norm = norm("attn_k_norm", c.head_dim);
+    if (c.v_norm) result.v_norm = {source_.upload(std::vector<float>(c.head_dim, 1)), epsilon()};
     return result;
   }
 
-  MixerOutput attention_output(Index index) const {
-    const Index cols = c_.mixed_width_of(index);
+  MixerOutput attention_output(const LayerConfig& layer) const {
+    const AttentionConfig& c = *layer.attention();
     return {{},
-            family_.gates_attention ? projection("attn_q", cols, c_.width, false, {c_.head_dim_of(index), 1})
-                                    : Projection(),
+            c.gated ? projection("attn_q", c.q_width(), hidden_size_, false, {c.head_dim, 1}) : Projection(),
             kSigmoid,
-            projection("attn_output", c_.width, cols),
-            branch_norm("post_attention_norm")};
+            projection("attn_output", hidden_size_, c.q_width()),
+            post_norm(layer, "post_attention_norm")};
   }
 
-  GatedDeltaNet recurrence() const {
-    const DeltaShape& s = c_.delta;
-    return {projection("attn_qkv", s.channels(), c_.width),
-            projection("ssm_beta", s.value_heads, c_.width),
-            projection("ssm_alpha", s.value_heads, c_.width),
-            {s, source_.upload(source_.values(prefix_ + std::string(kTaps), s.channels(), s.conv_kernel_size, {})),
-             vector("ssm_a", s.value_heads), vector("ssm_dt.bias", s.value_heads)}};
+  GatedDeltaNet delta_net(const GatedDeltaNetConfig& c) const {
+    return {projection("attn_qkv", c.channels(), hidden_size_),
+            projection("ssm_beta", c.value_heads, hidden_size_),
+            projection("ssm_alpha", c.value_heads, hidden_size_),
+            {c, source_.upload(source_.values(prefix_ + std::string(kConv1d), c.channels(), c.conv_kernel_size, {})),
+             vector("ssm_a", c.value_heads), vector("ssm_dt.bias", c.value_heads)}};
   }
 
-  MixerOutput recurrence_output() const {
-    const Index cols = c_.delta.value_cols();
-    return {norm("ssm_norm", c_.delta.value_size),
-            projection("attn_gate", cols, c_.width),
+  MixerOutput delta_net_output(const GatedDeltaNetConfig& c) const {
+    return {norm("ssm_norm", c.value_size),
+            projection("attn_gate", c.value_cols(), hidden_size_),
             kSilu,
-            projection("ssm_out", c_.width, cols),
+            projection("ssm_out", hidden_size_, c.value_cols()),
             {}};
   }
 
-  Mlp dense(Index width, const std::string& suffix = "") const {
-    return {projection("ffn_gate" + suffix, width, c_.width), projection("ffn_up" + suffix, width, c_.width),
-            projection("ffn_down" + suffix, c_.width, width)};
+  Mlp mlp(const LayerConfig& layer, const std::string& suffix = "") const {
+    const Index size = layer.mlp.value().intermediate_size;
+    return {projection("ffn_gate" + suffix, size, hidden_size_), projection("ffn_up" + suffix, size, hidden_size_),
+            projection("ffn_down" + suffix, hidden_size_, size), layer.activation};
   }
 
-  MoeBlock routed() const {
-    MoeBlock result = {linear("ffn_gate_inp", c_.experts, c_.width), {{}, c_.experts_used, c_.normalizes_experts}};
-    for (Index i = 0; i < c_.experts; ++i) {
+  MoeBlock moe(const LayerConfig& layer) const {
+    const MoeConfig& c = *layer.moe;
+    MoeBlock result = {linear("ffn_gate_inp", c.num_experts, hidden_size_),
+                       {{}, c.num_experts_per_token, c.norm_topk_prob},
+                       layer.activation};
+    for (Index i = 0; i < c.num_experts; ++i) {
       const std::string name = fmt::format("experts.{}.ffn_", i);
-      result.experts.each.push_back({linear(name + "gate", c_.expert_width, c_.width),
-                                     linear(name + "up", c_.expert_width, c_.width),
-                                     linear(name + "down", c_.width, c_.expert_width)});
+      result.experts.each.push_back({linear(name + "gate", c.intermediate_size, hidden_size_),
+                                     linear(name + "up", c.intermediate_size, hidden_size_),
+                                     linear(name + "down", hidden_size_, c.intermediate_size)});
     }
-    if (family_.mixture == MoeKind::kBesideDense) result.experts.scales = vector("ffn_down_exps.scale", c_.experts);
+    if (c.kind == MoeKind::kParallel) result.experts.scales = vector("ffn_down_exps.scale", c.num_experts);
     source_.prepare(result.experts);
     return result;
   }
 
-  decltype(FeedForward::kind) feed_forward(Index width) const {
-    if (c_.experts == 0 || !has(kRouter)) return dense(width);
-    if (family_.mixture == MoeKind::kAlone) return routed();
-    if (family_.mixture == MoeKind::kWithGatedDense)
-      return SharedExpertMoe{routed(), dense(width, "_shexp"), linear("ffn_gate_inp_shexp", 1, c_.width)};
-    return ParallelMoe{routed(),
-                       dense(width),
-                       {vector("ffn_gate_inp.scale", c_.width, 1 / std::sqrt(c_.width)), epsilon()},
-                       branch_norm("pre_ffw_norm_2"),
-                       branch_norm("post_ffw_norm_2"),
-                       branch_norm("post_ffw_norm_1")};
+  decltype(FeedForward::block) feed_forward(const LayerConfig& layer) const {
+    if (!layer.moe) return mlp(layer);
+    if (layer.moe->kind == MoeKind::kRoutedOnly) return moe(layer);
+    if (layer.moe->kind == MoeKind::kSharedExpert)
+      return SharedExpertMoe{moe(layer), mlp(layer, "_shexp"), linear("ffn_gate_inp_shexp", 1, hidden_size_)};
+    return ParallelMoe{moe(layer),
+                       mlp(layer),
+                       {vector("ffn_gate_inp.scale", hidden_size_, 1 / std::sqrt(hidden_size_)), epsilon()},
+                       norm("pre_ffw_norm_2", hidden_size_),
+                       norm("post_ffw_norm_2", hidden_size_),
+                       norm("post_ffw_norm_1", hidden_size_)};
   }
 
   const TensorMap& tensors_;
-  const ModelConfig& c_;
-  const Family& family_;
+  const ModelConfig& config_;
+  Index hidden_size_;
   TensorSource& source_;
   std::string prefix_;
 };
@@ -162,16 +164,17 @@ class Describer {
 }  // namespace
 
 Weights describe_weights(const Checkpoint& checkpoint, TensorSource& source) {
-  const ModelConfig& c = checkpoint.config;
+  const ModelConfig& config = checkpoint.config;
   const Describer outside_layers(checkpoint, source, "");
   Weights weights;
-  for (Index i = 0; i < c.layers; ++i)
-    weights.layers.push_back(Describer(checkpoint, source, fmt::format("blk.{}.", i)).layer(i));
-  weights.output_norm = outside_layers.norm("output_norm", c.width);
-  weights.output.weights = source.matrix(std::string(checkpoint.output_name()), c.vocab_size, c.width, {});
+  for (Index i = 0; i < config.num_layers(); ++i)
+    weights.layers.push_back(Describer(checkpoint, source, layer_prefix(i)).describe_layer(config.layers[i]));
+  weights.output_norm = outside_layers.norm("output_norm", config.hidden_size);
+  weights.output.weights =
+      source.matrix(std::string(checkpoint.output_name()), config.vocab_size, config.hidden_size, {});
   if (checkpoint.output_name() != kEmbedding)
-    weights.untied_embedding = source.table(kEmbedding, c.vocab_size, c.width);
-  if (c.layer_input_width > 0) weights.layer_embedding = outside_layers.layer_embedding();
+    weights.untied_embedding = source.table(kEmbedding, config.vocab_size, config.hidden_size);
+  if (config.per_layer_input_size > 0) weights.per_layer_embedding = outside_layers.per_layer_embedding();
   return weights;
 }
 

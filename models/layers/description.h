@@ -5,10 +5,10 @@
 
 namespace tarn {
 
-// Of a tensor that holds two things, in runs of rows that take turns. A run of zero takes all rows.
-struct Alternate {
-  Index run = 0;
-  Index phase = 0;
+// Selects one of two matrices that a tensor holds in alternating blocks of rows.
+struct InterleavedHalf {
+  Index block_rows = 0;  // zero selects the whole tensor
+  Index which = 0;       // 0 or 1
 };
 
 // Either checks the tensors that it is asked for, or loads them. Sizes are those of the result.
@@ -16,17 +16,17 @@ class TensorSource {
  public:
   virtual ~TensorSource() = default;
 
-  virtual Matrix matrix(const std::string& name, Index rows, Index cols, Alternate part) = 0;
-  virtual std::vector<LoraWeights> loras(const std::string& name, Alternate part) = 0;
+  virtual Matrix matrix(const std::string& name, Index rows, Index cols, InterleavedHalf half) = 0;
+  virtual std::vector<LoraWeights> loras(const std::string& name, InterleavedHalf half) = 0;
   virtual Matrix table(std::string_view name, Index rows, Index cols) = 0;
 
   // A small tensor, column after column. A source that only checks gives no values, and uploads none.
-  virtual std::vector<float> values(const std::string& name, Index rows, Index cols, Alternate part) = 0;
+  virtual std::vector<float> values(const std::string& name, Index rows, Index cols, InterleavedHalf half) = 0;
   virtual Floats upload(std::span<const float> values) = 0;
   virtual void prepare(Experts& experts) = 0;
 };
 
-// The one list of a decoder's tensors. It leaves out what follows from them, such as rotations.
+// The one list of a decoder's tensors. It leaves out what follows from them, such as RoPE frequencies.
 Weights describe_weights(const Checkpoint& checkpoint, TensorSource& source);
 
 }  // namespace tarn

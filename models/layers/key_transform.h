@@ -6,8 +6,8 @@
 
 namespace tarn {
 
-// What shapes a layer's queries or keys before their rotation. Either may be empty.
-struct HeadShape {
+// Of a layer's queries, or of its keys, before RoPE. Either may be empty.
+struct BiasAndNorm {
   std::vector<float> bias;         // of all heads
   std::vector<float> norm_weight;  // of one head
 };
@@ -19,9 +19,9 @@ struct KeyTransformValues {
   std::vector<float> query_factors;
 };
 
-// The large, steady channels of keys come from biases (Qwen2) and from norm weights (Qwen3). Going by those alone
-// costs no time at loading, and nothing can depend on the text.
-KeyTransformValues derive_key_transform(const ModelConfig& config, Index layer, const Rope& rotation,
-                                        const HeadShape& queries, const HeadShape& keys);
+// Outlier channels make keys hard to quantize. They come from biases (Qwen2) and from norm weights (Qwen3), so the
+// transform is derived from those alone: it needs no calibration text, and costs no time at loading.
+KeyTransformValues derive_key_transform(const AttentionConfig& attention, const Rope& rope, const BiasAndNorm& queries,
+                                        const BiasAndNorm& keys);
 
 }  // namespace tarn

@@ -7,10 +7,10 @@
 #include "ops/activation.h"
 #include "ops/layers.h"
 
-// The parts that every family's decoder is made of. Those that a model lacks are empty.
+// The loaded weights of a decoder, part by part. A part that a model lacks is empty.
 namespace tarn {
 
-// A layer of weights, and what adapters add to it.
+// A linear layer, and the LoRAs on it.
 struct Projection {
   Linear base;
   std::vector<LoraWeights> loras = {};
@@ -19,70 +19,75 @@ struct Projection {
 };
 
 struct Attention {
-  Projection query;
-  Projection key;    // empty where an earlier layer's keys and values serve
-  Projection value;  // or where the keys do
-  Norm query_norm;
-  Norm key_norm;
-  Norm value_norm;
+  Projection q_proj;
+  Projection k_proj;  // empty with KV sharing
+  Projection v_proj;  // empty with KV sharing, or with k_eq_v
+  Norm q_norm;
+  Norm k_norm;
+  Norm v_norm;
   Floats sinks;
-  KeyTransform key_transform = {};  // if it has keys
-  Index cache_layer = 0;            // the same, as KvLayout numbers them
+
+  // Only for a layer that writes to the KV cache.
+  KeyTransform key_transform = {};
+  Index cache_layer = 0;  // its number in KvLayout
 };
 
 struct GatedDeltaNet {
-  Projection channels;
-  Projection strengths;
-  Projection steps;
-  DeltaRule net;
+  Projection qkv_proj;
+  Projection beta_proj;   // how strongly each head writes
+  Projection alpha_proj;  // how fast each head's state decays
+  DeltaRule rule;
 };
 
-// What follows attention or a recurrence, to bring its heads back into the stream.
+// Brings the heads of attention, or of a delta net, back into the residual stream.
 struct MixerOutput {
   Norm head_norm;
-  Projection gate;  // of the layer's input
-  Activation gating;
-  Projection projection;
-  Norm norm;
+  Projection gate_proj;  // of the layer's input
+  Activation gate_activation;
+  Projection out_proj;
+  Norm post_norm;
 };
 
 struct Mlp {
-  Projection gate;
-  Projection up;
-  Projection down;
+  Projection gate_proj;
+  Projection up_proj;
+  Projection down_proj;
+  Activation activation;
 };
 
 struct MoeBlock {
   Linear router;
   Experts experts;
+  Activation activation;
 };
 
 struct SharedExpertMoe {
-  MoeBlock routed;
-  Mlp dense;
-  Linear dense_gate;
+  MoeBlock moe;
+  Mlp shared_expert;
+  Linear shared_expert_gate;
 };
 
 struct ParallelMoe {
-  MoeBlock routed;
-  Mlp dense;
+  MoeBlock moe;
+  Mlp mlp;
   Norm router_norm;
-  Norm before_routed;
-  Norm after_routed;
-  Norm after_dense;
+  Norm moe_pre_norm;
+  Norm moe_post_norm;
+  Norm mlp_post_norm;
 };
 
 struct FeedForward {
-  Norm before;
-  std::variant<Mlp, MoeBlock, SharedExpertMoe, ParallelMoe> kind;
-  Norm after;
+  Norm pre_norm;
+  std::variant<Mlp, MoeBlock, SharedExpertMoe, ParallelMoe> block;
+  Norm post_norm;
 };
 
-// The stream gates the embedding that a layer has of its own, and the result is added to it.
-struct LayerInput {
-  Projection gate;
-  Projection projection;
-  Norm norm;
+// The residual stream gates the layer's per-layer embedding, which is then projected and added to the stream.
+struct PerLayerInput {
+  Projection gate_proj;
+  Activation activation;
+  Projection out_proj;
+  Norm post_norm;
 };
 
 struct Layer {
@@ -90,12 +95,13 @@ struct Layer {
   std::variant<Attention, GatedDeltaNet> mixer;
   MixerOutput mixer_output;
   FeedForward feed_forward;
-  std::optional<LayerInput> input;
-  float scale;  // of the whole stream, at its end
+  std::optional<PerLayerInput> per_layer_input;
+  float output_scale;  // of the whole residual stream, at the end of the layer
 };
 
-// The inputs of all layers, side by side: a token's row of the table, plus a projection of its ordinary embedding.
-struct LayerEmbedding {
+// Gemma's per-layer embeddings, for all layers side by side: a token's row of the table, plus a projection of its
+// ordinary embedding.
+struct PerLayerEmbedding {
   Matrix table;
   float table_scale;
   Projection projection;
@@ -107,9 +113,9 @@ struct Weights {
   Norm output_norm;
   Linear output;
   std::optional<Matrix> untied_embedding;
-  std::optional<LayerEmbedding> layer_embedding;
-  Rope rotation;
-  Rope sliding_rotation;  // empty if those layers have none of their own
+  std::optional<PerLayerEmbedding> per_layer_embedding;
+  Rope rope;
+  Rope local_rope;  // empty unless the config has one
 
   const Matrix& embedding() const { return untied_embedding ? *untied_embedding : output.weights; }
 };

@@ -13,8 +13,8 @@ class Checker final : public TensorSource {
  public:
   explicit Checker(const TensorMap& tensors) : tensors_(tensors) {}
 
-  Matrix matrix(const std::string& name, Index rows, Index cols, Alternate part) override {
-    return table(name, part.run == 0 ? rows : 2 * rows, cols);
+  Matrix matrix(const std::string& name, Index rows, Index cols, InterleavedHalf half) override {
+    return table(name, half.block_rows == 0 ? rows : 2 * rows, cols);
   }
   Matrix table(std::string_view name, Index rows, Index cols) override {
     const auto found = tensors_.find(name);
@@ -28,11 +28,11 @@ class Checker final : public TensorSource {
     used_.emplace(name);
     return {};
   }
-  std::vector<float> values(const std::string& name, Index rows, Index cols, Alternate part) override {
-    matrix(name, rows, cols, part);
+  std::vector<float> values(const std::string& name, Index rows, Index cols, InterleavedHalf half) override {
+    matrix(name, rows, cols, half);
     return {};
   }
-  std::vector<LoraWeights> loras(const std::string& /*name*/, Alternate /*part*/) override { return {}; }
+  std::vector<LoraWeights> loras(const std::string& /*name*/, InterleavedHalf /*half*/) override { return {}; }
   Floats upload(std::span<const float> /*values*/) override { return {}; }
   void prepare(Experts& /*experts*/) override {}
 
@@ -43,10 +43,10 @@ class Checker final : public TensorSource {
   std::set<std::string> used_;
 };
 
-StoredTensor part_of(const StoredTensor& whole, Alternate part) {
-  if (part.run == 0) return whole;
+StoredTensor rows_of(const StoredTensor& whole, InterleavedHalf half) {
+  if (half.block_rows == 0) return whole;
   return picked_rows(whole, whole.rows / 2,
-                     [part](Index row) { return row + (row / part.run + part.phase) * part.run; });
+                     [half](Index row) { return row + (row / half.block_rows + half.which) * half.block_rows; });
 }
 
 class Loader final : public TensorSource {
@@ -57,40 +57,40 @@ class Loader final : public TensorSource {
         left_in_file_(matrices_left_in_file(checkpoint, options)),
         backend_(backend) {}
 
-  Matrix matrix(const std::string& name, Index /*rows*/, Index /*cols*/, Alternate part) override {
+  Matrix matrix(const std::string& name, Index /*rows*/, Index /*cols*/, InterleavedHalf half) override {
     if (left_in_file_.contains(name)) return backend_.upload_table(stored(name));
-    return backend_.upload_matrix(part_of(stored(name), part), loaded_type(checkpoint_, name, preset_));
+    return backend_.upload_matrix(rows_of(stored(name), half), loaded_type(checkpoint_, name, preset_));
   }
   Matrix table(std::string_view name, Index /*rows*/, Index /*cols*/) override {
     return backend_.upload_table(stored(name));
   }
-  std::vector<float> values(const std::string& name, Index rows, Index cols, Alternate part) override {
-    const std::vector<float> by_rows = widen(part_of(stored(name), part));
+  std::vector<float> values(const std::string& name, Index rows, Index cols, InterleavedHalf half) override {
+    const std::vector<float> by_rows = widen(rows_of(stored(name), half));
     stored(name).release_rows(0, stored(name).rows);
     std::vector<float> by_cols(by_rows.size());
     for (Index i = 0; i < rows * cols; ++i) by_cols[i % cols * rows + i / cols] = by_rows[i];
     return by_cols;
   }
-  std::vector<LoraWeights> loras(const std::string& name, Alternate part) override {
+  std::vector<LoraWeights> loras(const std::string& name, InterleavedHalf half) override {
     const auto as_stored = [&](const StoredTensor& one) { return Linear{backend_.upload_matrix(one, one.type), {}}; };
     std::vector<LoraWeights> loaded;
     for (auto [at, end] = checkpoint_.loras.equal_range(name); at != end; ++at) {
-      const StoredLora& change = at->second;
-      loaded.push_back({change.adapter, as_stored(change.down), as_stored(part_of(change.up, part)), change.scale});
+      const StoredLora& lora = at->second;
+      loaded.push_back({lora.adapter, as_stored(lora.down), as_stored(rows_of(lora.up, half)), lora.scale});
     }
     return loaded;
   }
   Floats upload(std::span<const float> values) override { return backend_.upload_vector(values); }
   void prepare(Experts& experts) override { backend_.prepare(experts); }
 
-  KeyTransform key_transform(Index layer, const Rope& rotation) {
+  KeyTransform key_transform(Index layer, const Rope& rope) {
     const auto if_there = [&](char side, std::string_view suffix) {
       const std::string name = fmt::format("blk.{}.attn_{}{}", layer, side, suffix);
       return checkpoint_.tensors.contains(name) ? widen(stored(name)) : std::vector<float>();
     };
-    const auto shape = [&](char side) { return HeadShape{if_there(side, ".bias"), if_there(side, "_norm.weight")}; };
+    const auto of = [&](char side) { return BiasAndNorm{if_there(side, ".bias"), if_there(side, "_norm.weight")}; };
     const KeyTransformValues derived =
-        derive_key_transform(checkpoint_.config, layer, rotation, shape('q'), shape('k'));
+        derive_key_transform(*checkpoint_.config.layers[layer].attention(), rope, of('q'), of('k'));
     return {upload(derived.shift), upload(derived.key_factors), upload(derived.query_factors)};
   }
 
@@ -103,8 +103,8 @@ class Loader final : public TensorSource {
   Backend& backend_;
 };
 
-// The back ends treat a layer's experts as alike.
-bool is_odd_expert(const Checkpoint& checkpoint, const std::string& name) {
+// The back ends need all of a layer's experts in one type.
+bool differs_from_first_expert(const Checkpoint& checkpoint, const std::string& name) {
   const size_t at = name.find("experts.");
   if (at == std::string::npos || name.ends_with(".bias")) return false;
   const auto first = checkpoint.tensors.find(name.substr(0, at) + "experts.0." + name.substr(name.find("ffn_")));
@@ -115,7 +115,12 @@ bool is_odd_expert(const Checkpoint& checkpoint, const std::string& name) {
 bool can_stay_in_file(const Checkpoint& checkpoint, const std::string& name, const QuantPreset* preset) {
   const StoredTensor& tensor = checkpoint.tensors.at(name);
   return loaded_type(checkpoint, name, preset) == tensor.type && !tensor.recipe &&
-         !is_parted(checkpoint.config, name) && !name.ends_with(kTaps);
+         !is_parted(checkpoint.config, name) && !name.ends_with(kConv1d);
+}
+
+Rope rope_of(const Weights& weights, RopeKind kind) {
+  if (kind == RopeKind::kNone) return {};
+  return kind == RopeKind::kLocal ? weights.local_rope : weights.rope;
 }
 
 }  // namespace
@@ -124,18 +129,16 @@ void check_tensors(const Checkpoint& checkpoint) {
   Checker checker(checkpoint.tensors);
   describe_weights(checkpoint, checker);
   for (const auto& [name, tensor] : checkpoint.tensors) {
-    if (checker.has_used(name) && !is_odd_expert(checkpoint, name)) continue;
+    if (checker.has_used(name) && !differs_from_first_expert(checkpoint, name)) continue;
     throw Error(fmt::format("the tensor {} is not supported in a {} model of {} layers", name,
-                            checkpoint.config.family->name, checkpoint.config.layers),
+                            checkpoint.config.architecture, checkpoint.config.num_layers()),
                 "use a plain model of that family");
   }
-  const ModelConfig& c = checkpoint.config;
-  c.rotation.check(c.head_dim);
-  if (c.sliding_rotation) c.sliding_rotation->check(c.head_dim_for(true));
 }
 
 bool is_parted(const ModelConfig& config, std::string_view name) {
-  return config.family->gates_attention && name.ends_with(".attn_q.weight");
+  const LayerConfig* layer = name.ends_with(".attn_q.weight") ? layer_config_of(config, name) : nullptr;
+  return layer != nullptr && layer->attention() != nullptr && layer->attention()->gated;
 }
 
 std::set<std::string, std::less<>> matrices_left_in_file(const Checkpoint& checkpoint, const WeightOptions& options) {
@@ -155,22 +158,22 @@ std::set<std::string, std::less<>> matrices_left_in_file(const Checkpoint& check
 Weights load_weights(const Checkpoint& checkpoint, const WeightOptions& options, Backend& backend) {
   Loader loader(checkpoint, options, backend);
   Weights weights = describe_weights(checkpoint, loader);
-  const ModelConfig& c = checkpoint.config;
-  weights.rotation = c.rotation.for_context(options.context);
-  if (c.sliding_rotation) weights.sliding_rotation = c.sliding_rotation->for_context(options.context);
-  const KvLayout layout = c.kv_layout(DType::kF32, DType::kF32);
-  Index next_lasting = 0;
+  const ModelConfig& config = checkpoint.config;
+  weights.rope = config.rope.for_context(options.context);
+  if (config.local_rope) weights.local_rope = config.local_rope->for_context(options.context);
+  const KvLayout layout = config.kv_layout(DType::kF32, DType::kF32);
+  Index next_full = 0;
   Index next_sliding = layout.layers - layout.sliding_layers;
   Index state_at = 0;
-  for (Index i = 0; i < c.layers; ++i) {
+  for (Index i = 0; i < config.num_layers(); ++i) {
+    const LayerConfig& layer = config.layers[i];
     auto& mixer = weights.layers[i].mixer;
-    if (c.recurs(i))
-      std::get<GatedDeltaNet>(mixer).net.state_at = std::exchange(state_at, state_at + c.delta.state_floats());
-    if (!c.stores(i)) continue;
+    if (const GatedDeltaNetConfig* net = layer.delta_net())
+      std::get<GatedDeltaNet>(mixer).rule.state_at = std::exchange(state_at, state_at + net->state_floats());
+    if (!layer.writes_kv()) continue;
     auto& attention = std::get<Attention>(mixer);
-    attention.key_transform =
-        loader.key_transform(i, c.has_own_rotation(i) ? weights.sliding_rotation : weights.rotation);
-    attention.cache_layer = c.is_sliding(i) ? next_sliding++ : next_lasting++;
+    attention.key_transform = loader.key_transform(i, rope_of(weights, layer.attention()->rope));
+    attention.cache_layer = layer.is_sliding() ? next_sliding++ : next_full++;
   }
   return weights;
 }

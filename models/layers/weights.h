@@ -12,7 +12,7 @@ namespace tarn {
 // Throws unless the tensors are those that the config calls for, in their shapes, and no others.
 void check_tensors(const Checkpoint& checkpoint);
 
-// Whether this matrix is loaded as two, each with half of its rows.
+// Whether this matrix is loaded as two, each with half of its rows: the Q projection and gate of gated attention.
 bool is_parted(const ModelConfig& config, std::string_view name);
 
 struct WeightOptions {

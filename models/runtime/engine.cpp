@@ -70,7 +70,8 @@ bool Engine::try_step(Listener listener, Index horizon) {
   model_.memory().set_phase(scheduler_.drafted_rows() > 0 ? "decode" : phase_of(batch));
   longest_step_ = std::max(longest_step_, batch.rows());
   const auto before_layer = [&](Index layer) {
-    if (on_progress_) on_progress_(batch, static_cast<double>(layer) / static_cast<double>(model_.config().layers));
+    if (on_progress_)
+      on_progress_(batch, static_cast<double>(layer) / static_cast<double>(model_.config().num_layers()));
   };
   report(batch, model_.decoder().forward(batch, before_layer), listener);
   draft_counts_.drafted += scheduler_.drafted_rows();

@@ -1,5 +1,7 @@
 #include "models/runtime/fingerprint.h"
 
+#include <tuple>
+
 #include "models/layers/weights.h"
 
 namespace tarn {
@@ -18,32 +20,61 @@ void add_tensor(Checksum& sum, const StoredTensor& tensor) {
   }
 }
 
+void add_config(Checksum& sum, const ModelConfig& config, Index context) {
+  const Rope rope = config.rope.for_context(context);
+  sum.add_numbers(config.num_heads, config.num_kv_heads, config.sliding_window, config.rms_norm_eps);
+  sum.add_all(std::span(rope.frequencies));
+  if (rope.magnitude != 1) sum.add_numbers(rope.magnitude);
+  if (const AttentionConfig* first = config.first_attention(); first != nullptr && first->q_scale != 1)
+    sum.add_numbers(first->q_scale);
+  if (config.logit_softcap > 0) sum.add_numbers(config.logit_softcap);
+  if (const MoeConfig* first = config.first_moe()) sum.add_numbers(first->num_experts_per_token, first->norm_topk_prob);
+  const Rope sliding = config.local_rope ? config.local_rope->for_context(context) : rope;
+  for (Index i = 0; i < config.num_layers(); ++i) {
+    if (config.layers[i].is_sliding()) sum.add_numbers(i, sliding.magnitude).add_all(std::span(sliding.frequencies));
+  }
+}
+
+// The options of a layer's parts that its tensors do not show.
+auto options_of(const Activation& a) { return std::tuple(a.linear, a.cubic, a.gain, a.bias, a.offset, a.limit); }
+auto options_of(const AttentionConfig& a) { return std::tuple(a.q_scale, a.unscaled_scores, a.v_norm); }
+auto options_of(const MoeConfig& moe) { return std::tuple(moe.num_experts_per_token, moe.norm_topk_prob); }
+
+// The architecture and add_config imply that all layers have the options of the first, and the usual RoPE for their
+// kind. This adds the exceptions.
+void add_layer_exceptions(Checksum& sum, const ModelConfig& config, Index index) {
+  const auto add_if_different = [&](std::string_view what, const auto& own, const auto& usual) {
+    if (own != usual) std::apply([&](auto... values) { sum.add(what).add_numbers(index, values...); }, own);
+  };
+  const LayerConfig& layer = config.layers[index];
+  add_if_different("activation", options_of(layer.activation), options_of(config.layers.front().activation));
+  if (layer.moe) add_if_different("moe", options_of(*layer.moe), options_of(*config.first_moe()));
+  if (const AttentionConfig* attention = layer.attention()) {
+    add_if_different("attention", options_of(*attention), options_of(*config.first_attention()));
+    const RopeKind usual = attention->is_sliding && config.local_rope ? RopeKind::kLocal : RopeKind::kGlobal;
+    add_if_different("rope", std::tuple(attention->rope), std::tuple(usual));
+  }
+}
+
 }  // namespace
 
+// Batch jobs resume by this value, so it must stay the same for every model that a release could run. Whatever is
+// new goes in only where it differs from what those models have, and types go in by name and not by number.
 Checksum fingerprint(const Checkpoint& checkpoint, const RunnerOptions& model, const EngineOptions& engine) {
-  // By name and not by number, since batch jobs keep their fingerprint from one version to the next.
   const auto name_of = [](DType type) { return layout_of(type).name; };
-  const ModelConfig& c = checkpoint.config;
+  const ModelConfig& config = checkpoint.config;
   Checksum sum;
-  sum.add(c.family->name).add(name_of(engine.key_type)).add(name_of(engine.value_type));
-  const Rope rotation = c.rotation.for_context(model.weights.context);
-  sum.add_numbers(c.heads, c.num_kv_heads, c.window, c.norm_epsilon).add_all(std::span(rotation.frequencies));
-  if (rotation.magnitude != 1) sum.add_numbers(rotation.magnitude);
-  if (c.query_factor != 1) sum.add_numbers(c.query_factor);
-  if (c.logit_cap > 0) sum.add_numbers(c.logit_cap);
-  if (c.experts > 0) sum.add_numbers(c.experts_used, c.normalizes_experts);
-  const Rope sliding = c.sliding_rotation ? c.sliding_rotation->for_context(model.weights.context) : rotation;
-  for (Index layer = 0; layer < c.layers; ++layer) {
-    if (c.is_sliding(layer)) sum.add_numbers(layer, sliding.magnitude).add_all(std::span(sliding.frequencies));
-  }
+  sum.add(config.architecture).add(name_of(engine.key_type)).add(name_of(engine.value_type));
+  add_config(sum, config, model.weights.context);
+  for (Index i = 0; i < config.num_layers(); ++i) add_layer_exceptions(sum, config, i);
   for (const auto& [name, tensor] : checkpoint.tensors) {
     sum.add(name).add(name_of(loaded_type(checkpoint, name, model.weights.preset)));
     add_tensor(sum, tensor);
   }
-  for (const auto& [name, change] : checkpoint.loras) {
-    sum.add(name).add(checkpoint.adapters[change.adapter]).add_numbers(change.scale);
-    add_tensor(sum, change.down);
-    add_tensor(sum, change.up);
+  for (const auto& [name, lora] : checkpoint.loras) {
+    sum.add(name).add(checkpoint.adapters[lora.adapter]).add_numbers(lora.scale);
+    add_tensor(sum, lora.down);
+    add_tensor(sum, lora.up);
   }
   if (model.gpu) sum.add("cuda");
   return sum;

@@ -30,15 +30,15 @@ class Scratch {
   Index bytes(bool scoring) const {
     const Index outputs =
         scoring ? rows_ : std::min(rows_, std::max(engine_.max_num_seqs, engine_.drafts ? kMaxSpeculativeRows : 0));
-    const Index mixed = c_.widest_mixed();
-    const Index rotations = c_.head_dim + (c_.sliding_rotation ? c_.head_dim_for(true) : 0);
-    const Index layer_inputs = c_.layers * c_.layer_input_width;
+    const Index mixed = c_.max_attn_output_width();
+    const Index rotations = c_.head_dim + (c_.local_rope ? engine_.kv_layout(c_).sliding_head_dim : 0);
+    const Index layer_inputs = c_.num_layers() * c_.per_layer_input_size;
     const Index embedding =
-        floats(rows_, layer_inputs) + floats(model_.threads, c_.layer_input_width) + product(rows_, c_.width);
+        floats(rows_, layer_inputs) + floats(model_.threads, c_.per_layer_input_size) + product(rows_, c_.hidden_size);
     const Index adapter = rank_ == 0 ? 0 : floats(rows_, rank_) + product(rows_, rank_);
-    const Index pass = c_.width + 2 * mixed + rotations + layer_inputs + adapters_;
-    const Index gathered = c_.width + mixed + c_.layer_input_width + adapters_;
-    const Index narrowed = c_.num_kv_shared_layers > 0 && !scoring ? pass + gathered : 0;
+    const Index pass = c_.hidden_size + 2 * mixed + rotations + layer_inputs + adapters_;
+    const Index gathered = c_.hidden_size + mixed + c_.per_layer_input_size + adapters_;
+    const Index narrowed = c_.num_kv_shared_layers() > 0 && !scoring ? pass + gathered : 0;
     return floats(rows_, pass) + floats(outputs, gathered + narrowed) +
            std::max({embedding + adapter, mixer() + adapter, attention(), feed_forward() + adapter,
                      logits(outputs, scoring)});
@@ -54,38 +54,45 @@ class Scratch {
 
   // Before attention, and after it.
   Index mixer() const {
-    const Index mixed = c_.widest_mixed();
-    Index cols = c_.family->gates_attention ? std::max(2 * mixed, 2 * c_.delta.input_cols()) : 0;
-    for (Index i = 0; i < c_.layers; ++i) cols = std::max(cols, (c_.heads + 2 * c_.kv_heads_of(i)) * c_.head_dim_of(i));
-    return floats(rows_, c_.width + cols) + product(rows_, std::max(c_.width, mixed));
+    const Index mixed = c_.max_attn_output_width();
+    Index cols = 0;
+    for (const LayerConfig& layer : c_.layers) {
+      const AttentionConfig* a = layer.attention();
+      cols = a == nullptr ? std::max({cols, 2 * mixed, 2 * layer.delta_net()->input_cols()})
+                          : std::max({cols, a->gated ? 2 * mixed : 0, a->q_width() + 2 * a->kv_width()});
+    }
+    return floats(rows_, c_.hidden_size + cols) + product(rows_, std::max(c_.hidden_size, mixed));
   }
 
   Index attention() const {
     const auto of = [&](const LayerLayout& kv) {
-      return model_.gpu ? cuda::attention_scratch_bytes(kv, c_.heads, rows_)
-                        : cpu::attention_scratch_bytes(kv, c_.heads, rows_, engine_.context, model_.threads);
+      return model_.gpu ? cuda::attention_scratch_bytes(kv, c_.num_heads, rows_)
+                        : cpu::attention_scratch_bytes(kv, c_.num_heads, rows_, engine_.context, model_.threads);
     };
     const KvLayout layout = engine_.kv_layout(c_);
     return std::max(of(layout.full_attention()), of(layout.sliding()));
   }
 
   Index feed_forward() const {
-    const Index widest = std::max(c_.intermediate_size, c_.layer_input_width);
-    const Index branch = c_.family->norms_branches ? floats(rows_ + model_.threads, c_.width) : 0;
-    const Index dense =
-        floats(rows_, c_.width + widest * (rank_ > 0 ? 2 : 1)) + product(rows_, std::max(c_.width, widest)) + branch;
-    if (c_.experts == 0) return dense;
-    const Index choices = rows_ * c_.experts_used;  // each is as large as four floats
-    const Index routed = floats(rows_, c_.width + c_.experts + 1) + floats(choices, c_.width + c_.expert_width + 4) +
-                         product(choices, std::max(c_.width, c_.expert_width)) + product(rows_, c_.width);
-    const Index sums = c_.family->mixture == MoeKind::kBesideDense ? floats(4 * rows_ + model_.threads, c_.width) : 0;
+    const Index widest = std::max(c_.intermediate_size, c_.per_layer_input_size);
+    const Index branch = c_.layers.front().post_norms ? floats(rows_ + model_.threads, c_.hidden_size) : 0;
+    const Index dense = floats(rows_, c_.hidden_size + widest * (rank_ > 0 ? 2 : 1)) +
+                        product(rows_, std::max(c_.hidden_size, widest)) + branch;
+    const MoeConfig* moe = c_.first_moe();
+    if (moe == nullptr) return dense;
+    const Index choices = rows_ * moe->num_experts_per_token;  // each is as large as four floats
+    const Index routed = floats(rows_, c_.hidden_size + moe->num_experts + 1) +
+                         floats(choices, c_.hidden_size + moe->intermediate_size + 4) +
+                         product(choices, std::max(c_.hidden_size, moe->intermediate_size)) +
+                         product(rows_, c_.hidden_size);
+    const Index sums = moe->kind == MoeKind::kParallel ? floats(4 * rows_ + model_.threads, c_.hidden_size) : 0;
     return std::max(dense + floats(rows_, 1), routed) + sums;
   }
 
   Index logits(Index outputs, bool scoring) const {
     const Index count = std::min(outputs, kLogitRows);
     const Index sampling = scoring || model_.gpu ? 0 : floats(3, c_.vocab_size);
-    return floats(count, c_.width + c_.vocab_size) + std::max(product(count, c_.width), sampling);
+    return floats(count, c_.hidden_size + c_.vocab_size) + std::max(product(count, c_.hidden_size), sampling);
   }
 
   const ModelConfig& c_;
@@ -100,11 +107,12 @@ class Scratch {
 // Those that no file holds.
 Index derived_bytes(const ModelConfig& c, bool is_on_gpu) {
   Index floats = 0;
-  for (Index i = 0; i < c.layers; ++i) {
-    const Index vectors = 3 * c.kv_heads_of(i) + (c.family->norms_values ? 1 : 0);  // a key transform, and a norm
-    if (c.stores(i)) floats += vectors * c.head_dim_of(i);
+  for (const LayerConfig& layer : c.layers) {
+    const AttentionConfig* a = layer.attention();
+    if (layer.writes_kv()) floats += 3 * a->kv_width() + (a->v_norm ? a->head_dim : 0);  // a key transform, and a norm
   }
-  return floats * kFloat + (is_on_gpu ? 6 * c.layers * c.experts * Index{sizeof(void*)} : 0);
+  const Index experts = c.first_moe() != nullptr ? c.first_moe()->num_experts : 0;
+  return floats * kFloat + (is_on_gpu ? 6 * c.num_layers() * experts * Index{sizeof(void*)} : 0);
 }
 
 }  // namespace
@@ -127,7 +135,7 @@ MemoryEstimate estimate_memory(const Checkpoint& checkpoint, const RunnerOptions
       repacking = std::max(repacking, model.threads * cpu::kStripRows * tensor.row_bytes());
       continue;
     }
-    const bool is_widened = tensor.cols == 1 || name.ends_with(kTaps);
+    const bool is_widened = tensor.cols == 1 || name.ends_with(kConv1d);
     forecast.weights += is_widened ? tensor.rows * tensor.cols * kFloat : packed_bytes(name, type, tensor);
   }
   for (const auto& [name, change] : checkpoint.loras) {

@@ -73,7 +73,7 @@ def test_every_truncation_is_called_so(path):
         ({"llama.feed_forward_length": 64}, "call for 64 x 32"),
         ({"llama.expert_count": 8}, "mixture of experts"),
         ({"llama.rope.dimension_count": 8}, "rope.dimension_count"),
-        ({"llama.rope.freq_base": float("nan")}, "rotation's base"),
+        ({"llama.rope.freq_base": float("nan")}, "RoPE base"),
         ({"llama.rope.scaling.type": "dynamic"}, "'dynamic' is not supported"),
         ({"tokenizer.ggml.model": "bert"}, "'bert' is not supported"),
         ({"tokenizer.ggml.model": "gpt2", "tokenizer.ggml.pre": "jais"}, "'jais' is not supported"),

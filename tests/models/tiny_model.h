@@ -15,8 +15,18 @@ class TinyModel {
  public:
   TinyModel() {
     ModelConfig& c = checkpoint.config;
-    c = {&find_family("qwen3"), 2, 64, 96, 4, 2, 24, kVocabulary, 1000, 1e-5};
-    c.rotation.channels = 24;
+    c.architecture = "qwen3";
+    const AttentionConfig attention = {.num_heads = 4, .num_kv_heads = 2, .head_dim = 24, .qk_norm = true};
+    c.layers.assign(2, {attention, MlpConfig{96}});
+    c.hidden_size = 64;
+    c.vocab_size = kVocabulary;
+    c.context = 1000;
+    c.rms_norm_eps = 1e-5;
+    c.num_heads = 4;
+    c.num_kv_heads = 2;
+    c.head_dim = c.rope.rotary_dim = 24;
+    c.intermediate_size = 96;
+    c.check();
     add("token_embd", kVocabulary, 64);
     add("output_norm", 64, 1);
     for (const std::string block : {"blk.0.", "blk.1."}) {
@@ -31,19 +41,19 @@ class TinyModel {
 
   // The first layer, or both.
   void slide(Index window, bool everywhere) {
-    checkpoint.config.window = window;
-    checkpoint.config.sliding_pattern = {true, everywhere};
+    checkpoint.config.sliding_window = window;
+    checkpoint.config.layers[0].attention()->is_sliding = window > 0;
+    checkpoint.config.layers[1].attention()->is_sliding = window > 0 && everywhere;
   }
 
   // The first layer becomes a delta net, of which one head forgets slowly.
   void recur() {
-    ModelConfig& c = checkpoint.config;
-    c.recurrent_pattern = {true, false};
-    c.delta = {1, 2, 20, 32, 4};
+    const GatedDeltaNetConfig net = {1, 2, 20, 32, 4};
+    checkpoint.config.layers[0].mixer = net;
     for (const std::string name : {"q", "k", "v", "q_norm", "k_norm", "output"})
       checkpoint.tensors.erase("blk.0.attn_" + name + ".weight");
-    add("blk.0.attn_qkv", c.delta.channels(), 64);
-    add("blk.0.ssm_conv1d", c.delta.channels(), 4);
+    add("blk.0.attn_qkv", net.channels(), 64);
+    add("blk.0.ssm_conv1d", net.channels(), 4);
     add("blk.0.ssm_norm", 32, 1);
     for (const std::string name : {"attn_gate", "ssm_out"}) add("blk.0." + name, 64, 64);
     for (const std::string name : {"ssm_beta", "ssm_alpha"}) add("blk.0." + name, 2, 64);

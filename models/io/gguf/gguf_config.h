@@ -1,25 +1,23 @@
 #pragma once
 
+#include "models/families/family.h"
 #include "models/io/gguf/gguf_file.h"
 
 // A model's sizes and settings, to and from GGUF's keys.
 namespace tarn {
 
-// Scalings that come worked out, as a divisor for each frequency: Llama 3's, and LongRoPE's two.
-inline constexpr const char* kDivisors = "rope_freqs.weight";
-inline constexpr const char* kShortDivisors = "rope_factors_short.weight";
-inline constexpr const char* kLongDivisors = "rope_factors_long.weight";
-
-// GGUF has no key for this. Gemma 3 27B, which alone has one, is known by its depth.
-double implied_query_factor(const ModelConfig& c);
+// GGUF stores some RoPE scalings as tensors, with a divisor for each frequency: Llama 3's, and LongRoPE's two.
+inline constexpr const char* kRopeFactors = "rope_freqs.weight";
+inline constexpr const char* kShortRopeFactors = "rope_factors_short.weight";
+inline constexpr const char* kLongRopeFactors = "rope_factors_long.weight";
 
 // Refuses what the keys alone show that tarn cannot run.
 const Family& read_gguf_family(const GgufFile& file);
 
-// Takes the tensors that belong to the config out of `tensors`.
+// Takes the tensors that belong to the config, and those of layers that are not run, out of `tensors`.
 ModelConfig read_gguf_config(const GgufFile& file, TensorMap& tensors);
 
-// The inverse. It adds those tensors to the checkpoint, and folds what has no key into its weights.
+// The inverse. It adds the config's tensors to the checkpoint, and folds what has no key into its weights.
 void export_config(Checkpoint& checkpoint, GgufHeader& header);
 
 }  // namespace tarn

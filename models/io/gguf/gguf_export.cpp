@@ -5,8 +5,8 @@
 
 #include "core/log.h"
 #include "models/checkpoint/joined_tensors.h"
-#include "models/io/generation_config.h"
 #include "models/io/gguf/gguf_config.h"
+#include "models/io/gguf/gguf_generation_config.h"
 #include "models/io/gguf/gguf_model.h"
 #include "models/text/tokenizer/pre_tokenizer.h"
 #include "ops/cpu/row_converter.h"
@@ -66,7 +66,7 @@ void write_rows(const cpu::Context& context, const StoredTensor& source, DType t
 
 }  // namespace
 
-GgufExport::GgufExport(Checkpoint checkpoint, const Vocabulary& vocabulary, const GenerationConfig& conventions,
+GgufExport::GgufExport(Checkpoint checkpoint, const Vocabulary& vocabulary, const GenerationConfig& generation_config,
                        const QuantPreset& preset)
     : checkpoint_(std::move(checkpoint)) {
   export_config(checkpoint_, header_);
@@ -74,7 +74,7 @@ GgufExport::GgufExport(Checkpoint checkpoint, const Vocabulary& vocabulary, cons
   header_.set("general.quantization_version", std::uint32_t{2});
   export_pieces(vocabulary, checkpoint_.config.vocab_size, header_);
   export_tokenizer(vocabulary, header_);
-  export_generation_config(conventions, vocabulary, header_);
+  export_generation_config(generation_config, vocabulary, header_);
   std::set<std::string> names;
   for (const auto& [name, tensor] : checkpoint_.tensors) names.insert(joined_name(checkpoint_.config, name));
   for (const std::string& name : names) add_tensor(name, preset);
@@ -85,12 +85,13 @@ void GgufExport::add_tensor(const std::string& name, const QuantPreset& preset) 
   const std::vector<TensorPart> parts = parts_of(config, name);
   const Index cols = checkpoint_.tensors.at(parts.front().name).cols;
   const DType type =
-      cols == 1 || is_delicate(name) ? DType::kF32 : preset_type(checkpoint_, parts.front().name, preset);
+      cols == 1 || needs_full_precision(name) ? DType::kF32 : preset_type(checkpoint_, parts.front().name, preset);
   Entry& entry = entries_.emplace_back(Entry{{}, type, gguf_interleaved_rows(config, name)});
   Index rows = 0;
   for (const TensorPart& part : parts) rows += entry.parts.emplace_back(checkpoint_.tensors.at(part.name)).rows;
-  if (name.ends_with("_exps.bias")) return header_.add_tensor(name, type, config.experts, rows / config.experts, 0);
-  header_.add_tensor(name, type, rows, cols, name.ends_with("_exps.weight") ? config.experts : 0);
+  const Index num_parts = std::ssize(parts);  // in a stack of experts, one for each
+  if (name.ends_with("_exps.bias")) return header_.add_tensor(name, type, num_parts, rows / num_parts, 0);
+  header_.add_tensor(name, type, rows, cols, name.ends_with("_exps.weight") ? num_parts : 0);
 }
 
 void GgufExport::write(const cpu::Context& context, FunctionRef<void(std::string_view bytes)> sink) const {

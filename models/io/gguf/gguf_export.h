@@ -11,7 +11,7 @@ namespace tarn {
 // A model as a GGUF file that other programs read too. The inverse of gguf_model.h.
 class GgufExport {
  public:
-  GgufExport(Checkpoint checkpoint, const Vocabulary& vocabulary, const GenerationConfig& conventions,
+  GgufExport(Checkpoint checkpoint, const Vocabulary& vocabulary, const GenerationConfig& generation_config,
              const QuantPreset& preset);
 
   Index bytes() const { return std::ssize(header_.bytes()) + header_.data_bytes(); }

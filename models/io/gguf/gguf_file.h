@@ -20,6 +20,8 @@ class GgufFile {
 
   const std::shared_ptr<const MappedFile>& mapping() const { return file_; }
 
+  bool has(std::string_view key) const { return values_.contains(key); }
+
   // Each is empty if the key is absent, and throws if its value is of another kind.
   std::optional<Index> integer(std::string_view key) const;  // booleans too
   std::optional<double> real(std::string_view key) const;

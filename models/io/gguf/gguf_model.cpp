@@ -34,8 +34,8 @@ void add_all_shards(const GgufFile& first, Checkpoint& checkpoint) {
   }
 }
 
-// These come as GGUF too, and lie beside the model in its repository.
-void refuse_companion(const GgufFile& file) {
+// These are GGUF files too, and are often in the model's repository.
+void refuse_non_model(const GgufFile& file) {
   if (file.text("adapter.type")) throw_adapter_as_model();
   if (file.text("general.architecture") == "clip" || file.text("general.type") == "mmproj")
     throw Error("this is a vision projector and not a language model", "give the larger file that came with it",
@@ -119,7 +119,12 @@ void read_special_tokens(const GgufFile& file, Vocabulary& vocabulary) {
   std::erase_if(vocabulary.end_tokens, [&](Token id) { return vocabulary.pieces[id].text == closes; });
 }
 
-// As Phi-3's tokenizer does, for which GGUF has no key.
+// The vocabulary can be read even if the architecture is unknown.
+bool strips_after_added_tokens(const GgufFile& file) {
+  const Family* family = try_find_family(file.text("general.architecture").value_or(""));
+  return family != nullptr && family->gguf_strips_after_added_tokens;
+}
+
 void strip_after_added_tokens(Vocabulary& vocabulary) {
   for (Vocabulary::Piece& piece : vocabulary.pieces) {
     const bool is_added = piece.kind == Vocabulary::Kind::kControl || piece.kind == Vocabulary::Kind::kUserDefined;
@@ -131,25 +136,26 @@ void strip_after_added_tokens(Vocabulary& vocabulary) {
 
 Checkpoint read_gguf_checkpoint(const std::string& path) {
   const GgufFile file(path);
-  refuse_companion(file);
+  refuse_non_model(file);
   read_gguf_family(file);
   Checkpoint checkpoint;
   add_all_shards(file, checkpoint);
   checkpoint.config = read_gguf_config(file, checkpoint.tensors);
   split_joined_tensors(checkpoint);
+  checkpoint.match_layers_to_tensors();
   for (auto& [name, tensor] : checkpoint.tensors)
     tensor.interleaved_rows = gguf_interleaved_rows(checkpoint.config, name);
   return checkpoint;
 }
 
 Index gguf_interleaved_rows(const ModelConfig& config, std::string_view tensor) {
-  const bool is_rotated = tensor.find(".attn_q.") != std::string::npos || tensor.find(".attn_k.") != std::string::npos;
-  return config.family->gguf_interleaves_heads && is_rotated ? config.head_dim : 0;
+  const bool is_q_or_k = tensor.find(".attn_q.") != std::string::npos || tensor.find(".attn_k.") != std::string::npos;
+  return config.layout.gguf_interleaves_qk && is_q_or_k ? config.head_dim : 0;
 }
 
 Vocabulary read_gguf_vocabulary(const std::string& path) {
   const GgufFile file(path);
-  refuse_companion(file);
+  refuse_non_model(file);
   const std::string_view model = required(file.text("tokenizer.ggml.model"), "tokenizer.ggml.model");
   Vocabulary vocabulary;
   if (model == "gpt2") {
@@ -170,14 +176,14 @@ Vocabulary read_gguf_vocabulary(const std::string& path) {
     score_by_merges(vocabulary);
     vocabulary.add_bos = true;  // early files say otherwise, and the model does badly without it
   }
-  if (model == "llama" && file.text("general.architecture") == "phi3") strip_after_added_tokens(vocabulary);
+  if (model == "llama" && strips_after_added_tokens(file)) strip_after_added_tokens(vocabulary);
   return vocabulary;
 }
 
 void check_gguf_header(const std::string& path) {
   const GgufFile file(path);
   if (file.integer("split.no").value_or(0) == 0) {
-    refuse_companion(file);
+    refuse_non_model(file);
     read_gguf_family(file);
     read_gguf_vocabulary(path);
   }

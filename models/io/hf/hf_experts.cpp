@@ -8,17 +8,17 @@ namespace {
 constexpr BlockLayout kFp4 = layout_of(DType::kMXFP4);
 constexpr Index kCodeBytes = kFp4.values / 2;
 
-// One kind of matrix of all experts. Where two kinds share a stack, their rows take turns.
+// One kind of matrix of all experts. Where two kinds share a stack, their rows alternate.
 struct Stack {
-  std::string_view their_name;
-  std::string_view our_name;
+  std::string_view hf_name;
+  std::string_view gguf_name;
   Index rows;
   Index cols;
-  Index turns;
-  Index turn;
+  Index stride;
+  Index offset;
 
   Order order() const {
-    return [turns = turns, turn = turn](Index row) { return row * turns + turn; };
+    return [stride = stride, offset = offset](Index row) { return row * stride + offset; };
   }
 };
 
@@ -35,7 +35,7 @@ void rebuild_block(std::byte scale, const std::byte* codes, std::byte* out) {
 
 StoredTensor packed_expert(const Stack& stack, Index expert, ByteTensor codes, ByteTensor scales) {
   const Index blocks = stack.cols / kFp4.values;
-  const Index count = stack.rows * stack.turns * blocks;
+  const Index count = stack.rows * stack.stride * blocks;
   codes.bytes = codes.bytes.subspan(expert * count * kCodeBytes, count * kCodeBytes);
   scales.bytes = scales.bytes.subspan(expert * count, count);
   const auto make_row = [=, order = stack.order()](Index row, std::byte* out) {
@@ -52,20 +52,20 @@ StoredTensor packed_expert(const Stack& stack, Index expert, ByteTensor codes, B
 }
 
 void unstack(const Stack& stack, Index layer, const std::map<std::string, ByteTensor>& packed, Checkpoint& checkpoint) {
-  const Index experts = checkpoint.config.experts;
+  const Index experts = checkpoint.config.layers[layer].moe->num_experts;
   TensorMap& tensors = checkpoint.tensors;
-  const std::string name = fmt::format("blk.{}.experts.{}", layer, stack.their_name);
+  const std::string name = fmt::format("blk.{}.experts.{}", layer, stack.hf_name);
   const auto add = [&](Index expert, std::string_view suffix, const StoredTensor& tensor) {
-    tensors[fmt::format("blk.{}.experts.{}.{}.{}", layer, expert, stack.our_name, suffix)] = tensor;
+    tensors[fmt::format("blk.{}.experts.{}.{}.{}", layer, expert, stack.gguf_name, suffix)] = tensor;
   };
   const auto add_transposed = [&](const std::string& source, std::string_view suffix, Index cols) {
     const auto found = tensors.find(source);
     if (found == tensors.end())
       throw Error(fmt::format("the tensor {} is missing", source), "download the model again");
-    require_fit(found->second.rows == experts * cols && found->second.cols == stack.rows * stack.turns, source);
+    require_fit(found->second.rows == experts * cols && found->second.cols == stack.rows * stack.stride, source);
     for (Index i = 0; i < experts; ++i)
       add(i, suffix, transposed(found->second.row_range(i * cols, cols), stack.rows, stack.order()));
-    if (stack.turn + 1 == stack.turns) tensors.erase(found);
+    if (stack.offset + 1 == stack.stride) tensors.erase(found);
   };
   add_transposed(name + "_bias", "bias", 1);
   if (!packed.contains(name + "_blocks") || !packed.contains(name + "_scales"))
@@ -73,7 +73,7 @@ void unstack(const Stack& stack, Index layer, const std::map<std::string, ByteTe
 
   const ByteTensor& codes = packed.at(name + "_blocks");
   const ByteTensor& scales = packed.at(name + "_scales");
-  const Index rows = experts * stack.rows * stack.turns;
+  const Index rows = experts * stack.rows * stack.stride;
   const Index blocks = std::ssize(scales.bytes) / rows;
   require_fit(blocks * kFp4.values == stack.cols && std::ssize(codes.bytes) == rows * blocks * kCodeBytes, name);
   for (Index i = 0; i < experts; ++i) add(i, "weight", packed_expert(stack, i, codes, scales));
@@ -82,12 +82,13 @@ void unstack(const Stack& stack, Index layer, const std::map<std::string, ByteTe
 }  // namespace
 
 void unstack_experts(Checkpoint& checkpoint, const std::map<std::string, ByteTensor>& packed) {
-  const ModelConfig& c = checkpoint.config;
-  require_sound(c.experts > 0, "the number of experts", c.experts);
-  for (Index layer = 0; layer < c.layers; ++layer) {
-    for (const Stack& stack : {Stack{"gate_up_proj", "ffn_gate", c.expert_width, c.width, 2, 0},
-                               Stack{"gate_up_proj", "ffn_up", c.expert_width, c.width, 2, 1},
-                               Stack{"down_proj", "ffn_down", c.width, c.expert_width, 1, 0}})
+  const ModelConfig& config = checkpoint.config;
+  for (Index layer = 0; layer < config.num_layers(); ++layer) {
+    const std::optional<MoeConfig>& moe = config.layers[layer].moe;
+    require_sound(moe.has_value(), "the number of experts", 0);
+    for (const Stack& stack : {Stack{"gate_up_proj", "ffn_gate", moe->intermediate_size, config.hidden_size, 2, 0},
+                               Stack{"gate_up_proj", "ffn_up", moe->intermediate_size, config.hidden_size, 2, 1},
+                               Stack{"down_proj", "ffn_down", config.hidden_size, moe->intermediate_size, 1, 0}})
       unstack(stack, layer, packed, checkpoint);
   }
 }

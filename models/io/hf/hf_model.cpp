@@ -1,8 +1,10 @@
 #include "models/io/hf/hf_model.h"
 
 #include <cstring>
+
 #include "core/portable_math.h"
 #include "models/checkpoint/joined_tensors.h"
+#include "models/families/family.h"
 #include "models/io/common/json_file.h"
 #include "models/io/common/wrong_file.h"
 #include "models/io/hf/hf_tensors.h"
@@ -12,20 +14,22 @@ namespace {
 
 void add_tensors(const Safetensors& stored, Checkpoint& checkpoint) {
   const ModelConfig& config = checkpoint.config;
-  const Family& family = *config.family;
-  for (auto [their_name, tensor] : stored.floats) {
-    const std::optional<std::string> name = gguf_name(their_name, family);
+  const FileLayout& layout = config.layout;
+  for (auto [hf_name, tensor] : stored.floats) {
+    const std::optional<std::string> name = gguf_name(hf_name, layout);
     if (!name) continue;
-    if (family.norm_offset != 0 && name->ends_with("norm.weight") && !name->ends_with(".ssm_norm.weight"))
-      checkpoint.change_vector(tensor, [&](float weight) { return weight + family.norm_offset; });
+    if (layout.hf_norm_offset != 0 && name->ends_with("norm.weight") && !name->ends_with(".ssm_norm.weight"))
+      checkpoint.transform_vector(tensor, [&](float weight) { return weight + layout.hf_norm_offset; });
     if (name->ends_with(".ssm_a"))
-      checkpoint.change_vector(tensor, [](float logarithm) { return -static_cast<float>(portable::exp(logarithm)); });
+      checkpoint.transform_vector(tensor,
+                                  [](float logarithm) { return -static_cast<float>(portable::exp(logarithm)); });
     checkpoint.tensors.emplace(*name, with_rows_in_order(config, *name, with_cols_in_order(config, *name, tensor)));
   }
   std::map<std::string, ByteTensor> packed;
-  for (const auto& [name, tensor] : stored.packed) packed.emplace(gguf_name(name, family).value_or(""), tensor);
-  if (family.transposes_experts) unstack_experts(checkpoint, packed);
+  for (const auto& [name, tensor] : stored.packed) packed.emplace(gguf_name(name, layout).value_or(""), tensor);
+  if (layout.hf_transposes_experts) unstack_experts(checkpoint, packed);
   split_joined_tensors(checkpoint);
+  checkpoint.match_layers_to_tensors();
 }
 
 bool have_same_bytes(const StoredTensor& a, const StoredTensor& b) {
@@ -49,7 +53,7 @@ void tie_output(TensorMap& tensors) {
 
 bool ties_embedding(const Json& config, const Family& family) {
   constexpr std::string_view kTied = "tie_word_embeddings";
-  const auto usual = field<bool>(parse_json(family.config_defaults), kTied, false);
+  const auto usual = field<bool>(parse_json(family.hf_defaults), kTied, false);
   return field<bool>(config, kTied, field<bool>(member(config, "text_config"), kTied, usual));
 }
 
@@ -76,7 +80,7 @@ Checkpoint read_hf_checkpoint(const std::filesystem::path& folder) {
     stored.add(*file);
   }
   add_tensors(stored, checkpoint);
-  if (ties_embedding(read_json(folder / "config.json"), *checkpoint.config.family)) {
+  if (ties_embedding(read_json(folder / "config.json"), find_family(checkpoint.config.architecture))) {
     tie_output(checkpoint.tensors);
   } else if (!checkpoint.tensors.contains("output.weight")) {
     throw Error("the tensor lm_head.weight is missing", "download the model again");

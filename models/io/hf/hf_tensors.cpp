@@ -6,9 +6,7 @@
 namespace tarn {
 namespace {
 
-using Renaming = std::pair<std::string_view, std::string_view>;
-
-constexpr auto kOtherSenses =
+constexpr auto kOtherModalities =
     std::to_array<std::string_view>({"vision_tower.", "visual.", "multi_modal_projector.", "embed_vision.",
                                      "vision_embedder.", "audio_tower.", "embed_audio."});
 
@@ -70,8 +68,8 @@ constexpr auto kRenamings = std::to_array<Renaming>({
 constexpr auto kStacks = std::to_array<Renaming>(
     {{".experts.gate_up_proj", ".ffn_gate_up_exps.weight"}, {".experts.down_proj", ".ffn_down_exps.weight"}});
 
-// For heads of `size` places each, which start at `first`.
-Order value_head_order(const DeltaShape& shape, Index first, Index size) {
+// For value heads of `size` rows or columns each, which start at `first`.
+Order value_head_order(const GatedDeltaNetConfig& shape, Index first, Index size) {
   return [=](Index place) {
     if (place < first) return place;
     const Index head = (place - first) / size;
@@ -80,36 +78,38 @@ Order value_head_order(const DeltaShape& shape, Index first, Index size) {
   };
 }
 
-bool is_reordered(const ModelConfig& c, std::string_view name) {
-  const std::optional<Index> layer = layer_of(name);
-  return layer && c.recurs(*layer) && c.delta.value_heads != c.delta.key_heads;
+// The delta net that this tensor belongs to, if the two formats order its value heads differently.
+const GatedDeltaNetConfig* reordered_delta_net(const ModelConfig& config, std::string_view name) {
+  const LayerConfig* layer = layer_config_of(config, name);
+  const GatedDeltaNetConfig* net = layer != nullptr ? layer->delta_net() : nullptr;
+  return net != nullptr && net->value_heads != net->key_heads ? net : nullptr;
 }
 
 }  // namespace
 
-std::optional<std::string> gguf_name(std::string name, const Family& family) {
+std::optional<std::string> gguf_name(std::string name, const FileLayout& layout) {
   const std::string_view part = std::string_view(name).substr(name.starts_with("model.") ? name.find('.') + 1 : 0);
-  // Old checkpoints store the rotation's frequencies, which follow from the config. "mtp" only drafts tokens.
+  // Old checkpoints store RoPE's frequencies, which follow from the config. Multi-token prediction (MTP) is not run.
   if (name.ends_with(".rotary_emb.inv_freq") || part.starts_with("mtp.") ||
-      std::ranges::any_of(kOtherSenses, [&](std::string_view prefix) { return part.starts_with(prefix); }))
+      std::ranges::any_of(kOtherModalities, [&](std::string_view prefix) { return part.starts_with(prefix); }))
     return {};
-  if (family.norms_branches || family.ffn_norm != "ffn_norm")
-    name = replace_all(name, ".post_attention_layernorm.", ".post_attention_norm.");
+  for (const auto& [theirs, ours] : layout.hf_renamings) name = replace_all(name, theirs, ours);
   for (const auto& [theirs, ours] : kRenamings) name = replace_all(name, theirs, ours);
   for (const auto& [theirs, ours] : kStacks) {
-    if (!family.transposes_experts && name.ends_with(theirs)) name = replace_all(name, theirs, ours);
+    if (!layout.hf_transposes_experts && name.ends_with(theirs)) name = replace_all(name, theirs, ours);
   }
   return name;
 }
 
 StoredTensor with_rows_in_order(const ModelConfig& config, std::string_view name, const StoredTensor& tensor) {
-  if (!is_reordered(config, name)) return tensor;
-  const DeltaShape& s = config.delta;
+  const GatedDeltaNetConfig* net = reordered_delta_net(config, name);
+  if (net == nullptr) return tensor;
   const auto ordered = [&](Index first, Index size) {
-    return picked_rows(tensor, tensor.rows, value_head_order(s, first, size));
+    return picked_rows(tensor, tensor.rows, value_head_order(*net, first, size));
   };
-  if (name.ends_with(".attn_qkv.weight") || name.ends_with(kTaps)) return ordered(2 * s.key_cols(), s.value_size);
-  if (name.ends_with(".attn_gate.weight")) return ordered(0, s.value_size);
+  if (name.ends_with(".attn_qkv.weight") || name.ends_with(kConv1d))
+    return ordered(2 * net->key_cols(), net->value_size);
+  if (name.ends_with(".attn_gate.weight")) return ordered(0, net->value_size);
   for (const char* of_heads : {".ssm_beta.weight", ".ssm_alpha.weight", ".ssm_a", ".ssm_dt.bias"}) {
     if (name.ends_with(of_heads)) return ordered(0, 1);
   }
@@ -117,8 +117,9 @@ StoredTensor with_rows_in_order(const ModelConfig& config, std::string_view name
 }
 
 StoredTensor with_cols_in_order(const ModelConfig& config, std::string_view name, const StoredTensor& tensor) {
-  if (!is_reordered(config, name) || !name.ends_with(".ssm_out.weight")) return tensor;
-  return picked_cols(tensor, value_head_order(config.delta, 0, config.delta.value_size));
+  const GatedDeltaNetConfig* net = reordered_delta_net(config, name);
+  if (net == nullptr || !name.ends_with(".ssm_out.weight")) return tensor;
+  return picked_cols(tensor, value_head_order(*net, 0, net->value_size));
 }
 
 }  // namespace tarn

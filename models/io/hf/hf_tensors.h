@@ -6,14 +6,14 @@
 namespace tarn {
 
 // Nothing for a tensor that text does not need.
-std::optional<std::string> gguf_name(std::string name, const Family& family);
+std::optional<std::string> gguf_name(std::string name, const FileLayout& layout);
 
-// transformers has a delta net's value heads grouped by their key head, and GGUF deals them out in turn. These put the
+// transformers has a delta net's value heads grouped by their key head, and GGUF interleaves the groups. These put the
 // rows, or the columns, of the tensor of this GGUF name in GGUF's order. They leave all other tensors as they are.
 StoredTensor with_rows_in_order(const ModelConfig& config, std::string_view name, const StoredTensor& tensor);
 StoredTensor with_cols_in_order(const ModelConfig& config, std::string_view name, const StoredTensor& tensor);
 
-// For Family::transposes_experts: replaces each layer's stacks by a matrix and a bias for each expert.
+// For FileLayout::hf_transposes_experts: replaces each layer's stacks by a matrix and a bias for each expert.
 void unstack_experts(Checkpoint& checkpoint, const std::map<std::string, ByteTensor>& packed);
 
 }  // namespace tarn
