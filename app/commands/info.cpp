@@ -7,6 +7,7 @@
 #include "core/os/machine.h"
 #include "core/units.h"
 #include "core/utf8.h"
+#include "models/families/family.h"
 #include "models/io/open.h"
 #include "models/service/memory_plan.h"
 #include "ops/cpu/isa.h"
@@ -101,12 +102,12 @@ OrderedJson describe_model(const Model& model, const LoadOptions& load) {
   std::map<std::string, Index> types;
   for (const auto& [name, tensor] : checkpoint.tensors) ++types[std::string(layout_of(tensor.type).name)];
   return {{"path", model.path()},
-          {"architecture", config.family->name},
+          {"architecture", config.architecture},
           {"parameters", checkpoint.parameters()},
-          {"layers", config.layers},
-          {"width", config.width},
+          {"layers", config.num_layers()},
+          {"width", config.hidden_size},
           {"ffn_width", config.intermediate_size},
-          {"heads", config.heads},
+          {"heads", config.num_heads},
           {"kv_heads", config.num_kv_heads},
           {"head_size", config.head_dim},
           {"vocabulary_size", config.vocab_size},

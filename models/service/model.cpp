@@ -44,8 +44,8 @@ const InputProcessor& Model::input_processor() const {
 
 // LongRoPE's longer context changes short texts too, so it has to be asked for.
 Index Model::default_context() const {
-  const RopeConfig& rope = config().rotation;
-  return rope.long_divisors.empty() ? config().context : std::min(rope.original_context, config().context);
+  const RopeConfig& rope = config().rope;
+  return rope.long_freq_factors.empty() ? config().context : std::min(rope.original_context, config().context);
 }
 
 AdapterSet Model::adapters_named(std::string_view name) const {
