@@ -1,17 +1,18 @@
 #include "alloc/system.h"
 
-#include <malloc.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <new>
 
+#include "core/os/pages.h"
+
 namespace tarn {
 namespace {
 
 class Heap final : public Allocator {
-  void trim() override { malloc_trim(0); }
+  void trim() override { trim_c_heap(); }
   void* do_allocate(size_t bytes, size_t alignment) override {
     void* block = nullptr;
     if (posix_memalign(&block, std::max(alignment, sizeof(void*)), checked_size(bytes)) != 0) throw std::bad_alloc();
@@ -24,7 +25,7 @@ class Pages final : public Allocator {
   void* do_allocate(size_t bytes, size_t /*alignment*/) override {
     void* block = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block == MAP_FAILED) throw std::bad_alloc();
-    madvise(block, bytes, MADV_HUGEPAGE);
+    advise_huge_pages(block, bytes);
     return block;
   }
   void do_deallocate(void* block, size_t bytes, size_t /*alignment*/) override { munmap(block, bytes); }

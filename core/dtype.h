@@ -8,7 +8,7 @@
 
 namespace tarn {
 
-// How numbers are stored. The block types are GGUF's; ops/formats.h spells out their bits.
+// How numbers are stored. The block types are GGUF's; ops/quant/formats.h spells out their bits.
 enum class DType {
   kF32,
   kF16,

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS cpu/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS cpu/*.cpp quant/*.cpp)
 add_library(tarn_ops ${sources})
 target_link_libraries(tarn_ops PUBLIC tarn_alloc PRIVATE OpenMP::OpenMP_CXX tarn_warnings)
 compile_by_folder(tarn_ops)

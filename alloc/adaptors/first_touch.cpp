@@ -1,30 +1,8 @@
 #include "alloc/adaptors/first_touch.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <array>
+#include "core/os/pages.h"
 
 namespace tarn {
-namespace {
-
-// Of the pages that start within the block, so that neighbours share none.
-Index resident_pages(void* block, size_t bytes) {
-  const Index page = sysconf(_SC_PAGESIZE);
-  const auto address = reinterpret_cast<Index>(block);
-  const auto size = static_cast<Index>(bytes);
-  std::array<unsigned char, 1024> flags;
-  Index pages = 0;
-  for (Index at = round_up(address, page) - address; at < size; at += std::ssize(flags) * page) {
-    const Index length = std::min(size - at, std::ssize(flags) * page);
-    if (mincore(static_cast<std::byte*>(block) + at, length, flags.data()) != 0) break;
-    pages += std::count_if(flags.begin(), flags.begin() + ceil_div(length, page),
-                           [](unsigned char flag) { return (flag & 1) != 0; });
-  }
-  return pages;
-}
-
-}  // namespace
 
 Index FirstTouch::pages() const {
   Index pages = balance_;

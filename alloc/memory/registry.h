@@ -1,25 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <span>
-#include <string>
+#include <string_view>
 
-#include "alloc/device.h"
-#include "alloc/system.h"
+#include "alloc/choice.h"
 
 namespace tarn {
-
-// An allocator with its options, ready to be made.
-struct AllocatorChoice {
-  std::string name;  // as it was written
-  std::function<std::unique_ptr<Allocator>(std::pmr::memory_resource& upstream)> make;
-  Allocator* system = &system_heap();
-  double overhead = 1;     // how many times the live bytes it may have to reserve, when memory is short
-  Index slack = kMiB / 2;  // and how many more, since small blocks are rounded up by more than large ones
-  Index granule = 1;       // to which a block of more than half that size is rounded up, unseen by the counts
-  std::shared_ptr<Device> device = host_device();
-};
 
 class AllocatorOptions;
 

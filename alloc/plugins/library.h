@@ -3,6 +3,7 @@
 #include <string>
 
 #include "core/error.h"
+#include "core/os/shared_library.h"
 
 namespace tarn {
 
@@ -24,15 +25,13 @@ class Library {
   // Null unless this library itself defines it, and not merely one that it depends on.
   template <class Function>
   Function* find(const char* name) const {
-    return reinterpret_cast<Function*>(address_of(name));
+    return reinterpret_cast<Function*>(find_own_symbol(handle_, name));
   }
 
   // Returns the block, if it is as the library promised. Null means that the library has no memory.
   void* checked(void* block, size_t alignment) const;
 
  private:
-  void* address_of(const char* name) const;
-
   std::string path_;
   void* handle_;
 };

@@ -1,6 +1,9 @@
 #pragma once
 
-#include "alloc/memory/registry.h"
+#include <array>
+#include <string_view>
+
+#include "alloc/choice.h"
 
 namespace tarn {
 

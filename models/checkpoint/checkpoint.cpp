@@ -1,7 +1,7 @@
 #include "models/checkpoint/checkpoint.h"
 
 #include "core/strings.h"
-#include "ops/cpu/panel.h"
+#include "ops/quant/panel.h"
 
 namespace tarn {
 

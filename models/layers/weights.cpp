@@ -4,7 +4,7 @@
 #include "models/checkpoint/rearranged.h"
 #include "models/layers/description.h"
 #include "models/layers/key_transform.h"
-#include "ops/cpu/panel.h"
+#include "ops/quant/panel.h"
 
 namespace tarn {
 namespace {

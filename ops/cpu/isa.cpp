@@ -2,8 +2,6 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__)
-#include <sys/auxv.h>
 #endif
 
 #include <algorithm>
@@ -11,6 +9,7 @@
 #include <vector>
 
 #include "core/error.h"
+#include "core/os/cpu_features.h"
 
 namespace tarn::cpu {
 
@@ -43,7 +42,7 @@ std::vector<const Kernels*> detect() {
     tables.push_back(&avx512_kernels);
   }
 #elif defined(__aarch64__)
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) tables.push_back(&neon_kernels);
+  if (cpu_has_dotprod()) tables.push_back(&neon_kernels);
 #endif
   return tables;
 }

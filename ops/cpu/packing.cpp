@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ops/cpu/panel.h"
 #include "ops/cpu/row_converter.h"
+#include "ops/quant/panel.h"
 
 namespace tarn::cpu {
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "ops/stored_tensor.h"
 #include "core/tensor.h"
 #include "ops/cpu/context.h"
-#include "ops/cpu/quantizer.h"
+#include "ops/quant/quantizer.h"
+#include "ops/stored_tensor.h"
 
 namespace tarn::cpu {
 

@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "models/io/gguf/gguf_file.h"
-#include "ops/cpu/panel.h"
+#include "ops/quant/panel.h"
 
 int main(int argc, char** argv) try {
   using namespace tarn;

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "ops/cpu/kernels/matmul.h"
-#include "ops/cpu/kernels/quantize.h"
+#include "ops/cpu/kernels/sums.h"
+#include "ops/quant/encoders.h"
 
 // Attention with an online softmax, one cache block at a time, read in place.
 //

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/cpu/kernels/rowwise.h"
+#include "ops/cpu/kernels/sums.h"
 
 // The gated delta net; see DeltaShape. A column of its memory stays in one lane, and tokens are taken one by one, so
 // the bits depend neither on the vector width nor on where a text is cut into steps.

@@ -5,8 +5,8 @@
 #include "ops/cpu/kernels/attention.h"
 #include "ops/cpu/kernels/delta_net.h"
 #include "ops/cpu/kernels/matmul.h"
-#include "ops/cpu/kernels/quantize.h"
 #include "ops/cpu/kernels/rowwise.h"
+#include "ops/quant/encoders.h"
 
 namespace tarn::cpu {
 

@@ -1,29 +1,18 @@
 #pragma once
 
-#include <cstdint>
-
 #include "core/dtype.h"
 #include "ops/activation.h"
-#include "ops/cpu/panel.h"
 #include "ops/delta_shape.h"
 #include "ops/kv_layout.h"
+#include "ops/quant/panel.h"
+#include "ops/quant/quantized_block.h"
 
 namespace tarn::cpu {
 
-inline constexpr Index kQuantSpan = 32;     // activations that share a scale
 inline constexpr Index kPartialSums = 16;   // every long sum of floats has this many parts, whatever the vector width
 inline constexpr Index kChunkTokens = 512;  // attention is summed in chunks of keys at fixed positions
 
 static_assert(kBlockTokens == kStripRows, "a cache block's keys are multiplied as one strip");
-
-// Activations as quantized weights take them: x = scale * q, with q within ±127.
-struct QuantizedBlock {
-  std::int8_t q[kQuantSpan];
-  float scale;
-  float sum;  // of the 32 values, which meets a stored minimum
-  // Of the first half of q, of the second, and of all. They meet a middle code.
-  std::int32_t negated_sums[3];
-};
 
 // The rows of activations in a product. Floating-point weights read `values`, and quantized ones read `blocks`.
 struct Operand {

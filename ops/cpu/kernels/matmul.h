@@ -1,6 +1,7 @@
 #pragma once
 
-#include "ops/formats.h"
+#include "ops/cpu/kernels/kernels.h"
+#include "ops/quant/formats.h"
 
 // A strip of weights times rows of activations. Each output is summed in one lane, group after group from the first
 // column, so its bits depend neither on the vector width nor on how many tokens share the pass.

@@ -1,30 +1,10 @@
 #pragma once
 
-#include "ops/cpu/kernels/simd.h"
+#include "ops/cpu/kernels/sums.h"
 
 // Operations on one row of any length.
 namespace tarn::cpu {
 namespace {
-
-// Calls add(i, part) for each vector of a row, and returns the total of the parts.
-template <class Add>
-TARN_INLINE float sum_in_parts(Index count, const Add& add) {
-  F32 parts[kSumVectors] = {};
-  for (Index first = 0; first < count; first += kPartialSums) {
-    TARN_UNROLL
-    for (Index v = 0; v < kSumVectors; ++v) {
-      if (first + v * kLanes < count) parts[v] = add(first + v * kLanes, parts[v]);
-    }
-  }
-  return total_of_parts(parts);
-}
-
-TARN_INLINE float sum_of_squares(const float* x, Index count) {
-  return sum_in_parts(count, [&](Index i, F32 part) {
-    const F32 value = load_first(x + i, count - i);
-    return fma(value, value, part);
-  });
-}
 
 inline void rms_norm(const float* x, const float* weight, float epsilon, Index count, float* out) {
   const float factor = 1 / __builtin_sqrtf(sum_of_squares(x, count) / static_cast<float>(count) + epsilon);

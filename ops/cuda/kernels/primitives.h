@@ -15,7 +15,7 @@
 #define TARN_UNROLL TARN_PRAGMA(unroll)
 #define TARN_UNROLL_BY(count) TARN_PRAGMA(unroll(count))
 
-// The kernels' vocabulary. To ops/formats.h, a thread is a vector of one lane.
+// The kernels' vocabulary. To ops/quant/formats.h, a thread is a vector of one lane.
 namespace tarn::cuda {
 namespace {
 

@@ -3,7 +3,7 @@
 #include "ops/cuda/kernels/primitives.h"
 
 // After the primitives, which it is written in.
-#include "ops/formats.h"
+#include "ops/quant/formats.h"
 
 namespace tarn::cuda {
 namespace {

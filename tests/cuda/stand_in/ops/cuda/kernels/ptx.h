@@ -5,7 +5,7 @@
 #include <cuda_runtime.h>
 
 #define TARN_INLINE inline
-#include "ops/cpu/kernels/simd_scalar.h"
+#include "ops/simd/simd_scalar.h"
 #undef TARN_INLINE
 
 namespace tarn::cuda {

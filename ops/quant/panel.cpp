@@ -1,4 +1,4 @@
-#include "ops/cpu/panel.h"
+#include "ops/quant/panel.h"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 #include "ops/stored_tensor.h"
 
 // Built with the scalar primitives, so that one description of each format serves products and decoding alike.
-#include "ops/formats.h"
+#include "ops/quant/formats.h"
 
 namespace tarn::cpu {
 namespace {

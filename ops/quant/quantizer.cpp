@@ -1,13 +1,13 @@
-#include "ops/cpu/quantizer.h"
+#include "ops/quant/quantizer.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <span>
 
-#include "ops/cpu/kernels/quantize.h"
+#include "ops/quant/encoders.h"
 
-// The inverse of ops/formats.h, which describes the layouts.
+// The inverse of ops/quant/formats.h, which describes the layouts.
 namespace tarn::cpu {
 namespace {
 

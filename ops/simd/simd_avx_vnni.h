@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/cpu/kernels/simd_256.h"
+#include "ops/simd/simd_256.h"
 
 // AVX2 with AVX-VNNI, for CPUs that have the dot product of AVX-512 but not its width.
 namespace tarn::cpu {
@@ -15,4 +15,4 @@ TARN_INLINE I32 add_dot(I32 sum, U32 codes, std::int32_t four) {
 }  // namespace
 }  // namespace tarn::cpu
 
-#include "ops/cpu/kernels/vnni_dot.h"
+#include "ops/simd/vnni_dot.h"

@@ -62,4 +62,4 @@ TARN_INLINE I32 add_dot(I32 sum, U32 codes, std::int32_t four) {
 }  // namespace
 }  // namespace tarn::cpu
 
-#include "ops/cpu/kernels/vnni_dot.h"
+#include "ops/simd/vnni_dot.h"

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "ops/cpu/kernels/simd.h"
+#include "core/dtype.h"
+#include "ops/quant/quantized_block.h"
+#include "ops/simd/simd.h"
 
 // From floats to blocks of 32: activations, the cache, and weights that are quantized while loading.
 namespace tarn::cpu {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/cpu/kernels/simd_256.h"
+#include "ops/simd/simd_256.h"
 
 // AVX2, which has to build its dot product from narrower ones.
 namespace tarn::cpu {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "ops/cpu/panel.h"
+#include "ops/quant/panel.h"
 
 #if !defined(TARN_TARGET)  // a GPU's primitives have been included already
-#include "ops/cpu/kernels/simd.h"
+#include "ops/simd/simd.h"
 #endif
 
 // The bits of each weight type. Format<type>::unpack is all that knows them, for every instruction set and for CUDA.

@@ -12,21 +12,21 @@
 #define TARN_UNROLL _Pragma("GCC unroll 32")
 
 #if defined(TARN_ISA_AVX512)
-#include "ops/cpu/kernels/simd_avx512.h"
+#include "ops/simd/simd_avx512.h"
 #elif defined(TARN_ISA_AVX_VNNI)
-#include "ops/cpu/kernels/simd_avx_vnni.h"
+#include "ops/simd/simd_avx_vnni.h"
 #elif defined(TARN_ISA_AVX2)
-#include "ops/cpu/kernels/simd_avx2.h"
+#include "ops/simd/simd_avx2.h"
 #elif defined(TARN_ISA_NEON)
-#include "ops/cpu/kernels/simd_neon.h"
+#include "ops/simd/simd_neon.h"
 #else
-#include "ops/cpu/kernels/simd_scalar.h"
+#include "ops/simd/simd_scalar.h"
 #endif
 
 #include <cstring>
 #include <type_traits>
 
-#include "ops/cpu/kernels/kernels.h"
+#include "core/basics.h"
 
 namespace tarn::cpu {
 namespace {
@@ -96,18 +96,6 @@ TARN_INLINE F32 exp(F32 x) {
   for (const float coefficient : kTaylor) series = fma(series, rest, splat(coefficient));
   const auto power = bits_as<F32>((bits_as<U32>(shifted) + 127) << 23);
   return x < -80.0F ? F32{} : series * power;
-}
-
-// A long sum in kPartialSums parts: term i belongs to part i % kPartialSums.
-inline constexpr int kSumVectors = kPartialSums / kLanes;
-
-TARN_INLINE float total_of_parts(const void* partial_sums) {
-  float parts[kPartialSums];
-  std::memcpy(parts, partial_sums, sizeof parts);
-  for (Index half = kPartialSums / 2; half > 0; half /= 2) {
-    for (Index i = 0; i < half; ++i) parts[i] += parts[i + half];
-  }
-  return parts[0];
 }
 
 // Covers `count` items with tiles: calls visit(first, size), where the size is a constant of at most kSize.

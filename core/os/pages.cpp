@@ -1,0 +1,31 @@
+#include "core/os/pages.h"
+
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+namespace tarn {
+
+void advise_huge_pages(void* begin, size_t bytes) { madvise(begin, bytes, MADV_HUGEPAGE); }
+
+Index resident_pages(void* begin, size_t bytes) {
+  const Index page = sysconf(_SC_PAGESIZE);
+  const auto address = reinterpret_cast<Index>(begin);
+  const auto size = static_cast<Index>(bytes);
+  std::array<unsigned char, 1024> flags;
+  Index pages = 0;
+  for (Index at = round_up(address, page) - address; at < size; at += std::ssize(flags) * page) {
+    const Index length = std::min(size - at, std::ssize(flags) * page);
+    if (mincore(static_cast<std::byte*>(begin) + at, length, flags.data()) != 0) break;
+    pages += std::count_if(flags.begin(), flags.begin() + ceil_div(length, page),
+                           [](unsigned char flag) { return (flag & 1) != 0; });
+  }
+  return pages;
+}
+
+void trim_c_heap() { malloc_trim(0); }
+
+}  // namespace tarn
