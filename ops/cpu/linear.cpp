@@ -36,18 +36,23 @@ void add_linear(const Context& context, Tensor x, const Linear& layer, Tensor su
   });
 }
 
-void add_lora(const Context& context, Tensor x, const LoraWeights& change, Tensor lora_mask, Tensor sum) {
+// All rows are multiplied, since gathering those that use the adapter would take more scratch. The others are skipped
+// at the end, and not zeroed at the start: zero times a NaN in the adapter would still be NaN.
+void add_lora(const Context& context, Tensor x, const LoraWeights& lora, Tensor lora_mask, Tensor sum) {
+  const auto uses_adapter = [&](Index row) { return lora_mask.row(row)[lora.adapter] != 0; };
   bool is_used = false;
-  for (Index row = 0; row < x.rows; ++row) is_used = is_used || lora_mask.row(row)[change.adapter] != 0;
+  for (Index row = 0; row < x.rows; ++row) is_used = is_used || uses_adapter(row);
   if (!is_used) return;
-  const Index rank = change.down.weights.rows;
-  const Floats narrow(context.memory, x.rows, rank);
-  linear(context, x, std::array{&change.down}, narrow);
-  for (Index row = 0; row < x.rows; ++row) {
-    for (float& value : std::span(narrow.row(row), rank))
-      value = lora_mask.row(row)[change.adapter] == 0 ? 0 : value * change.scale;
-  }
-  add_linear(context, narrow, change.up, sum);
+  const Floats low_rank(context.memory, x.rows, lora.down.weights.rows);
+  linear(context, x, std::array{&lora.down}, low_rank);
+  for (float& value : low_rank.span()) value *= lora.scale;
+  const Matmul product(context, low_rank, std::array{&lora.up}, strips_of(lora.up));
+  product.for_each_task([&](Matmul::Task task) {
+    const Tensor sums = product.compute(lora.up, task);
+    for (Index t = 0; t < sums.rows; ++t) {
+      if (uses_adapter(task.first_token + t)) context.kernels.add(sums.row(t), 1, sums.cols, task.destination(sum, t));
+    }
+  });
 }
 
 void fused_gate_up(const Context& context, Tensor x, const Linear& gate, const Linear& up, Activation activation,

@@ -109,7 +109,7 @@ class CudaBackend final : public Backend {
   }
 
   void act_and_mul(Tensor gates, Activation activation, Tensor x) override {
-    launch(stepper_.queue(), MapJob{.kind = MapJob::Kind::kGate, .x = x, .other = gates, .activation = activation});
+    launch(stepper_.queue(), MapJob{.kind = MapJob::Kind::kGate, .x = x, .gates = gates, .activation = activation});
   }
 
   void scale(float factor, Tensor x) override { launch(stepper_.queue(), MapJob{MapJob::Kind::kScale, x, factor}); }
@@ -128,10 +128,7 @@ class CudaBackend final : public Backend {
     return out;
   }
 
-  void add_linear(Tensor x, const Linear& layer, Tensor sum) override {
-    memory_.set_operation("add_linear");
-    multiply(layer, x, quantize_for({&layer}, x), Ending::kAdd, sum);
-  }
+  void add_linear(Tensor x, const Linear& layer, Tensor sum) override { add_linear_to_rows(x, layer, {}, sum); }
 
   Floats fused_gate_up(Tensor x, const Linear& gate, const Linear& up, Activation activation) override {
     Floats out = output_of("gated", x.rows, gate.weights.rows);
@@ -163,12 +160,11 @@ class CudaBackend final : public Backend {
     launch(stepper_.queue(), MapJob{.kind = MapJob::Kind::kMarkAdapters, .x = lora_mask, .rows = stepper_.rows()});
   }
 
-  // Even if no row uses it, since a graph must suit any batch.
-  void add_lora(Tensor x, const LoraWeights& change, Tensor lora_mask, Tensor sum) override {
-    const Floats narrow = linear(x, {&change.down});
-    launch(stepper_.queue(),
-           MapJob{MapJob::Kind::kScaleMarked, narrow, change.scale, lora_mask.col_range(change.adapter, 1)});
-    add_linear(narrow, change.up, sum);
+  // It runs even if no row uses the adapter, since a CUDA graph must suit any batch.
+  void add_lora(Tensor x, const LoraWeights& lora, Tensor lora_mask, Tensor sum) override {
+    const Floats low_rank = linear(x, {&lora.down});
+    scale(lora.scale, low_rank);
+    add_linear_to_rows(low_rank, lora.up, lora_mask.col_range(lora.adapter, 1), sum);
   }
 
   void rotation(const Batch& /*batch*/, const Rope& rotation, Tensor out) override {
@@ -224,9 +220,14 @@ class CudaBackend final : public Backend {
   }
 
   void multiply(const Linear& layer, Tensor x, const Spans& spans, Ending ending, Tensor out,
-                Activation activation = kSilu, Routes routes = {}) const {
-    launch(stepper_.queue(),
-           ProductJob{panels_of(layer.weights), layer.bias.data(), x, spans.data(), ending, out, activation, routes});
+                Activation activation = kSilu, Routes routes = {}, Tensor row_mask = {}) const {
+    launch(stepper_.queue(), ProductJob{panels_of(layer.weights), layer.bias.data(), x, spans.data(), ending, out,
+                                        activation, routes, row_mask});
+  }
+
+  void add_linear_to_rows(Tensor x, const Linear& layer, Tensor row_mask, Tensor sum) {
+    memory_.set_operation("add_linear");
+    multiply(layer, x, quantize_for({&layer}, x), Ending::kAdd, sum, kSilu, {}, row_mask);
   }
 
   int shares_of(const Batch& batch) const {

@@ -79,12 +79,12 @@ struct NormJob {
 
 // Changes each value of `x` by itself.
 struct MapJob {
-  enum class Kind { kClear, kScale, kSoftCap, kGate, kScaleMarked, kMarkAdapters };
+  enum class Kind { kClear, kScale, kSoftCap, kGate, kMarkAdapters };
 
   Kind kind;
   Tensor x;
   float number = 0;   // the factor, or the cap
-  Tensor other = {};  // the gates or the marks, as wide as `x` or with one value a row
+  Tensor gates = {};  // as wide as `x` or with one value a row
   Activation activation = {};
   const Row* rows = nullptr;
 };
@@ -136,6 +136,7 @@ struct ProductJob {
   Tensor out;
   Activation activation = kSilu;
   Routes routes = {};
+  Tensor row_mask = {};  // empty, or one value a row; where that is zero, the row of `out` is not touched
 };
 
 struct RotationJob {

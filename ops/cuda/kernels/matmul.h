@@ -55,6 +55,7 @@ TARN_INLINE const std::byte* const* routed_addresses(const Routes& routes) {
 
 TARN_INLINE void finish(const ProductJob& job, int token, int row, float sum) {
   if (token >= job.x.rows || row >= job.weights.rows) return;
+  if (job.row_mask.data != nullptr && *job.row_mask.row(token) == 0) return;
   const void* bias =
       job.routes.choices == nullptr ? static_cast<const void*>(job.bias) : routed_addresses(job.routes)[1];
   if (bias != nullptr) sum += static_cast<const float*>(bias)[row];

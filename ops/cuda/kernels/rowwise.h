@@ -60,9 +60,7 @@ TARN_INLINE float mapped(const MapJob& job, Index row, Index col) {
   const float x = job.x.row(row)[col];
   if (job.kind == Kind::kScale) return x * job.number;
   if (job.kind == Kind::kSoftCap) return tanhf(x / job.number) * job.number;
-  const float other = job.other.row(row)[job.other.cols == 1 ? 0 : col];
-  if (job.kind == Kind::kGate) return gated_activation(job.activation, other, x);
-  return other == 0 ? 0 : x * job.number;
+  return gated_activation(job.activation, job.gates.row(row)[job.gates.cols == 1 ? 0 : col], x);
 }
 
 // A thread a value.
