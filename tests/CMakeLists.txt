@@ -1,6 +1,6 @@
 add_compile_options($<$<CONFIG:Release>:-O1>)
 
-add_library(tarn_test_support alloc/property.cpp ops/oracles.cpp ops/support.cpp)
+add_library(tarn_test_support alloc/property.cpp ops/backend_checks.cpp ops/oracles.cpp ops/problems.cpp ops/support.cpp)
 target_link_libraries(tarn_test_support PUBLIC tarn_models doctest::doctest)
 target_compile_definitions(tarn_test_support PUBLIC TARN_EXAMPLE_PLUGIN="$<TARGET_FILE:example_plugin>")
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -63,6 +64,16 @@ def commas(ids):
 
 def score(model, ids, *flags):
     return tarn_json("score", "-m", model, "--ids", commas(ids), *flags)
+
+
+def resident_bytes(model, *flags):
+    """The bytes of weights that `run` holds in memory. It prints them rounded, so this returns the exact figure of
+    `info`, having checked that the two agree."""
+    estimate = tarn_json("info", "-m", model, *flags)["memory"]["weights_bytes"]
+    result = tarn("run", "-m", model, "--raw", "-p", "1", "-n", 1, "--stats", *flags)
+    number, unit = re.search(r"memory: weights ([\d.]+) (\w+),", result.stderr.decode()).groups()
+    assert abs(estimate / {"B": 1, "KiB": 2**10, "MiB": 2**20}[unit] - float(number)) <= 0.0501, result.stderr
+    return estimate
 
 
 def tokenize(model, text, *flags, **options):

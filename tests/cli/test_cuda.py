@@ -46,7 +46,7 @@ def test_logprobs_follow_llama_cpp_in_both_warp_orders(synth, case):
 @pytest.mark.parametrize("barrier", kernel_barriers())
 def test_each_barrier_is_missed_when_it_is_removed(barrier):
     def fails(reverse):
-        subject = {"rowwise.h": "norms", "product.h": "products", "attention.h": "attention"}[barrier.split(":")[0]]
+        subject = {"rowwise.h": "norms", "matmul.h": "matmuls", "attention.h": "attention"}[barrier.split(":")[0]]
         command = [BUILD / "tarn_cuda_tests", "--abort-after=1", f"--test-case={subject}*"]
         env = {"TARN_STAND_IN": f"skip_barrier={barrier},reverse={reverse}"}
         return b"ERROR" in subprocess.run(command, env=env, capture_output=True).stdout

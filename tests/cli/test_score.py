@@ -4,7 +4,7 @@ import math
 import random
 
 import pytest
-from driver import ROOT, built_in_allocators, error_of, mean_difference, score, tarn, tarn_json
+from driver import ROOT, built_in_allocators, error_of, mean_difference, resident_bytes, score, tarn, tarn_json
 
 # From llama.cpp, with the weights widened to F32 and an F32 cache.
 REFERENCE = json.loads((ROOT / "tests/data/logprobs.json").read_text())
@@ -62,7 +62,10 @@ def test_layers_that_store_nothing_give_the_same_bits_on_the_output_rows_alone(s
 
 def test_experts_that_stay_in_their_file_give_the_same_bits(synth):
     model = synth("tiny-qwen3moe", "q4_k_m")
-    assert score(model, IDS[:40], "--resident-weights", "700KiB") == score(model, IDS[:40])
+    limit = ("--resident-weights", "700KiB")
+    vectors = resident_bytes(model, "--resident-weights", 0)  # the limit is on matrices
+    assert vectors + 2**19 < resident_bytes(model, *limit) <= vectors + 700 * 2**10 < resident_bytes(model) / 2
+    assert score(model, IDS[:40], *limit) == score(model, IDS[:40])
 
 
 def test_a_long_text_is_scored_in_windows(model):

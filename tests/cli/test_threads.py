@@ -3,7 +3,7 @@
 import pytest
 import synth_gguf
 from batches import batch, mixed_requests
-from driver import score, tarn_json
+from driver import resident_bytes, score, tarn_json
 from scripted import write_adapter
 
 
@@ -14,7 +14,9 @@ def test_a_batch_of_each_family(synth, shape):
 
 
 def test_a_context_of_several_chunks_with_an_adapter_and_weights_in_the_file(synth, tmp_path):
-    flags = ("--lora", write_adapter(tmp_path / "lora.gguf", "micro-llama"), "--resident-weights", 0, "-ub", 3)
+    in_file = ("--resident-weights", 0)
+    assert resident_bytes(synth("micro-llama"), *in_file) < 4096  # its vectors; the matrices are 77 KiB
+    flags = ("--lora", write_adapter(tmp_path / "lora.gguf", "micro-llama"), *in_file, "-ub", 3)
     one, four = (score(synth("micro-llama"), [i % 500 for i in range(600)], *flags, "-t", t) for t in (1, 4))
     assert one == four
 

@@ -4,40 +4,12 @@
 #include <numeric>
 
 #include "tests/cuda/rig.h"
+#include "tests/ops/backend_checks.h"
 #include "tests/ops/oracles.h"
 
 namespace tarn::test {
-namespace {
 
-// Feeds the tokens in chunks, and attends for those from `first_wanted` on.
-std::vector<float> attend_on_gpu(GpuRig& rig, const AttentionProblem& problem, Index chunk, Index first_wanted) {
-  std::vector<Buffer<std::byte>> cache(ceil_div(problem.tokens, kBlockTokens));
-  std::vector<std::byte*> blocks;
-  blocks.reserve(cache.size());
-  for (auto& block : cache) blocks.push_back((block = {rig.memory.cache(), 1, problem.kv.block_bytes()}).data());
-
-  const KeyTransform transform = problem.key_transform(*rig.ops);
-  const Floats qkv = rig.upload(problem.qkv, problem.cols());
-  const Floats out = rig.ops->temporary(problem.tokens - first_wanted, problem.query_cols());
-  for (Index first = 0, rows = 0; first < problem.tokens; first += rows) {
-    rows = first < first_wanted ? first_wanted : std::min(chunk, problem.tokens - first);
-    const Batch batch = problem.batch(first, rows, blocks);
-    const Floats queries = rig.ops->temporary(rows, problem.query_cols());
-    const Floats rotation = rig.ops->temporary(rows, problem.kv.head_dim);
-    rig.ops->step(batch, [&](Index /*rows*/) {
-      rig.ops->rotation(batch, {problem.frequencies}, rotation);
-      rig.ops->rope_and_cache_kv(Tensor(qkv).row_range(first, rows), {{}, {}, {}, rotation, transform}, batch, 1,
-                                 queries);
-      if (first >= first_wanted)
-        rig.ops->attention(queries, {}, batch, 1, Tensor(out).row_range(first - first_wanted, rows));
-    });
-  }
-  return rig.download(out);
-}
-
-}  // namespace
-
-TEST_CASE_FIXTURE(GpuRig, "products of every type match double precision, with the same bits in every kernel") {
+TEST_CASE_FIXTURE(GpuRig, "matmuls of every type match double precision, with the same bits in every kernel") {
   struct Shape {
     Index rows, cols, tokens;
   };
@@ -64,7 +36,7 @@ TEST_CASE_FIXTURE(GpuRig, "products of every type match double precision, with t
   }
 }
 
-TEST_CASE_FIXTURE(GpuRig, "fused products are their parts put together") {
+TEST_CASE_FIXTURE(GpuRig, "fused matmuls are their parts put together") {
   constexpr Index kRows = 70;
   constexpr Index kCols = 96;
   std::mt19937 random(2);
@@ -162,11 +134,24 @@ TEST_CASE_FIXTURE(GpuRig, "attention matches double precision, with the same bit
       const AttentionProblem problem(
           random, {types.key, types.value, 2, shape.num_kv_heads, shape.head_dim, shape.window > 0, shape.window},
           shape.heads, shape.tokens);
-      const std::vector<float> expected = attend_on_gpu(*this, problem, shape.tokens, shape.first_wanted);
+      const std::vector<float> expected = problem.attend(target(), shape.tokens, shape.first_wanted);
       CHECK(relative_error(expected, problem.attend_in_doubles(shape.first_wanted)) < types.error);
-      CHECK(same_bits(attend_on_gpu(*this, problem, 11, shape.first_wanted), expected));
+      CHECK(same_bits(problem.attend(target(), 11, shape.first_wanted), expected));
     }
   }
+}
+
+TEST_CASE_FIXTURE(GpuRig, "MoE matches double precision") { check_moe(std::array{target()}); }
+TEST_CASE_FIXTURE(GpuRig, "LoRA matches double precision") { check_lora(std::array{target()}); }
+TEST_CASE_FIXTURE(GpuRig, "the gated delta rule matches double precision") {
+  check_gated_delta_rule(std::array{target()});
+}
+TEST_CASE_FIXTURE(GpuRig, "sinks in attention match double precision") { check_attention_sinks(std::array{target()}); }
+
+TEST_CASE_FIXTURE(GpuRig, "a NaN stays in its row, its sequence and its adapter") {
+  check_nan_stays_in_its_row(target());
+  check_nan_stays_in_its_sequence(target());
+  check_nan_stays_in_its_adapter(target());
 }
 
 }  // namespace tarn::test

@@ -13,27 +13,12 @@ struct GpuRig {
       : memory(choose_allocator(allocator, cuda::open_gpu(0))),
         ops(cuda::make_backend({cpu::best_kernels(), 1, system_heap()}, graphs, kMiB, memory)) {}
 
-  Floats upload(std::span<const float> values, Index cols) {
-    Floats tensor(memory.temporaries(), std::ssize(values) / cols, cols);
-    memory.device().write(std::as_bytes(values), tensor.data());
-    return tensor;
-  }
-
-  std::vector<float> download(Tensor x) const {
-    const std::span<const float> values = ops->read_back(x);
-    return {values.begin(), values.end()};
-  }
+  Target target() { return {*ops, memory, "cuda"}; }
+  Floats upload(std::span<const float> values, Index cols) { return target().upload(values, cols); }
+  std::vector<float> download(Tensor x) { return target().download(x); }
 
   Memory memory;
   std::unique_ptr<Backend> ops;
 };
-
-// Of sequences that have no cache.
-inline Batch batch_of(const std::vector<Token>& tokens, std::vector<Index> output_rows = {}) {
-  static std::byte* const no_block = nullptr;
-  Batch batch = {{}, tokens, std::vector<Index>(tokens.size()), {}, std::move(output_rows)};
-  for (Index row = 0; row < batch.rows(); ++row) batch.runs.push_back({row, 1, 0, &no_block});
-  return batch;
-}
 
 }  // namespace tarn::test

@@ -19,19 +19,19 @@ TEST_CASE("attention matches double precision, with the same bits on every path 
                               {2, 1, 32, 140, 0, 5},
                               {4, 2, 32, 1130, 1050, 570}}) {
       INFO(layout_of(types.key).name, " heads of ", shape.head_dim);
-      AttentionProblem problem(
+      const AttentionProblem problem(
           random, {types.key, types.value, 2, shape.num_kv_heads, shape.head_dim, shape.window > 0, shape.window},
           shape.heads, shape.tokens);
 
       const std::vector<float> expected =
-          problem.attend(Rig(*all_kernels().front(), 1), shape.tokens, shape.first_wanted);
+          problem.attend(Rig(*all_kernels().front(), 1).target(), shape.tokens, shape.first_wanted);
       CHECK(relative_error(expected, problem.attend_in_doubles(shape.first_wanted)) < types.error);
       for (const cpu::Kernels* kernels : all_kernels()) {
         INFO(std::string_view(kernels->isa));
-        CHECK(same_bits(problem.attend(Rig(*kernels, 2), 1, shape.first_wanted), expected));
-        CHECK(same_bits(problem.attend(Rig(*kernels, 1), 37, shape.first_wanted), expected));
+        CHECK(same_bits(problem.attend(Rig(*kernels, 2).target(), 1, shape.first_wanted), expected));
+        CHECK(same_bits(problem.attend(Rig(*kernels, 1).target(), 37, shape.first_wanted), expected));
       }
-      CHECK(same_bits(problem.attend(Rig(cpu::best_kernels(), 9), 5, shape.first_wanted), expected));
+      CHECK(same_bits(problem.attend(Rig(cpu::best_kernels(), 9).target(), 5, shape.first_wanted), expected));
     }
   }
 }

@@ -42,13 +42,13 @@ void print_weight_checksums(std::mt19937& random, Backend& ops, DType type) {
   print_checksum("embed", name, rows);
 }
 
-void print_attention_checksum(std::mt19937& random, const Rig& rig, CacheTypes types) {
+void print_attention_checksum(std::mt19937& random, const Target& target, CacheTypes types) {
   std::mt19937 replaced;
   AttentionProblem problem(replaced, {types.key, types.value, 2, 2, 80}, 4, 600);
   problem.qkv = portable_floats(random, std::ssize(problem.qkv));
   for (double frequency = 1; double& each : problem.frequencies) each = frequency *= 0.8;
   print_checksum("attention", fmt::format("{}/{}", layout_of(types.key).name, layout_of(types.value).name),
-                 problem.attend(rig, 7, 592));
+                 problem.attend(target, 7, 592));
 }
 
 void print_delta_net_checksum(std::mt19937& random, Backend& ops) {
@@ -87,11 +87,11 @@ void print_row_checksums(std::mt19937& random, const cpu::Kernels& kernels) {
 TEST_CASE("checksums" * doctest::skip()) {
   fmt::print("isa {}\n", cpu::best_kernels().isa);
   std::mt19937 random(1);
-  const Rig rig(cpu::best_kernels(), 1);
+  Rig rig(cpu::best_kernels(), 1);
   for (size_t type = 0; type < kBlockLayouts.size(); ++type) {
     print_weight_checksums(random, *rig.backend, static_cast<DType>(type));
   }
-  for (const CacheTypes types : kCacheTypes) print_attention_checksum(random, rig, types);
+  for (const CacheTypes types : kCacheTypes) print_attention_checksum(random, rig.target(), types);
   print_delta_net_checksum(random, *rig.backend);
   print_row_checksums(random, cpu::best_kernels());
 }

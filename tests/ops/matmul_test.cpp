@@ -7,7 +7,7 @@
 
 namespace tarn::test {
 
-TEST_CASE("products of every type match double precision, with the same bits on every path") {
+TEST_CASE("matmuls of every type match double precision, with the same bits on every path") {
   struct Shape {
     Index rows, cols, tokens;
   };
@@ -44,7 +44,7 @@ TEST_CASE("products of every type match double precision, with the same bits on 
   }
 }
 
-TEST_CASE("fused products are their parts put together") {
+TEST_CASE("fused matmuls are their parts put together") {
   constexpr Index kRows = 70;
   constexpr Index kCols = 96;
   constexpr Index kTokens = 5;

@@ -51,40 +51,47 @@ KeyTransform AttentionProblem::key_transform(Backend& backend) const {
   std::vector<float> key_factors;
   std::vector<float> query_factors;
   for (Index i = 0; i < kv.num_kv_heads * kv.head_dim; ++i) {
-    shift.push_back(static_cast<float>(i % 7 - 3) / 16);
+    // A shift moves all the scores of a query alike, but not its sink.
+    shift.push_back(sinks.empty() ? static_cast<float>(i % 7 - 3) / 16 : 0);
     key_factors.push_back(static_cast<float>(8 + i % 3) / (i % 5 == 0 ? -9.0F : 9.0F));
     query_factors.push_back(1 / key_factors.back());
   }
   return {backend.upload_vector(shift), backend.upload_vector(key_factors), backend.upload_vector(query_factors)};
 }
 
-Batch AttentionProblem::batch(Index first, Index rows, const std::vector<std::byte*>& blocks) const {
-  Batch chunk = {
-      kv, std::vector<Token>(rows), std::vector<Index>(rows), {{0, rows, first, blocks.data(), blocks.data()}}, {}};
-  std::iota(chunk.positions.begin(), chunk.positions.end(), first);
-  return chunk;
+std::vector<float> AttentionProblem::step(const Target& target, const Batch& batch, std::span<const float> rows,
+                                          const KeyTransform& transform, bool is_wanted) const {
+  Backend& ops = target.ops;
+  const Floats input = target.upload(rows, cols());
+  const Floats sink_logits = sinks.empty() ? Floats() : target.upload(sinks, heads);
+  const Floats queries = ops.temporary(batch.rows(), query_cols());
+  const Floats cos_sin = ops.temporary(batch.rows(), kv.head_dim);
+  const Floats out = ops.temporary(is_wanted ? batch.rows() : 0, query_cols());
+  ops.step(batch, [&](Index /*rows*/) {
+    ops.rotation(batch, {frequencies}, cos_sin);
+    ops.rope_and_cache_kv(input, {{}, {}, {}, cos_sin, transform}, batch, 1, queries);
+    if (is_wanted) ops.attention(queries, sink_logits, batch, 1, out);
+  });
+  return target.download(out);
 }
 
-std::vector<float> AttentionProblem::attend(const Rig& rig, Index chunk, Index first_wanted) {
-  UnreliableMemory memory;
-  const Buffer<std::byte> cache(memory, ceil_div(tokens, kBlockTokens), kv.block_bytes());
+std::vector<float> AttentionProblem::attend(const Target& target, Index chunk, Index first_wanted) const {
+  std::vector<Buffer<std::byte>> cache(ceil_div(tokens, kBlockTokens));
   std::vector<std::byte*> blocks;
-  for (Index i = cache.rows(); i-- > 0;) blocks.push_back(cache.row(i));
+  blocks.reserve(cache.size());
+  for (auto& block : cache) blocks.push_back((block = {target.memory.cache(), 1, kv.block_bytes()}).data());
 
-  const KeyTransform transform = key_transform(*rig.backend);
-  std::vector<float> out((tokens - first_wanted) * query_cols());
+  const KeyTransform transform = key_transform(target.ops);
+  std::vector<float> out;
   for (Index first = 0, rows = 0; first < tokens; first += rows) {
     rows = first < first_wanted ? first_wanted : std::min(chunk, tokens - first);
     if (kv.of(1).is_sliding)
       std::fill_n(blocks.begin(), std::max<Index>(first + 1 - kv.window, 0) / kBlockTokens, nullptr);
-    const Batch part = batch(first, rows, blocks);
-    const Floats queries = rig.backend->temporary(rows, query_cols());
-    const Floats rotation = rig.backend->temporary(rows, kv.head_dim);
-    rig.backend->rotation(part, {frequencies}, rotation);
-    rig.backend->rope_and_cache_kv(view(qkv, cols()).row_range(first, rows), {{}, {}, {}, rotation, transform}, part, 1,
-                                   queries);
-    if (first < first_wanted) continue;
-    rig.backend->attention(queries, {}, part, 1, view(out, query_cols()).row_range(first - first_wanted, rows));
+    Batch batch = {kv, {}, {}, {}, {}};
+    Batch::Run& run = add_run(batch, rows, first);
+    run.blocks = run.sliding_blocks = blocks.data();
+    const std::span<const float> part = std::span(qkv).subspan(first * cols(), rows * cols());
+    std::ranges::copy(step(target, batch, part, transform, first >= first_wanted), back_inserter(out));
   }
   return out;
 }
@@ -109,7 +116,7 @@ std::vector<double> AttentionProblem::attend_in_doubles(Index first_wanted) cons
     for (Index h = 0; h < heads; ++h) {
       const Index key_head = heads + h / (heads / kv.num_kv_heads);
       std::vector<double> sum(size);
-      double total = 0;
+      double total = sinks.empty() ? 0 : std::exp(double{sinks[h]});
       for (Index key = std::max<Index>(token + 1 - kv.of(1).window, 0); key <= token; ++key) {
         const double weight = std::exp(
             std::inner_product(head(token, h), head(token, h) + size, head(key, key_head), 0.0) / std::sqrt(size));

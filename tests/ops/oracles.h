@@ -20,11 +20,13 @@ struct AttentionProblem {
 
   Index query_cols() const { return heads * kv.head_dim; }
   Index cols() const { return (heads + 2 * kv.num_kv_heads) * kv.head_dim; }
-  Batch batch(Index first, Index rows, const std::vector<std::byte*>& blocks) const;
   // Any that is true to its description, since none may change the result.
   KeyTransform key_transform(Backend& backend) const;
+  // Stores the keys and values of these rows of `qkv`, and returns their attention if it is wanted.
+  std::vector<float> step(const Target& target, const Batch& batch, std::span<const float> rows,
+                          const KeyTransform& transform, bool is_wanted) const;
   // Feeds the tokens in chunks, and attends for those from `first_wanted` on.
-  std::vector<float> attend(const Rig& rig, Index chunk, Index first_wanted);
+  std::vector<float> attend(const Target& target, Index chunk, Index first_wanted) const;
   std::vector<double> attend_in_doubles(Index first_wanted) const;
 
   KvLayout kv;
@@ -32,6 +34,7 @@ struct AttentionProblem {
   Index tokens;
   std::vector<float> qkv;
   std::vector<double> frequencies;
+  std::vector<float> sinks = {};  // none, or one for each query head
 };
 
 struct CacheTypes {

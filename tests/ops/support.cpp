@@ -19,6 +19,33 @@ std::vector<const cpu::Kernels*> all_kernels() {
   return tables;
 }
 
+Floats Target::upload(std::span<const float> values, Index cols) const {
+  Floats tensor(memory.temporaries(), std::ssize(values) / cols, cols);
+  memory.device().write(std::as_bytes(values), tensor.data());
+  return tensor;
+}
+
+std::vector<float> Target::download(Tensor x) const {
+  const std::span<const float> values = ops.read_back(x);
+  return {values.begin(), values.end()};
+}
+
+Batch::Run& add_run(Batch& batch, Index rows, Index first_position) {
+  static std::byte* const no_block = nullptr;
+  batch.runs.push_back({batch.rows(), rows, first_position, &no_block});
+  batch.tokens.resize(batch.rows() + rows);
+  for (Index i = 0; i < rows; ++i) batch.positions.push_back(first_position + i);
+  return batch.runs.back();
+}
+
+Batch batch_of(const std::vector<Token>& tokens, std::vector<Index> output_rows) {
+  Batch batch;
+  while (batch.rows() < std::ssize(tokens)) add_run(batch, 1, 0);
+  batch.tokens = tokens;
+  batch.output_rows = std::move(output_rows);
+  return batch;
+}
+
 std::vector<float> random_floats(std::mt19937& random, Index count, float deviation) {
   std::vector<float> values(count);
   std::normal_distribution<float> normal(0, deviation);

@@ -1,0 +1,38 @@
+#include <doctest/doctest.h>
+
+#include <deque>
+
+#include "tests/ops/backend_checks.h"
+
+namespace tarn::test {
+namespace {
+
+struct EveryIsa {
+  EveryIsa() {
+    for (const cpu::Kernels* kernels : all_kernels()) {
+      const int threads = rigs.size() % 2 == 0 ? 3 : 1;
+      targets.push_back(rigs.emplace_back(*kernels, threads).target());
+    }
+  }
+
+  std::deque<Rig> rigs;
+  std::vector<Target> targets;
+};
+
+}  // namespace
+
+TEST_CASE_FIXTURE(EveryIsa, "MoE matches double precision") { check_moe(targets); }
+TEST_CASE_FIXTURE(EveryIsa, "LoRA matches double precision") { check_lora(targets); }
+TEST_CASE_FIXTURE(EveryIsa, "the gated delta rule matches double precision") { check_gated_delta_rule(targets); }
+TEST_CASE_FIXTURE(EveryIsa, "sinks in attention match double precision") { check_attention_sinks(targets); }
+
+TEST_CASE_FIXTURE(EveryIsa, "a NaN stays in its row, its sequence and its adapter") {
+  for (const Target& target : targets) {
+    INFO(target.name);
+    check_nan_stays_in_its_row(target);
+    check_nan_stays_in_its_sequence(target);
+    check_nan_stays_in_its_adapter(target);
+  }
+}
+
+}  // namespace tarn::test
