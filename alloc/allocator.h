@@ -9,7 +9,7 @@
 
 namespace tarn {
 
-// What a driver says of a pool that it runs, in bytes.
+// The CUDA driver's statistics of one of its memory pools, in bytes.
 struct DriverFigures {
   Index used;
   Index peak_used;
@@ -30,7 +30,7 @@ class Allocator : public std::pmr::memory_resource {
 
   // Returns upstream whatever no live block needs.
   virtual void trim() {}
-  // The same when memory has run out, and so whatever it was told to keep.
+  // The same, for when memory has run out: it also returns what it was configured to keep.
   virtual void trim_fully() { trim(); }
 
   virtual std::optional<DriverFigures> driver_figures() const { return {}; }

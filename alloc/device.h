@@ -9,12 +9,12 @@
 namespace tarn {
 
 struct PoolOptions {
-  Index threshold = kMaxBytes;  // what it holds beyond this goes back at each synchronization
-  Index keep = 0;               // through a trim
+  Index threshold = kMaxBytes;  // the release threshold: idle memory beyond it is freed at each synchronization
+  Index keep = 0;               // bytes that a trim leaves reserved
 };
 
-// Where a model's bytes lie: in this process, or on a GPU, whose memory the host must not touch. Transfers take their
-// turn among the device's other work.
+// Where a model's bytes lie: in this process, or on a GPU, whose memory the host must not touch. Transfers are ordered
+// with the device's other work.
 class Device {
  public:
   virtual ~Device() = default;
@@ -23,9 +23,10 @@ class Device {
   virtual std::string name() const = 0;  // of the hardware
   virtual Index available_bytes() = 0;
 
-  // Its plain malloc.
+  // malloc, or cudaMalloc.
   virtual Allocator& heap() = 0;
-  // The driver's own pool. That takes memory by itself, and asks `upstream` for as much only to be counted and limited.
+  // The driver's own pool. It gets memory from the driver, and asks `upstream` for the same amount only so that it is
+  // counted and limited.
   virtual std::unique_ptr<Allocator> make_pool(std::pmr::memory_resource& upstream, PoolOptions options) = 0;
 
   // `from` may be reused at once.

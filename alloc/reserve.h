@@ -27,7 +27,7 @@ inline Index padded_size(size_t bytes, Index unit = kCacheLine) {
 #endif
 }
 
-// One block of the upstream's.
+// One block from the upstream resource.
 struct Region {
   static Region take(std::pmr::memory_resource& upstream, Index size) {
     const Region region = {static_cast<std::byte*>(upstream.allocate(size, kCacheLine)), size};
@@ -35,7 +35,7 @@ struct Region {
     return region;
   }
 
-  // Settles for what is needed if the upstream refuses what is wanted.
+  // Falls back to `needed` bytes if the upstream refuses `wanted`.
   static Region take(std::pmr::memory_resource& upstream, Index wanted, Index needed) {
     try {
       if (wanted > needed) return take(upstream, wanted);
@@ -54,9 +54,8 @@ struct Region {
   Index size;
 };
 
-// Memory for an allocator's own records. It is recycled, so that a forward pass does not touch the heap on their
-// account.
-class Ledger {
+// Memory for an allocator's own bookkeeping. It is recycled, so that a forward pass does not touch the heap for it.
+class MetadataPool {
  public:
   std::pmr::memory_resource* get() { return &pool_; }
 

@@ -31,16 +31,16 @@ class Pages final : public Allocator {
   void do_deallocate(void* block, size_t bytes, size_t /*alignment*/) override { munmap(block, bytes); }
 };
 
-class Receipts final : public Allocator {
+class Placeholders final : public Allocator {
   void* do_allocate(size_t /*bytes*/, size_t /*alignment*/) override { return this; }
   void do_deallocate(void* /*block*/, size_t /*bytes*/, size_t /*alignment*/) override {}
 };
 
 }  // namespace
 
-Allocator& system_receipts() {
-  static Receipts receipts;
-  return receipts;
+Allocator& system_placeholders() {
+  static Placeholders placeholders;
+  return placeholders;
 }
 
 Allocator& system_heap() {

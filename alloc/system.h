@@ -2,7 +2,7 @@
 
 #include "alloc/allocator.h"
 
-// Where memory comes from in the end. They throw std::bad_alloc when the system refuses.
+// The sources of host memory. They throw std::bad_alloc when the system refuses.
 namespace tarn {
 
 // The C library's heap.
@@ -12,6 +12,6 @@ Allocator& system_heap();
 Allocator& system_pages();
 
 // Addresses with no memory behind them, for an allocator that gets its own elsewhere and asks only to be counted.
-Allocator& system_receipts();
+Allocator& system_placeholders();
 
 }  // namespace tarn

@@ -27,7 +27,7 @@ struct MemoryEvent {
   Index reserved_bytes;
 };
 
-// Is told of each call of the chosen allocator that succeeds.
+// An observer of each successful call of the chosen allocator.
 class Watcher {
  public:
   virtual ~Watcher() = default;

@@ -9,21 +9,21 @@
 
 namespace tarn {
 
-// A bit for each of a model's adapters.
+// A bit for each of a model's LoRA adapters.
 using AdapterSet = std::uint64_t;
 inline constexpr Index kMaxAdapters = 64;
 inline constexpr AdapterSet kAllAdapters = ~AdapterSet{0};
 
-// The tokens of one step, from any number of sequences. Prefill, decode, and both at once are all just batches.
+// The tokens of one forward pass, from any number of sequences. Prefill and decode may be mixed (continuous batching).
 struct Batch {
   // Consecutive rows that continue one sequence.
   struct Run {
     Index first_row;
     Index rows;
     Index first_position;
-    std::byte* const* blocks;                    // the sequence's cache blocks, up to and including these rows
-    std::byte* const* sliding_blocks = nullptr;  // their sliding parts, of which those before the window may be gone
-    // The recurrent state before these rows, which is not read at position zero, and a place for that after them.
+    std::byte* const* blocks;                    // the sequence's block table, up to and including these rows
+    std::byte* const* sliding_blocks = nullptr;  // for sliding-window layers; blocks before the window may be null
+    // The recurrent state before these rows, which is not read at position zero, and where to write the one after them.
     const float* state = nullptr;
     float* next_state = nullptr;
     AdapterSet adapters = kAllAdapters;
@@ -32,8 +32,8 @@ struct Batch {
   };
 
   KvLayout kv;
-  std::vector<Token> tokens;       // one a row
-  std::vector<Index> positions;    // one a row
+  std::vector<Token> tokens;       // one per row
+  std::vector<Index> positions;    // one per row
   std::vector<Run> runs;           // in the order of their rows
   std::vector<Index> output_rows;  // those whose logits are wanted, ascending
 
@@ -43,7 +43,7 @@ struct Batch {
     return *std::ranges::partition_point(runs, [&](const Run& run) { return run.first_row + run.rows <= row; });
   }
 
-  // As a batch of their own, with a run for each.
+  // Makes `other` a batch of just the output rows, with a run for each.
   void copy_outputs_to(Batch& other) const {
     other.kv = kv;
     other.tokens.clear();

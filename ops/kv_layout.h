@@ -6,14 +6,14 @@ namespace tarn {
 
 inline constexpr Index kBlockTokens = 64;
 inline constexpr Index kMaxHeadDim = 512;
-inline constexpr Index kWholeContext = Index{1} << 30;  // as a window
+inline constexpr Index kWholeContext = Index{1} << 30;  // the window of full attention
 
-// Of a KeyTransform's Hadamard matrix: its size, and the factor that makes it keep lengths.
+// The size of a KeyTransform's Hadamard matrix, and the factor that makes it orthonormal.
 inline constexpr Index kMixedChannels = 32;
 inline constexpr float kMixingScale = 0.17677669529663687F;
 
-// One layer's place in a cache block: for each KV head, the keys and then the values. The order within those is the
-// back end's own.
+// One layer's place in a KV cache block: for each KV head, the keys and then the values. Each back end chooses the
+// order within those.
 struct LayerLayout {
   DType key_type;
   DType value_type;
@@ -33,9 +33,11 @@ struct LayerLayout {
   Index values_at(Index head) const { return keys_at(head) + key_bytes(); }
 };
 
-// A block of the paged cache holds kBlockTokens positions of one sequence, for each layer that stores keys and values.
+// A block of the paged KV cache holds kBlockTokens positions of one sequence, for each layer that stores keys and
+// values.
 //
-// Layers that slide are numbered last here. Theirs is a part of its own, which a sequence lets go of as it moves on.
+// Sliding-window layers are numbered last here. They are stored in a separate part of the block, which a sequence
+// releases once its window has moved past it.
 struct KvLayout {
   DType key_type = DType::kQ8_0;
   DType value_type = DType::kQ8_0;
@@ -43,7 +45,7 @@ struct KvLayout {
   Index num_kv_heads = 0;
   Index head_dim = 0;
   Index sliding_layers = 0;
-  Index window = 0;  // the positions that those see
+  Index window = 0;  // of the sliding-window layers, in tokens
   Index sliding_num_kv_heads = num_kv_heads;
   Index sliding_head_dim = head_dim;
   Index state_bytes = 0;  // of all recurrent layers, which a sequence holds apart from its blocks

@@ -10,7 +10,7 @@
 // The weights that a back end's operations take.
 namespace tarn {
 
-// Weights, laid out as their back end likes.
+// A weight matrix, in its back end's own layout.
 struct Matrix {
   DType type = DType::kF32;
   Index rows = 0;
@@ -27,11 +27,11 @@ struct Linear {
   Floats bias;  // may be empty
 };
 
-// What one adapter adds to a layer's output: scale * up(down(x)).
+// One LoRA adapter's update to a layer's output: scale * B(A(x)).
 struct LoraWeights {
   Index adapter;
-  Linear down;
-  Linear up;
+  Linear a;  // rank x in_features
+  Linear b;  // out_features x rank
   float scale;
 };
 
@@ -51,36 +51,41 @@ struct Expert {
 inline constexpr Index kMaxExperts = 1024;
 inline constexpr Index kMaxExpertsUsed = 64;
 
-// A token uses the experts whose logits are highest, weighted by their softmax. They are alike in size and type.
+// The experts of an MoE layer, which all have the same size and type. Top-k routing sends a token to those with the
+// highest router logits, weighted by the softmax of the logits.
 struct Experts {
   std::vector<Expert> each;
   Index used = 0;
-  bool normalizes = true;               // the softmax is over those that are used
-  Floats scales = {};                   // of each one's output; may be empty
-  Buffer<const std::byte*> index = {};  // the back end's own
+  bool normalizes = true;               // the softmax is over the top k alone
+  Floats scales = {};                   // of each expert's output; may be empty
+  Buffer<const std::byte*> index = {};  // filled by Backend::prepare
 };
 
 struct DeltaRule {
   DeltaShape shape;
-  Floats tap_weights;  // of all channels for the oldest token, then for the next
-  Floats decay_rates;  // decay = exp(rate * softplus(step + bias)), for each value head
+  Floats tap_weights;  // the conv kernel: all channels for the oldest token, then for the next
+  Floats decay_rates;  // decay = exp(rate * softplus(alpha + bias)), for each value head
   Floats step_biases;
-  Index state_at = 0;  // in floats
+  Index state_at = 0;  // of this layer within a sequence's recurrent state, in floats
 };
 
-// Channel i of a head turns with channel i + frequencies.size(). Any after those stay as they are.
+// NeoX-style RoPE: dimension i of a head is paired with i + rotary_dim / 2. Dimensions from rotary_dim on are not
+// rotated.
 struct Rope {
-  std::vector<double> frequencies;  // radians a position
-  double magnitude = 1;
+  std::vector<double> frequencies;  // radians per position
+  double magnitude = 1;             // scales the cosines and sines, as in YaRN
 
   Index channels() const { return 2 * std::ssize(frequencies); }
 };
 
-// Readies keys for quantizing, and changes no softmax. After the rotation a key becomes (key - shift) * key_factors and
-// a query becomes query * query_factors. Then each whole run of kMixedChannels in both is turned by a Hadamard matrix,
-// which spreads a large channel over its block. It is passed over if it is empty, or if keys are stored as floats.
+// Smooths the outliers of keys before they are quantized, without changing any softmax. After RoPE,
+//
+//   key = (key - shift) * key_factors;  query = query * query_factors
+//
+// Then a Hadamard transform of each whole group of kMixedChannels dimensions, in both, spreads a large dimension over
+// its quantization block. It is skipped if it is empty, or if keys are stored as floats.
 struct KeyTransform {
-  Floats shift;  // each has a value for every channel of every KV head
+  Floats shift;  // each has a value for every dimension of every KV head
   Floats key_factors;
   Floats query_factors;
 
@@ -92,7 +97,7 @@ struct HeadTransform {
   const Norm& query_norm;
   const Norm& key_norm;
   const Norm& value_norm;
-  Tensor rotation;  // from Backend::rotation
+  Tensor cos_sin;  // from Backend::rotation
   const KeyTransform& key_transform;
 };
 

@@ -8,14 +8,16 @@
 
 namespace tarn {
 
-// Where a row lies if the two halves of each run of rows take turns. A run of zero leaves it in its place.
-inline Index place_of(Index row, Index run) {
-  if (run == 0) return row;
-  const Index within = row % run;
-  return row - within + 2 * (within % (run / 2)) + within / (run / 2);
+// Where a row lies if each group of rows has its two halves interleaved, as GGUF stores the queries and keys of some
+// families for RoPE. A group of zero rows means no interleaving.
+inline Index place_of(Index row, Index group) {
+  if (group == 0) return row;
+  const Index within = row % group;
+  return row - within + 2 * (within % (group / 2)) + within / (group / 2);
 }
 
-// Makes the rows of a matrix that its file holds in another arrangement, so that it is never in memory twice.
+// Produces the rows of a matrix on demand, from a file that holds it in another arrangement, so that it is never in
+// memory twice.
 struct Recipe {
   std::function<void(Index row, std::byte* out)> make_row;
   std::function<void()> release_source;
@@ -28,7 +30,7 @@ struct StoredTensor {
   Index cols = 0;
   const std::byte* data = nullptr;
   const MappedFile* file = nullptr;  // where `data` lies, if in a file
-  // Some files interleave the two halves of each run of this many rows; row() undoes that. Zero if not.
+  // If not zero, the file interleaves the two halves of each group of this many rows, and row() undoes that.
   Index interleaved_rows = 0;
   std::shared_ptr<const Recipe> recipe = {};  // in place of `data`
   Index first_made_row = 0;
@@ -36,10 +38,10 @@ struct StoredTensor {
   Index row_bytes() const { return bytes_of(type, cols); }
   Index bytes() const { return rows * row_bytes(); }
 
-  // Only for a tensor without a recipe.
+  // Only for a tensor that has `data`.
   const std::byte* row(Index index) const { return data + place_of(index, interleaved_rows) * row_bytes(); }
 
-  // For any. The result may lie in `scratch`, which has room for a row.
+  // For any tensor. The result may lie in `scratch`, which has room for a row.
   const std::byte* row(Index index, std::byte* scratch) const {
     if (!recipe) return row(index);
     recipe->make_row(first_made_row + index, scratch);

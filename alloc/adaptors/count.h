@@ -12,7 +12,7 @@ struct Tally {
   Index peak_bytes = 0;
 };
 
-// Records what passes through it. Several of these may share a tally.
+// An adaptor that counts calls and bytes. Several of these may share a tally.
 class Count final : public Allocator {
  public:
   Count(std::pmr::memory_resource& upstream, Tally& tally) : upstream_(upstream), tally_(tally) {}

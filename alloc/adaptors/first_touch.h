@@ -6,8 +6,9 @@
 
 namespace tarn {
 
-// Counts the pages that came into memory while they were in a block handed out through it. The kernel counts faults
-// only by process; this tells one pool's share. It costs a system call a request, so it suits long-lived blocks.
+// An adaptor that counts the pages that became resident while they were in one of its blocks. The kernel counts page
+// faults only by process; this gives one pool's share. It costs a system call per request, so it suits long-lived
+// blocks.
 class FirstTouch final : public Allocator {
  public:
   explicit FirstTouch(std::pmr::memory_resource& upstream) : upstream_(upstream) {}

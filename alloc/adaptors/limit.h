@@ -6,7 +6,7 @@ namespace tarn {
 
 struct OverLimit : std::bad_alloc {};
 
-// Refuses what a budget of bytes cannot pay for. Several of these may share one budget.
+// An adaptor that refuses requests beyond a budget of bytes. Several of these may share one budget.
 class Limit final : public Allocator {
  public:
   Limit(std::pmr::memory_resource& upstream, Index& budget) : upstream_(upstream), budget_(budget) {}

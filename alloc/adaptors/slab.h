@@ -7,7 +7,7 @@
 
 namespace tarn {
 
-// Deals out one block, whose size is known beforehand, and never reuses any of it. What does not fit goes upstream.
+// A monotonic allocator over one block, whose size is known beforehand. Requests that do not fit go upstream.
 class Slab final : public Allocator {
  public:
   Slab(std::pmr::memory_resource& upstream, Index bytes)

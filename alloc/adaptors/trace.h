@@ -34,7 +34,7 @@ class TraceWriter final : public Watcher {
   int failure_ = 0;
 };
 
-// Checked: each block is allocated once, and released once after that.
+// A validated trace: each block is allocated once, and released once after that.
 struct Trace {
   struct Step {
     MemoryEvent::Kind kind;

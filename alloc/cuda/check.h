@@ -15,7 +15,7 @@ namespace tarn::cuda {
 // Throws std::bad_alloc if memory ran out, and an Error for any other failure.
 void check(cudaError_t status, std::string_view call);
 
-// Warns, unless a failure has been reported before: after a kernel's, every call fails alike.
+// Warns, unless a failure has been reported before: once a kernel has failed, every later call fails too.
 void check_quietly(cudaError_t status, std::string_view call) noexcept;
 
 template <auto kDestroy>
@@ -23,7 +23,7 @@ struct Destroy {
   void operator()(auto* handle) const { check_quietly(kDestroy(handle), "a release"); }
 };
 
-// One of the runtime's objects, which is destroyed with this.
+// A unique_ptr for a handle of the CUDA runtime.
 template <class Handle, auto kDestroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<kDestroy>>;
 

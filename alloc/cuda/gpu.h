@@ -24,14 +24,14 @@ class Gpu final : public Device {
   void read(const void* from, std::span<std::byte> to) override;
   void copy(const void* from, Index bytes, void* to) override;
 
-  // Host memory that transfers reach at full speed.
+  // Pinned host memory, which transfers read and write at full speed.
   Allocator& pinned() { return pinned_; }
 
   int index() const { return index_; }
   cudaStream_t stream() const { return stream_.get(); }
   void synchronize();
 
-  // Refuses what the whole device could not hold, for which the runtime's answer is not specified.
+  // Refuses a request larger than the whole device, for which the runtime's behaviour is unspecified.
   Index checked_request(size_t bytes) const;
 
  private:

@@ -4,18 +4,18 @@
 
 #include "alloc/device.h"
 
-// The way to a GPU, for code that knows nothing of CUDA's headers. A build without CUDA has these too, and they throw.
+// Finding and opening GPUs, without CUDA's headers. A build without CUDA has these functions too, and they throw.
 namespace tarn::cuda {
 
 struct GpuFacts {
   std::string name;
   int capability;  // 86 for 8.6
   Index memory_bytes;
-  Index bytes_a_second;  // of its memory, on paper
+  Index bytes_a_second;  // the theoretical memory bandwidth
   bool has_pools;
 };
 
-// At least one; else it throws an Error that says what is missing. This takes none of their memory.
+// Returns at least one GPU, or throws an Error that says what is missing. It allocates none of their memory.
 std::vector<GpuFacts> list_gpus();
 
 // Throws if there is no such GPU, or tarn cannot use it.

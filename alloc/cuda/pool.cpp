@@ -19,7 +19,7 @@ DriverPool::~DriverPool() {
   for (void* block : live_) TARN_CHECK_QUIETLY(cudaFreeAsync(block, gpu_.stream()));
   TARN_CHECK_QUIETLY(cudaStreamSynchronize(gpu_.stream()));
   TARN_CHECK_QUIETLY(cudaMemPoolTrimTo(pool_.get(), 0));
-  refund_down_to(0);
+  release_charges_down_to(0);
 }
 
 std::optional<DriverFigures> DriverPool::driver_figures() const {
@@ -29,7 +29,8 @@ std::optional<DriverFigures> DriverPool::driver_figures() const {
 
 void* DriverPool::do_allocate(size_t bytes, size_t alignment) {
   const Index size = gpu_.checked_request(bytes);
-  if (charged_bytes_ > options_.threshold) settle();  // it may have shrunk since, and growing again counts as a call
+  if (charged_bytes_ > options_.threshold)
+    update_accounting();  // it may have shrunk since, and growing again counts as a call
   void* block = nullptr;
   try {
     block = take(size);
@@ -39,7 +40,7 @@ void* DriverPool::do_allocate(size_t bytes, size_t alignment) {
   }
   live_.insert(block);
   try {
-    settle();
+    update_accounting();
   } catch (const std::bad_alloc&) {
     do_deallocate(block, bytes, alignment);
     shrink_to(0);
@@ -62,7 +63,7 @@ void* DriverPool::take(Index bytes) {
 void DriverPool::shrink_to(Index bytes) {
   gpu_.synchronize();  // only what the stream has finished with can go
   TARN_CHECK(cudaMemPoolTrimTo(pool_.get(), bytes));
-  if (attribute(cudaMemPoolAttrReservedMemCurrent) < charged_bytes_) settle();
+  if (attribute(cudaMemPoolAttrReservedMemCurrent) < charged_bytes_) update_accounting();
 }
 
 Index DriverPool::attribute(cudaMemPoolAttr which) const {
@@ -71,18 +72,18 @@ Index DriverPool::attribute(cudaMemPoolAttr which) const {
   return static_cast<Index>(value);
 }
 
-void DriverPool::settle() {
+void DriverPool::update_accounting() {
   const Index reserved = attribute(cudaMemPoolAttrReservedMemCurrent);
-  refund_down_to(reserved);
-  if (const Index owed = reserved - charged_bytes_; owed > 0) {
-    charges_.push_back({upstream_.allocate(owed), owed});
+  release_charges_down_to(reserved);
+  if (const Index uncharged = reserved - charged_bytes_; uncharged > 0) {
+    charges_.push_back({upstream_.allocate(uncharged), uncharged});
     charged_bytes_ = reserved;
   }
 }
 
-void DriverPool::refund_down_to(Index bytes) {
+void DriverPool::release_charges_down_to(Index bytes) {
   for (; charged_bytes_ > bytes; charges_.pop_back()) {
-    upstream_.deallocate(charges_.back().receipt, charges_.back().bytes);
+    upstream_.deallocate(charges_.back().placeholder, charges_.back().bytes);
     charged_bytes_ -= charges_.back().bytes;
   }
 }

@@ -8,7 +8,8 @@
 
 namespace tarn::cuda {
 
-// A stream-ordered pool of the driver's. It is private, since other libraries share the device's default one.
+// The driver's stream-ordered allocator (cudaMallocAsync). It has a pool of its own, since other libraries share the
+// device's default pool.
 class DriverPool final : public Allocator {
  public:
   DriverPool(Gpu& gpu, std::pmr::memory_resource& upstream, PoolOptions options);
@@ -20,7 +21,7 @@ class DriverPool final : public Allocator {
 
  private:
   struct Charge {
-    void* receipt;
+    void* placeholder;
     Index bytes;
   };
 
@@ -31,17 +32,17 @@ class DriverPool final : public Allocator {
   void shrink_to(Index bytes);
   Index attribute(cudaMemPoolAttr which) const;
 
-  // Makes the charges upstream add up to what the pool has reserved.
-  void settle();
-  void refund_down_to(Index bytes);
+  // Updates the upstream's accounting to match what the pool has reserved.
+  void update_accounting();
+  void release_charges_down_to(Index bytes);
 
   Gpu& gpu_;
   std::pmr::memory_resource& upstream_;
   PoolOptions options_;
   Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
-  Ledger ledger_;
-  std::pmr::set<void*> live_ = std::pmr::set<void*>(ledger_.get());  // braces would make that an element
-  std::pmr::vector<Charge> charges_{ledger_.get()};
+  MetadataPool metadata_;
+  std::pmr::set<void*> live_ = std::pmr::set<void*>(metadata_.get());  // braces would make that an element
+  std::pmr::vector<Charge> charges_{metadata_.get()};
   Index charged_bytes_ = 0;
 };
 

@@ -35,13 +35,13 @@ class Memory::Stack final : public Allocator {
       memory_.trim_pools(&Allocator::trim_fully);
       block = front_.allocate(bytes, alignment);
     }
-    memory_.tell_watchers(MemoryEvent::Kind::kAllocate, pool_, block, bytes);
+    memory_.notify_watchers(MemoryEvent::Kind::kAllocate, pool_, block, bytes);
     return block;
   }
 
   void do_deallocate(void* block, size_t bytes, size_t alignment) override {
     front_.deallocate(block, bytes, alignment);
-    memory_.tell_watchers(MemoryEvent::Kind::kRelease, pool_, block, bytes);
+    memory_.notify_watchers(MemoryEvent::Kind::kRelease, pool_, block, bytes);
   }
 
   Memory& memory_;
@@ -76,8 +76,8 @@ std::pmr::memory_resource& Memory::pool(Pool pool) { return *stacks_[static_cast
 
 void Memory::trim() {
   trim_pools(&Allocator::trim);
-  beside_gpu_.trim();
-  tell_watchers(MemoryEvent::Kind::kTrim, Pool::kTemporaries, nullptr, 0);
+  host_arena_.trim();
+  notify_watchers(MemoryEvent::Kind::kTrim, Pool::kTemporaries, nullptr, 0);
 }
 
 void Memory::trim_pools(void (Allocator::*how)()) {
@@ -105,7 +105,7 @@ Usage Memory::usage(Pool pool) const {
   return usage;
 }
 
-void Memory::tell_watchers(MemoryEvent::Kind kind, Pool pool, const void* block, size_t bytes) const {
+void Memory::notify_watchers(MemoryEvent::Kind kind, Pool pool, const void* block, size_t bytes) const {
   for (Watcher* watcher : options_.watchers) {
     watcher->on({kind, pool, block, static_cast<Index>(bytes), phase_, operation_, total_.requested.live_bytes,
                  total_.reserved.live_bytes});

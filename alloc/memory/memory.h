@@ -15,14 +15,14 @@ namespace tarn {
 
 struct MemoryOptions {
   Index limit = kMaxBytes;        // on the weights and on what the chosen allocator reserves, together
-  Index cache_limit = kMaxBytes;  // so that the cache's slack cannot starve the temporaries
+  Index cache_limit = kMaxBytes;  // so that the KV cache's slack cannot starve the temporaries
   std::vector<Watcher*> watchers = {};
   Index weights_bytes = 0;  // if known; a GPU would round each tensor of its own up to whole pages
 };
 
 struct Usage {
-  Tally requested;  // of the chosen allocator
-  Tally reserved;   // by the chosen allocator, of the system
+  Tally requested;  // from the chosen allocator
+  Tally reserved;   // by the chosen allocator, from the system
   Index page_faults = 0;
   std::optional<DriverFigures> driver = {};  // of one pool
 
@@ -44,8 +44,8 @@ class Memory {
   std::pmr::memory_resource& temporaries() { return pool(Pool::kTemporaries); }
   std::pmr::memory_resource& cache() { return pool(Pool::kCache); }
 
-  // For what the host itself reads or writes: that pool, unless it is on a GPU.
-  std::pmr::memory_resource& on_host(Pool which) { return device().is_host() ? pool(which) : beside_gpu_; }
+  // Memory that the host can read and write: that pool, or a host arena if the pool is on a GPU.
+  std::pmr::memory_resource& on_host(Pool which) { return device().is_host() ? pool(which) : host_arena_; }
   Device& device() const { return *choice_.device; }
 
   // Weights are allocated once, so no policy has anything to decide about them.
@@ -54,14 +54,14 @@ class Memory {
   // Gives the system back whatever no live block needs.
   void trim();
 
-  // What the next requests are for. The texts must last, and hold no comma.
+  // Labels the next requests, for traces and profiles. The strings must outlive this, and contain no comma.
   void set_phase(std::string_view phase) { phase_ = phase; }
   void set_operation(std::string_view operation) {
     operation_ = operation;
     if (profiler_ != nullptr) profiler_->turn_to(operation);
   }
 
-  // It is told of each operation, until this is called with null.
+  // The profiler is told of each operation, until this is called with null.
   void set_profiler(Profiler* profiler) { profiler_ = profiler; }
 
   // Starts the counts afresh, so that they leave out the loading.
@@ -76,11 +76,11 @@ class Memory {
   class Stack;
 
   void trim_pools(void (Allocator::*how)());
-  void tell_watchers(MemoryEvent::Kind kind, Pool pool, const void* block, size_t bytes) const;
+  void notify_watchers(MemoryEvent::Kind kind, Pool pool, const void* block, size_t bytes) const;
 
   AllocatorChoice choice_;
   MemoryOptions options_;  // its limits count down, as budgets
-  Index live_budget_;      // the same limit on live bytes, for a plug-in that goes around its upstream
+  Index live_budget_;      // the same limit on live bytes, for a plug-in that bypasses its upstream
   std::string_view phase_ = "load";
   std::string_view operation_ = "other";
   Profiler* profiler_ = nullptr;
@@ -100,7 +100,7 @@ class Memory {
   Limit live_weights_;
   Count counted_weights_;
 
-  Arena beside_gpu_{system_heap(), kMiB};
+  Arena host_arena_{system_heap(), kMiB};
 };
 
 }  // namespace tarn

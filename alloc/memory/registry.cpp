@@ -96,7 +96,7 @@ AllocatorChoice choose_cuda_pool(const AllocatorOptions& options, Device& device
   if (options.has("threshold")) pool.threshold = options.size("threshold", "");
   const auto make = [pool, &device](std::pmr::memory_resource& upstream) { return device.make_pool(upstream, pool); };
   // Both are guesses, as the driver does not say how it grows a pool. The limit holds whatever the truth.
-  return {.name = {}, .make = make, .system = &system_receipts(), .overhead = 1.25, .slack = 32 * kMiB};
+  return {.name = {}, .make = make, .system = &system_placeholders(), .overhead = 1.25, .slack = 32 * kMiB};
 }
 
 constexpr std::array kPluginOptions = {Option{"KEY", "VALUE", "after the path; passed on to the library"}};

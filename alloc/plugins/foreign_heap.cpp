@@ -34,7 +34,7 @@ class ForeignHeap final : public Allocator {
     }
     if (aligned_alloc_ != nullptr) return library_.checked(aligned_alloc_(step, round_up(size, step)), step);
 
-    // With malloc alone: take more, and note just before the block where it all began.
+    // With malloc alone: over-allocate, and store the original pointer just before the aligned block.
     auto* whole = static_cast<std::byte*>(library_.checked(malloc_(size + step), sizeof(void*)));
     std::byte* block = whole + (step - reinterpret_cast<Index>(whole) % step);
     std::memcpy(block - sizeof(void*), &whole, sizeof(void*));

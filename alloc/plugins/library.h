@@ -14,7 +14,7 @@ class NeedsStaticTls : public Error {
   static constexpr std::string_view kTunable = "glibc.rtld.optional_static_tls=65536";
 };
 
-// A shared library, loaded for good: an allocator may leave threads and handlers behind.
+// A shared library that is never unloaded, since an allocator may leave threads and handlers behind.
 class Library {
  public:
   // `remedy` is for a library that is not there.
@@ -28,7 +28,8 @@ class Library {
     return reinterpret_cast<Function*>(find_own_symbol(handle_, name));
   }
 
-  // Returns the block, if it is as the library promised. Null means that the library has no memory.
+  // Returns the block if it is aligned as requested, and throws otherwise. Null means that the library is out of
+  // memory.
   void* checked(void* block, size_t alignment) const;
 
  private:

@@ -7,7 +7,7 @@
 
 namespace tarn {
 
-// A malloc replacement that goes by a bare name.
+// A malloc replacement that can be chosen by name, without a path.
 struct KnownMalloc {
   std::string_view name;
   std::array<const char*, 2> files;  // either will do
@@ -19,8 +19,8 @@ inline constexpr KnownMalloc kTcmalloc = {
     "tcmalloc", {"libtcmalloc_minimal.so.4", "libtcmalloc.so.4"}, "libtcmalloc-minimal4"};
 inline constexpr KnownMalloc kJemalloc = {"jemalloc", {"libjemalloc.so.2", "libjemalloc.so"}, "libjemalloc2"};
 
-// A library with the interface of tarn_allocator.h becomes the allocator. A malloc replacement becomes the system, for
-// tarn's pools alone, and gets every request.
+// A library with the interface of tarn_allocator.h becomes the allocator. A malloc replacement takes the place of the
+// system heap, for tarn's pools only, and gets every request.
 AllocatorChoice load_plugin(const std::string& path, const std::string& options);
 
 }  // namespace tarn

@@ -6,8 +6,9 @@
 
 namespace tarn {
 
-// Bumps a pointer through chunks. A block's space comes back once every block above it is free too. When nothing is
-// live, several chunks give way to one that holds the highest stack seen, so a steady workload stops going upstream.
+// A stack (bump) allocator over chunks. A block's space is reused once every block above it is free too. When nothing
+// is live, the chunks are replaced by one that is as large as the peak so far, so a steady workload stops going
+// upstream.
 class Arena final : public Allocator {
  public:
   Arena(std::pmr::memory_resource& upstream, Index min_chunk) : upstream_(upstream), min_chunk_(min_chunk) {}
@@ -31,10 +32,10 @@ class Arena final : public Allocator {
 
   std::pmr::memory_resource& upstream_;
   Index min_chunk_;
-  Ledger ledger_;
-  std::pmr::vector<Region> chunks_{ledger_.get()};
-  std::pmr::vector<Block> stack_{ledger_.get()};  // in the order of allocation; the top one is always live
-  Index height_ = 0;                              // bytes in stack_
+  MetadataPool metadata_;
+  std::pmr::vector<Region> chunks_{metadata_.get()};
+  std::pmr::vector<Block> stack_{metadata_.get()};  // in the order of allocation; the top one is always live
+  Index height_ = 0;                                // bytes in stack_
   Index peak_height_ = 0;
 };
 

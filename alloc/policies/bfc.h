@@ -35,9 +35,9 @@ class Bfc final : public Allocator {
   std::pmr::memory_resource& upstream_;
   Index first_region_;
   Index next_region_;
-  Ledger ledger_;
-  Chunks chunks_{ledger_.get()};                                     // by address; they tile the regions
-  std::pmr::set<std::pair<Index, std::byte*>> free_{ledger_.get()};  // by size, then address
+  MetadataPool metadata_;
+  Chunks chunks_{metadata_.get()};                                     // by address; they tile the regions
+  std::pmr::set<std::pair<Index, std::byte*>> free_{metadata_.get()};  // by size, then address
 };
 
 }  // namespace tarn

@@ -7,12 +7,12 @@
 
 namespace tarn {
 
-// Keeps freed blocks in lists by size, and hands out the most recently freed first.
+// A caching allocator: it keeps freed blocks in free lists by size, and hands out the most recently freed first.
 class Caching final : public Allocator {
  public:
   enum class Match {
-    // Four sizes to a doubling, so that sizes which creep up with the context still hit. Beyond the cap, the blocks
-    // that have been idle longest go.
+    // Four size classes per power of two, so that sizes which creep up with the context still hit. Beyond the cap, the
+    // least recently used blocks are evicted.
     kClass,
     // ExecuTorch's policy. Beyond the cap everything goes, once nothing is live.
     kExact,
@@ -40,8 +40,8 @@ class Caching final : public Allocator {
   std::pmr::memory_resource& upstream_;
   Match match_;
   Index cap_;
-  Ledger ledger_;
-  std::pmr::map<Index, std::pmr::vector<Idle>> lists_{ledger_.get()};  // by size; each has its oldest block first
+  MetadataPool metadata_;
+  std::pmr::map<Index, std::pmr::vector<Idle>> lists_{metadata_.get()};  // by size; each has its oldest block first
   Index idle_bytes_ = 0;
   Index live_blocks_ = 0;
   Index clock_ = 0;

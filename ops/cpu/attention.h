@@ -3,7 +3,7 @@
 #include "ops/backend.h"
 #include "ops/cpu/context.h"
 
-// Attending to the paged cache, as Backend describes it.
+// Paged attention, as Backend describes it.
 namespace tarn::cpu {
 
 // The most that attention() takes from the allocator.

@@ -13,10 +13,10 @@ struct Context {
   int threads;
   // Not thread-safe: an operation takes its threads' scratch as one buffer before it goes parallel.
   std::pmr::memory_resource& memory;
-  mutable ThreadPool* team = nullptr;
+  mutable ThreadPool* thread_pool = nullptr;
 
-  // Keeps the threads together for all the operations in `work`.
-  void with_team(FunctionRef<void()> work) const;
+  // Keeps one thread pool running for all the operations in `work`.
+  void with_thread_pool(FunctionRef<void()> work) const;
 
   // Calls task(index, thread) for each index below `count`. Tasks must not throw.
   void parallel_for(Index count, ThreadPool::Task task) const;

@@ -83,8 +83,9 @@ class CpuBackend final : public Backend {
   void act_and_mul(Tensor gates, Activation activation, Tensor x) override {
     memory_.set_operation("gate");
     context_.parallel_for(x.rows, [&](Index row, int /*thread*/) {
-      if (gates.cols == 1) return context_.kernels.gate_all(activation, *gates.row(row), x.cols, x.row(row));
-      context_.kernels.gate(activation, gates.row(row), x.row(row), x.cols, x.row(row));
+      if (gates.cols == 1)
+        return context_.kernels.act_and_mul_broadcast(activation, *gates.row(row), x.cols, x.row(row));
+      context_.kernels.act_and_mul(activation, gates.row(row), x.row(row), x.cols, x.row(row));
     });
   }
 
@@ -131,19 +132,19 @@ class CpuBackend final : public Backend {
     }
   }
 
-  void add_lora(Tensor x, const LoraWeights& change, Tensor lora_mask, Tensor sum) override {
+  void add_lora(Tensor x, const LoraWeights& lora, Tensor lora_mask, Tensor sum) override {
     memory_.set_operation("adapter");
-    cpu::add_lora(context_, x, change, lora_mask, sum);
+    cpu::add_lora(context_, x, lora, lora_mask, sum);
   }
 
-  void rotation(const Batch& batch, const Rope& rotation, Tensor table) override {
+  void rotation(const Batch& batch, const Rope& rope, Tensor table) override {
     memory_.set_operation("rotation");
-    const Index pairs = std::ssize(rotation.frequencies);
+    const Index pairs = std::ssize(rope.frequencies);
     context_.parallel_for(batch.rows(), [&](Index row, int /*thread*/) {
       for (Index i = 0; i < pairs; ++i) {
-        const auto [sin, cos] = portable::sin_cos(static_cast<double>(batch.positions[row]) * rotation.frequencies[i]);
-        table.row(row)[i] = static_cast<float>(cos * rotation.magnitude);
-        table.row(row)[pairs + i] = static_cast<float>(sin * rotation.magnitude);
+        const auto [sin, cos] = portable::sin_cos(static_cast<double>(batch.positions[row]) * rope.frequencies[i]);
+        table.row(row)[i] = static_cast<float>(cos * rope.magnitude);
+        table.row(row)[pairs + i] = static_cast<float>(sin * rope.magnitude);
       }
     });
   }
@@ -164,10 +165,10 @@ class CpuBackend final : public Backend {
     cpu::gated_delta_rule(context_, inputs, net, batch, out);
   }
 
-  void together(FunctionRef<void()> work) override { context_.with_team(work); }
+  void together(FunctionRef<void()> work) override { context_.with_thread_pool(work); }
 
   void step(const Batch& batch, FunctionRef<void(Index rows)> work) override {
-    context_.with_team([&] { work(batch.rows()); });
+    context_.with_thread_pool([&] { work(batch.rows()); });
   }
 
   bool can_narrow_a_step() const override { return true; }

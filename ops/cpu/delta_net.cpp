@@ -26,46 +26,47 @@ ConvolutionJob convolution_at(Index row, Tensor inputs, const DeltaRule& net, co
   return job;
 }
 
-// For one key head and its value heads. `ready` is laid out like `inputs`, with decays in place of the steps.
+// For one key head and its value heads. `prepared` is laid out like `inputs`, with sigmoid(beta) in place of beta and
+// the decay in place of alpha.
 void prepare_head(const Kernels& kernels, const ConvolutionJob& job, const DeltaRule& net, Index key_head,
-                  float* ready) {
+                  float* prepared) {
   const DeltaShape& s = net.shape;
-  kernels.convolve(job, key_head * s.key_size, s.key_size, 1 / std::sqrt(static_cast<float>(s.key_size)), ready);
-  kernels.convolve(job, s.key_cols() + key_head * s.key_size, s.key_size, 1, ready);
-  const float* own = job.inputs[job.conv_kernel_size - 1];
+  kernels.causal_conv(job, key_head * s.key_size, s.key_size, 1 / std::sqrt(static_cast<float>(s.key_size)), prepared);
+  kernels.causal_conv(job, s.key_cols() + key_head * s.key_size, s.key_size, 1, prepared);
+  const float* token_input = job.inputs[job.conv_kernel_size - 1];
   for (Index head = key_head; head < s.value_heads; head += s.key_heads) {
-    kernels.convolve(job, 2 * s.key_cols() + head * s.value_size, s.value_size, 0, ready);
-    const Index strength = s.channels() + head;
-    const Index step = strength + s.value_heads;
-    ready[strength] = static_cast<float>(1 / (1 + portable::exp(-own[strength])));
-    const double exponent = net.decay_rates.data()[head] * softplus(own[step] + net.step_biases.data()[head]);
-    ready[step] = exponent < -40 ? 0 : static_cast<float>(portable::exp(exponent));  // subnormal products are slow
+    kernels.causal_conv(job, 2 * s.key_cols() + head * s.value_size, s.value_size, 0, prepared);
+    const Index beta = s.channels() + head;
+    const Index alpha = beta + s.value_heads;
+    prepared[beta] = static_cast<float>(1 / (1 + portable::exp(-token_input[beta])));
+    const double exponent = net.decay_rates.data()[head] * softplus(token_input[alpha] + net.step_biases.data()[head]);
+    prepared[alpha] = exponent < -40 ? 0 : static_cast<float>(portable::exp(exponent));  // subnormals are slow
   }
 }
 
-void keep_last_inputs(const ConvolutionJob& job, float* history) {
-  for (Index tap = 1; tap < job.conv_kernel_size; ++tap, history += job.channels)
-    tap < job.first_tap ? std::fill_n(history, job.channels, 0.0F)
-                        : std::copy_n(job.inputs[tap], job.channels, history);
+void save_conv_state(const ConvolutionJob& job, float* conv_state) {
+  for (Index tap = 1; tap < job.conv_kernel_size; ++tap, conv_state += job.channels)
+    tap < job.first_tap ? std::fill_n(conv_state, job.channels, 0.0F)
+                        : std::copy_n(job.inputs[tap], job.channels, conv_state);
 }
 
-SlabJob slab_job(const Batch::Run& run, Index slab, Tensor ready, const DeltaRule& net, Tensor out) {
+DeltaRuleJob tile_job(const Batch::Run& run, Index tile, Tensor prepared, const DeltaRule& net, Tensor out) {
   const DeltaShape& s = net.shape;
-  const Index head = slab * kSlabCols / s.value_size;
-  const float* first = ready.row(run.first_row);
+  const Index head = tile * kSlabCols / s.value_size;
+  const float* first = prepared.row(run.first_row);
   const float* query = first + head % s.key_heads * s.key_size;
-  const Index at = net.state_at + s.slab_at(slab);
+  const Index at = net.state_at + s.tile_offset(tile);
   return {.tokens = run.rows,
           .key_size = s.key_size,
           .query = query,
           .key = query + s.key_cols(),
-          .value = first + 2 * s.key_cols() + slab * kSlabCols,
-          .strength = first + s.channels() + head,
+          .value = first + 2 * s.key_cols() + tile * kSlabCols,
+          .beta = first + s.channels() + head,
           .decay = first + s.channels() + s.value_heads + head,
-          .stride = ready.stride,
-          .slab = (run.first_position == 0 ? run.next_state : run.state) + at,
-          .next_slab = run.next_state + at,
-          .out = out.row(run.first_row) + slab * kSlabCols,
+          .stride = prepared.stride,
+          .tile = (run.first_position == 0 ? run.next_state : run.state) + at,
+          .next_tile = run.next_state + at,
+          .out = out.row(run.first_row) + tile * kSlabCols,
           .out_stride = out.stride};
 }
 
@@ -73,19 +74,19 @@ SlabJob slab_job(const Batch::Run& run, Index slab, Tensor ready, const DeltaRul
 
 void gated_delta_rule(const Context& context, Tensor inputs, const DeltaRule& net, const Batch& batch, Tensor out) {
   const DeltaShape& s = net.shape;
-  const Floats ready(context.memory, inputs.rows, inputs.cols);
+  const Floats prepared(context.memory, inputs.rows, inputs.cols);
   context.parallel_for(inputs.rows * s.key_heads, [&](Index index, int /*thread*/) {
     const Index row = index / s.key_heads;
     const ConvolutionJob job = convolution_at(row, inputs, net, batch);
-    prepare_head(context.kernels, job, net, index % s.key_heads, ready.row(row));
+    prepare_head(context.kernels, job, net, index % s.key_heads, prepared.row(row));
     const Batch::Run& run = batch.run_of(row);
-    if (index == (run.first_row + run.rows - 1) * s.key_heads) keep_last_inputs(job, run.next_state + net.state_at);
+    if (index == (run.first_row + run.rows - 1) * s.key_heads) save_conv_state(job, run.next_state + net.state_at);
   });
-  context.parallel_for(std::ssize(batch.runs) * s.slabs(), [&](Index index, int /*thread*/) {
-    const Batch::Run& run = batch.runs[index / s.slabs()];
-    const SlabJob job = slab_job(run, index % s.slabs(), ready, net, out);
-    if (run.first_position == 0) std::fill_n(job.next_slab, s.key_size * kSlabCols, 0.0F);
-    context.kernels.run_slab(job);
+  context.parallel_for(std::ssize(batch.runs) * s.state_tiles(), [&](Index index, int /*thread*/) {
+    const Batch::Run& run = batch.runs[index / s.state_tiles()];
+    const DeltaRuleJob job = tile_job(run, index % s.state_tiles(), prepared, net, out);
+    if (run.first_position == 0) std::fill_n(job.next_tile, s.key_size * kSlabCols, 0.0F);
+    context.kernels.gated_delta_rule(job);
   });
 }
 

@@ -7,7 +7,7 @@
 
 namespace tarn::cpu {
 
-// The tables that this CPU can run, from the slowest to the fastest.
+// The kernel tables that this CPU can run, from the slowest to the fastest.
 std::span<const Kernels* const> supported_kernels();
 
 inline const Kernels& best_kernels() { return *supported_kernels().back(); }

@@ -5,16 +5,16 @@
 #include "ops/backend.h"
 #include "ops/cpu/context.h"
 
-// Matrix products, divided among threads by strips of rows and ranges of tokens.
+// Linear layers: matmuls, divided among threads by strips of weight rows and by ranges of tokens.
 namespace tarn::cpu {
 
-// The most that a product takes from the allocator, if its weights are packed. `quantized_cols` is zero if they are not
+// The most that a matmul takes from the allocator, if its weights are packed. `quantized_cols` is zero if they are not
 // quantized.
 Index matmul_scratch_bytes(Index rows, Index quantized_cols, int threads);
 
 void linear(const Context& context, Tensor x, std::span<const Linear* const> layers, Tensor out);
 void add_linear(const Context& context, Tensor x, const Linear& layer, Tensor sum);
-void add_lora(const Context& context, Tensor x, const LoraWeights& change, Tensor lora_mask, Tensor sum);
+void add_lora(const Context& context, Tensor x, const LoraWeights& lora, Tensor lora_mask, Tensor sum);
 void fused_gate_up(const Context& context, Tensor x, const Linear& gate, const Linear& up, Activation activation,
                    Tensor out);
 

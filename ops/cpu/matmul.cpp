@@ -5,12 +5,12 @@
 namespace tarn::cpu {
 namespace {
 
-constexpr Index kTileOfTokens = 12;
+constexpr Index kTokenMultiple = 12;
 
 // With few strips for many threads, the tokens are divided more finely.
 Index task_tokens_for(Index tokens, Index strips, int threads) {
   const Index share = ceil_div(tokens, ceil_div(threads, strips));
-  return std::min({tokens, share > kTileOfTokens ? round_up(share, kTileOfTokens) : share, kMaxTaskTokens});
+  return std::min({tokens, share > kTokenMultiple ? round_up(share, kTokenMultiple) : share, kMaxTaskTokens});
 }
 
 Index mapped_strip_bytes(std::span<const Linear* const> layers) {
@@ -36,7 +36,7 @@ Matmul::Matmul(const Context& context, Tensor x, std::span<const Linear* const> 
   });
 }
 
-// Neighbouring tasks share their tokens, which so stay in the cache.
+// Consecutive tasks share their tokens, so that those stay in the CPU cache.
 void Matmul::for_each_task(FunctionRef<void(Task)> work) const {
   const Index parts = strips_ * kStripRows / task_rows_;
   context_.parallel_for(parts * ceil_div(x_.rows, task_tokens_), [&](Index index, int thread) {
@@ -53,9 +53,9 @@ Tensor Matmul::compute(const Linear& layer, const Task& task, int slot) const {
   const Operand x = {task.tokens, x_.cols, x_.row(task.first_token), x_.stride, blocks_.row(task.first_token)};
   const std::byte* strip = strip_of(weights, task);
   if (task_rows_ == kStripRows) {
-    context_.kernels.multiply(weights.type, strip, x, sums.data);
+    context_.kernels.matmul(weights.type, strip, x, sums.data);
   } else {
-    context_.kernels.multiply_panel(weights.type, strip, task.first_row % kStripRows, x, sums.data);
+    context_.kernels.gemv_panel(weights.type, strip, task.first_row % kStripRows, x, sums.data);
   }
   if (layer.bias.size() > 0) {
     for (Index t = 0; t < sums.rows; ++t)
@@ -64,12 +64,12 @@ Tensor Matmul::compute(const Linear& layer, const Task& task, int slot) const {
   return sums;
 }
 
-void Matmul::compute_gated(const Linear& gate, const Linear& up, Activation activation, const Task& task,
-                           Tensor out) const {
+void Matmul::compute_gate_up(const Linear& gate, const Linear& up, Activation activation, const Task& task,
+                             Tensor out) const {
   const Tensor gates = compute(gate, task, 0);
   const Tensor ups = compute(up, task, 1);
   for (Index t = 0; t < gates.rows; ++t)
-    context_.kernels.gate(activation, gates.row(t), ups.row(t), gates.cols, task.destination(out, t));
+    context_.kernels.act_and_mul(activation, gates.row(t), ups.row(t), gates.cols, task.destination(out, t));
 }
 
 // A matrix that stays in its file is repacked each time, which is slow and gives the same bits.

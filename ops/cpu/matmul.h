@@ -12,10 +12,12 @@ inline constexpr Index kMaxTaskTokens = 264;
 
 inline Index strips_of(const Linear& layer) { return ceil_div(layer.weights.rows, kStripRows); }
 
-// The activations of one or more products, quantized once if any of the weights are.
+// Multiplies one set of activations by one or more weight matrices. It quantizes the activations once, if any of the
+// weights are quantized.
 class Matmul {
  public:
-  // `layers` are all that compute() will be given, or one of each kind. A token meets `strips` of their strips.
+  // `layers` are all that compute() will be given, or an example of each kind. `strips` is how many strips they have in
+  // all.
   Matmul(const Context& context, Tensor x, std::span<const Linear* const> layers, Index strips);
 
   struct Task {
@@ -31,11 +33,11 @@ class Matmul {
   Index task_rows() const { return task_rows_; }
   void for_each_task(FunctionRef<void(Task)> work) const;
 
-  // The task's part of layer(x), in one of its thread's two slots.
+  // The task's part of layer(x), in one of its thread's two scratch buffers.
   Tensor compute(const Linear& layer, const Task& task, int slot = 0) const;
 
   // Its part of activation(gate(x)) * up(x).
-  void compute_gated(const Linear& gate, const Linear& up, Activation activation, const Task& task, Tensor out) const;
+  void compute_gate_up(const Linear& gate, const Linear& up, Activation activation, const Task& task, Tensor out) const;
 
  private:
   const std::byte* strip_of(const Matrix& weights, const Task& task) const;

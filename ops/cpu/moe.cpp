@@ -11,60 +11,63 @@ namespace tarn::cpu {
 namespace {
 
 // One of the experts that a token uses.
-struct Choice {
+struct ExpertChoice {
   int expert;
   float weight;
-  Index place;  // among the rows that are grouped by expert
+  Index grouped_row;  // among the rows that are grouped by expert
 };
 
-// The highest first, and of equals the first. It spoils `logits`.
-void choose(std::span<float> logits, bool normalizes, std::span<Choice> choices) {
-  const double top = std::ranges::max(logits);
+// Top-k routing: the highest logit comes first, and the lowest index wins a tie. It overwrites `logits`. Even with NaNs
+// among them, every index is in range.
+void top_k_routing(std::span<float> logits, bool normalizes, std::span<ExpertChoice> choices) {
+  const double max_logit = std::ranges::max(logits);
   double total = 0;
-  for (size_t i = 0; !normalizes && i < logits.size(); ++i) total += portable::exp(logits[i] - top);
-  for (Choice& choice : choices) {
+  for (size_t i = 0; !normalizes && i < logits.size(); ++i) total += portable::exp(logits[i] - max_logit);
+  for (ExpertChoice& choice : choices) {
     const auto best = std::ranges::max_element(logits);
-    const double weight = portable::exp(std::exchange(*best, -INFINITY) - top);
+    const double weight = portable::exp(std::exchange(*best, -INFINITY) - max_logit);
     choice = {static_cast<int>(best - logits.begin()), static_cast<float>(weight), 0};
     total += normalizes ? weight : 0;
   }
-  for (Choice& choice : choices) choice.weight /= static_cast<float>(total);
+  for (ExpertChoice& choice : choices) choice.weight /= static_cast<float>(total);
 }
 
-// Which rows go to which experts, with a copy of a row for each.
+// Sorts the (token, expert) pairs by expert, so that each expert gets consecutive rows.
 class Routing {
  public:
   Routing(const Context& context, Tensor logits, const Experts& experts)
       : context_(context), experts_(experts), choices_(context.memory, logits.rows, experts.used) {
     context.parallel_for(logits.rows, [&](Index row, int /*thread*/) {
-      choose({logits.row(row), experts.each.size()}, experts.normalizes, choices_of(row));
+      top_k_routing({logits.row(row), experts.each.size()}, experts.normalizes, choices_of(row));
     });
-    for (Choice& choice : choices_.span()) {
-      choice.place = ends_[choice.expert]++;
+    for (ExpertChoice& choice : choices_.span()) {
+      choice.grouped_row = ends_[choice.expert]++;
       if (experts.scales.size() > 0) choice.weight *= experts.scales.data()[choice.expert];
     }
     for (int expert = 0; expert < std::ssize(experts.each); ++expert) {
-      if (ends_[expert] > 0) busy_[busy_count_++] = expert;
+      if (ends_[expert] > 0) active_[active_count_++] = expert;
       ends_[expert] += start_of(expert);
     }
-    for (Choice& choice : choices_.span()) choice.place += start_of(choice.expert);
+    for (ExpertChoice& choice : choices_.span()) choice.grouped_row += start_of(choice.expert);
   }
 
-  std::span<Choice> choices_of(Index row) const { return {choices_.row(row), static_cast<size_t>(experts_.used)}; }
+  std::span<ExpertChoice> choices_of(Index row) const {
+    return {choices_.row(row), static_cast<size_t>(experts_.used)};
+  }
 
-  // For the product of grouped rows with these matrices of their experts, which are alike in size.
+  // A grouped GEMM: multiplies each expert's rows by its own `layers`.
   template <class... Layers>
-  void multiply(Tensor grouped, FunctionRef<void(const Matmul&, const Expert&, Matmul::Task)> work,
-                Layers... layers) const {
+  void grouped_gemm(Tensor grouped, FunctionRef<void(const Matmul&, const Expert&, Matmul::Task)> work,
+                    Layers... layers) const {
     const std::array examples = {&example_of(layers)...};
     const Index strips = strips_of(*examples.front());
-    const Matmul product(context_, grouped, examples, strips * busy_count_);
-    const Index parts = strips * kStripRows / product.task_rows();
-    context_.parallel_for(busy_count_ * parts, [&](Index index, int thread) {
-      const int expert = busy_[index / parts];
-      for (Index first = start_of(expert); first < ends_[expert]; first += product.task_tokens()) {
-        const Index tokens = std::min(product.task_tokens(), ends_[expert] - first);
-        work(product, experts_.each[expert], {index % parts * product.task_rows(), first, tokens, thread});
+    const Matmul matmul(context_, grouped, examples, strips * active_count_);
+    const Index parts = strips * kStripRows / matmul.task_rows();
+    context_.parallel_for(active_count_ * parts, [&](Index index, int thread) {
+      const int expert = active_[index / parts];
+      for (Index first = start_of(expert); first < ends_[expert]; first += matmul.task_tokens()) {
+        const Index tokens = std::min(matmul.task_tokens(), ends_[expert] - first);
+        work(matmul, experts_.each[expert], {index % parts * matmul.task_rows(), first, tokens, thread});
       }
     });
   }
@@ -72,7 +75,7 @@ class Routing {
  private:
   Index start_of(int expert) const { return expert == 0 ? 0 : ends_[expert - 1]; }
 
-  // One that stays in its file, if any does, since that needs more scratch.
+  // Prefers a matrix that stays in its file, since that needs more scratch.
   const Linear& example_of(Linear Expert::*layer) const {
     const auto is_mapped = [&](const Expert& expert) { return (expert.*layer).weights.is_mapped(); };
     const auto found = std::ranges::find_if(experts_.each, is_mapped);
@@ -81,10 +84,10 @@ class Routing {
 
   const Context& context_;
   const Experts& experts_;
-  Buffer<Choice> choices_;
+  Buffer<ExpertChoice> choices_;
   std::array<Index, kMaxExperts> ends_ = {};  // of each expert's rows
-  std::array<int, kMaxExperts> busy_ = {};    // the experts that have any
-  Index busy_count_ = 0;
+  std::array<int, kMaxExperts> active_ = {};  // the experts that have rows
+  Index active_count_ = 0;
 };
 
 }  // namespace
@@ -95,20 +98,21 @@ void fused_moe(const Context& context, Tensor x, Tensor logits, const Experts& e
   const Floats grouped(context.memory, x.rows * experts.used, x.cols);
   const Floats hidden(context.memory, grouped.rows(), experts.each.front().gate.weights.rows);
   context.parallel_for(x.rows, [&](Index row, int /*thread*/) {
-    for (const Choice& choice : routing.choices_of(row)) std::copy_n(x.row(row), x.cols, grouped.row(choice.place));
+    for (const ExpertChoice& choice : routing.choices_of(row))
+      std::copy_n(x.row(row), x.cols, grouped.row(choice.grouped_row));
   });
-  const auto widen = [&](const Matmul& product, const Expert& expert, Matmul::Task task) {
-    product.compute_gated(expert.gate, expert.up, activation, task, hidden);
+  const auto gate_up = [&](const Matmul& matmul, const Expert& expert, Matmul::Task task) {
+    matmul.compute_gate_up(expert.gate, expert.up, activation, task, hidden);
   };
-  const auto narrow = [&](const Matmul& product, const Expert& expert, Matmul::Task task) {
-    const Tensor sums = product.compute(expert.down, task);
+  const auto down = [&](const Matmul& matmul, const Expert& expert, Matmul::Task task) {
+    const Tensor sums = matmul.compute(expert.down, task);
     for (Index t = 0; t < sums.rows; ++t) std::copy_n(sums.row(t), sums.cols, task.destination(grouped, t));
   };
-  routing.multiply(grouped, widen, &Expert::gate, &Expert::up);
-  routing.multiply(hidden, narrow, &Expert::down);
+  routing.grouped_gemm(grouped, gate_up, &Expert::gate, &Expert::up);
+  routing.grouped_gemm(hidden, down, &Expert::down);
   context.parallel_for(x.rows, [&](Index row, int /*thread*/) {
-    for (const Choice& choice : routing.choices_of(row))
-      context.kernels.add(grouped.row(choice.place), choice.weight, x.cols, sum.row(row));
+    for (const ExpertChoice& choice : routing.choices_of(row))
+      context.kernels.add(grouped.row(choice.grouped_row), choice.weight, x.cols, sum.row(row));
   });
 }
 

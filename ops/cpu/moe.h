@@ -5,7 +5,7 @@
 
 namespace tarn::cpu {
 
-// Tokens are grouped by expert, so that each expert's weights are read once.
+// MoE, as Backend describes it. Tokens are grouped by expert, so that each expert's weights are read once.
 void fused_moe(const Context& context, Tensor x, Tensor logits, const Experts& experts, Activation activation,
                Tensor sum);
 

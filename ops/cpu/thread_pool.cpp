@@ -13,7 +13,7 @@
 namespace tarn::cpu {
 namespace {
 
-// Some tens of microseconds, which is longer than most waits and shorter than a turn on a shared core.
+// Some tens of microseconds, which is longer than most waits and shorter than a time slice on a shared core.
 constexpr int kSpins = 2000;
 
 void relax() {
@@ -24,7 +24,7 @@ void relax() {
 #endif
 }
 
-// Each waits for the mutex, which the last call unlocks, so that they are all alive at once.
+// A trial run. Each thread waits for the mutex, which the last call unlocks, so that they are all alive at once.
 bool can_start_threads(int count, std::unique_lock<std::mutex>& gate) {
   const auto wait = [](void* mutex) -> void* {
     const std::lock_guard passing(*static_cast<std::mutex*>(mutex));
@@ -42,32 +42,32 @@ bool can_start_threads(int count, std::unique_lock<std::mutex>& gate) {
 
 }  // namespace
 
-// With more threads than cores, whoever is awaited is probably waiting for this very core.
+// With more threads than cores, spinning would keep the awaited thread off this very core.
 ThreadPool::ThreadPool(int threads) : threads_(threads) {
   static const int cores = omp_get_num_procs();
   spins_ = threads > cores ? 0 : kSpins;
   // OpenMP keeps the threads of its last region, and ends the program if it cannot start more.
-  static thread_local int kept = 1;
+  static thread_local int started = 1;
   std::mutex mutex;
-  if (std::unique_lock gate(mutex); !can_start_threads(threads - kept, gate))
+  if (std::unique_lock gate(mutex); !can_start_threads(threads - started, gate))
     throw Error(fmt::format("cannot start {} threads", threads),
                 "raise the limit on memory or on processes, or use fewer threads", ErrorCode::kThreads);
-  kept = threads;
+  started = threads;
 }
 
-void ThreadPool::gather(FunctionRef<void()> lead) {
+void ThreadPool::run(FunctionRef<void()> main_task) {
   std::exception_ptr failure;
-  is_dismissed_ = false;
+  is_stopping_ = false;
 #pragma omp parallel num_threads(threads_)
   if (const int thread = omp_get_thread_num(); thread > 0) {
-    while (!is_dismissed_) wait_for([&] { return work_once(thread) || is_dismissed_; });
+    while (!is_stopping_) wait_for([&] { return work_once(thread) || is_stopping_; });
   } else {
     try {
-      lead();
+      main_task();
     } catch (...) {
-      failure = std::current_exception();  // which cannot leave the region by itself
+      failure = std::current_exception();  // an exception must not leave an OpenMP region
     }
-    is_dismissed_ = true;
+    is_stopping_ = true;
   }
   if (failure) std::rethrow_exception(failure);
 }
@@ -81,18 +81,18 @@ void ThreadPool::parallel_for(Index count, Task task) {
   wait_for([&] { return unfinished_.load(std::memory_order_acquire) == 0; });
 }
 
-// Threads take runs of tasks as they go, since cores differ. Long runs at first keep each thread's reads sequential,
-// and short ones at the end let all finish together.
+// Guided self-scheduling, since cores differ in speed. Large claims at first keep each thread's reads sequential, and
+// small ones at the end let all threads finish together.
 bool ThreadPool::work_once(int thread) {
   for (std::uint64_t seen = unclaimed_.load(std::memory_order_relaxed);;) {
     const auto first = static_cast<Index>(seen & 0xFFFFFFFF);
     const Index left = static_cast<Index>(seen >> 32) - first;
     if (left == 0) return false;
-    const Index run = std::max<Index>(left / (Index{2} * threads_), 1);
-    if (!unclaimed_.compare_exchange_weak(seen, seen + run, std::memory_order_acquire)) continue;
-    // Only now is the task sure to be the one that the claim is for.
-    for (Index index = first; index < first + run; ++index) (*task_)(index, thread);
-    unfinished_.fetch_sub(run, std::memory_order_release);
+    const Index claimed = std::max<Index>(left / (Index{2} * threads_), 1);
+    if (!unclaimed_.compare_exchange_weak(seen, seen + claimed, std::memory_order_acquire)) continue;
+    // task_ may be read only after the claim, since until then it could belong to an earlier operation.
+    for (Index index = first; index < first + claimed; ++index) (*task_)(index, thread);
+    unfinished_.fetch_sub(claimed, std::memory_order_release);
     return true;
   }
 }

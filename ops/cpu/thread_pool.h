@@ -8,20 +8,20 @@
 
 namespace tarn::cpu {
 
-// Threads that stay together for many operations, in one OpenMP region.
+// A thread pool that spins in one OpenMP region for many operations.
 //
-// An operation is over when its tasks are, and not when every thread has come to a barrier. So a thread that has lost
-// its core holds up nobody unless it has a task in hand, and on a busy machine speed falls only in proportion.
+// There is no barrier: an operation ends when its tasks are done. So a thread that has been preempted delays the others
+// only if it holds a task, and on a busy machine speed falls only in proportion.
 class ThreadPool {
  public:
   using Task = FunctionRef<void(Index index, int thread)>;
 
   explicit ThreadPool(int threads);
 
-  // The calling thread runs `lead`, as thread 0, while the others stand by.
-  void gather(FunctionRef<void()> lead);
+  // The calling thread runs `main_task` as thread 0, while the others wait for work.
+  void run(FunctionRef<void()> main_task);
 
-  // From within `lead`. Returns once task() has been called for each index below `count`.
+  // Call it from within `main_task`. Returns once task() has been called for each index below `count`.
   void parallel_for(Index count, Task task);
 
  private:
@@ -31,9 +31,10 @@ class ThreadPool {
   int threads_;
   int spins_;
   const Task* task_ = nullptr;
-  // The first index that nobody has taken, and above it the count. In one word, a claim is whole or not at all.
+  // The next unclaimed index in the low half, and the count in the high half, so that one compare-and-swap makes a
+  // claim.
   alignas(kCacheLine) std::atomic<std::uint64_t> unclaimed_ = 0;
-  std::atomic<bool> is_dismissed_ = false;
+  std::atomic<bool> is_stopping_ = false;
   alignas(kCacheLine) std::atomic<Index> unfinished_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// What stands in a build without CUDA.
+// Stubs for a build without CUDA.
 
 #include "alloc/cuda/gpus.h"
 #include "core/error.h"

@@ -14,12 +14,12 @@ Panels panels_of(const Matrix& matrix) {
 
 NormWeights weights_of(const Norm& norm) { return {norm.weight.data(), norm.epsilon}; }
 
-Mixing mixing_of(const KeyTransform& transform, const LayerLayout& kv) {
+KeyTransformView view_of(const KeyTransform& transform, const LayerLayout& kv) {
   if (!transform.applies_to(kv)) return {};
   return {transform.shift.data(), transform.key_factors.data(), transform.query_factors.data()};
 }
 
-CacheView view_of(const LayerLayout& kv) {
+KvCacheView view_of(const LayerLayout& kv) {
   return {kv.key_type,
           kv.value_type,
           static_cast<int>(kv.num_kv_heads),
@@ -43,8 +43,8 @@ class CudaBackend final : public Backend {
   Matrix upload_matrix(const StoredTensor& stored, DType type) override {
     const Index row_bytes = bytes_of(type, stored.cols);
     Buffer<std::byte> packed(memory_.weights(), round_up(stored.rows, cpu::kStripRows), row_bytes);
-    const Index whole_runs = std::lcm(cpu::kStripRows, std::max<Index>(stored.interleaved_rows, 1));
-    const Index rows_at_once = round_up(ceil_div(4 * kMiB, row_bytes), whole_runs);
+    const Index whole_groups = std::lcm(cpu::kStripRows, std::max<Index>(stored.interleaved_rows, 1));
+    const Index rows_at_once = round_up(ceil_div(4 * kMiB, row_bytes), whole_groups);
     for (Index first = 0; first < stored.rows; first += rows_at_once) {
       const StoredTensor part = stored.row_range(first, std::min(rows_at_once, stored.rows - first));
       const Buffer<std::byte> panels(packer_.memory, round_up(part.rows, cpu::kStripRows), row_bytes);
@@ -62,7 +62,8 @@ class CudaBackend final : public Backend {
     return vector;
   }
 
-  // The addresses of all gates, then of all ups, then of all downs: each one's weights, and its bias.
+  // A table of device addresses: all gate projections, then all up, then all down. Each has its weights and then its
+  // bias.
   void prepare(Experts& experts) override {
     std::vector<const void*> addresses;
     for (const auto layer : {&Expert::gate, &Expert::up, &Expert::down}) {
@@ -74,8 +75,8 @@ class CudaBackend final : public Backend {
   }
 
   std::span<const float> read_back(Tensor x) override {
-    if (read_.size() < x.rows * x.cols) read_ = Floats(gpu_.pinned(), x.rows, x.cols);
-    const std::span<float> values = read_.span().first(x.rows * x.cols);
+    if (read_buffer_.size() < x.rows * x.cols) read_buffer_ = Floats(gpu_.pinned(), x.rows, x.cols);
+    const std::span<float> values = read_buffer_.span().first(x.rows * x.cols);
     gpu_.read(x.data, std::as_writable_bytes(values));
     return values;
   }
@@ -84,7 +85,7 @@ class CudaBackend final : public Backend {
 
   Floats zeros(Index rows, Index cols) override {
     Floats out = temporary(rows, cols);
-    launch(stepper_.queue(), MapJob{MapJob::Kind::kClear, out});
+    launch(stepper_.queue(), ElementwiseJob{ElementwiseJob::Kind::kClear, out});
     return out;
   }
 
@@ -109,20 +110,26 @@ class CudaBackend final : public Backend {
   }
 
   void act_and_mul(Tensor gates, Activation activation, Tensor x) override {
-    launch(stepper_.queue(), MapJob{.kind = MapJob::Kind::kGate, .x = x, .gates = gates, .activation = activation});
+    launch(stepper_.queue(),
+           ElementwiseJob{.kind = ElementwiseJob::Kind::kGate, .x = x, .gates = gates, .activation = activation});
   }
 
-  void scale(float factor, Tensor x) override { launch(stepper_.queue(), MapJob{MapJob::Kind::kScale, x, factor}); }
-  void soft_cap(float cap, Tensor x) override { launch(stepper_.queue(), MapJob{MapJob::Kind::kSoftCap, x, cap}); }
+  void scale(float factor, Tensor x) override {
+    launch(stepper_.queue(), ElementwiseJob{ElementwiseJob::Kind::kScale, x, factor});
+  }
+
+  void soft_cap(float cap, Tensor x) override {
+    launch(stepper_.queue(), ElementwiseJob{ElementwiseJob::Kind::kSoftCap, x, cap});
+  }
 
   Floats linear(Tensor x, std::initializer_list<const Linear*> layers) override {
     Index cols = 0;
     for (const Linear* layer : layers) cols += layer->weights.rows;
     Floats out = output_of("linear", x.rows, cols);
-    const Spans spans = quantize_for(layers, x);
+    const QuantizedBlocks x_blocks = quantize_for(layers, x);
     for (float* first = out.data(); const Linear* layer : layers) {
       if (layer->weights.empty()) continue;
-      multiply(*layer, x, spans, Ending::kStore, {first, x.rows, layer->weights.rows, cols});
+      matmul(*layer, x, x_blocks, Epilogue::kStore, {first, x.rows, layer->weights.rows, cols});
       first += layer->weights.rows;
     }
     return out;
@@ -132,44 +139,45 @@ class CudaBackend final : public Backend {
 
   Floats fused_gate_up(Tensor x, const Linear& gate, const Linear& up, Activation activation) override {
     Floats out = output_of("gated", x.rows, gate.weights.rows);
-    const Spans spans = quantize_for({&gate, &up}, x);
-    multiply(gate, x, spans, Ending::kStore, out);
-    multiply(up, x, spans, Ending::kGate, out, activation);
+    const QuantizedBlocks x_blocks = quantize_for({&gate, &up}, x);
+    matmul(gate, x, x_blocks, Epilogue::kStore, out);
+    matmul(up, x, x_blocks, Epilogue::kGate, out, activation);
     return out;
   }
 
-  // Each token reads its experts' weights itself, which suits decoding and makes a prefill slow.
+  // A GEMV for each token and expert, not a grouped GEMM. That suits decoding and makes prefill slow.
   void fused_moe(Tensor x, Tensor logits, const Experts& experts, Activation activation, Tensor sum) override {
     const Expert& any = experts.each.front();
-    const auto used = static_cast<int>(experts.used);
-    const Floats hidden = output_of("experts", x.rows * used, any.gate.weights.rows);
+    const auto top_k = static_cast<int>(experts.used);
+    const Floats hidden = output_of("experts", x.rows * top_k, any.gate.weights.rows);
     const Floats outputs(stepper_.temporaries(), hidden.rows(), x.cols);
-    const Buffer<Choice> choices(stepper_.temporaries(), x.rows, used);
-    const auto routes = [&](Index kind) {
-      return Routes{choices.data(), experts.index.row(kind), kind < 2 ? used : 1};
+    const Buffer<ExpertChoice> choices(stepper_.temporaries(), x.rows, top_k);
+    const auto routing = [&](Index kind) {
+      return ExpertRouting{choices.data(), experts.index.row(kind), kind < 2 ? top_k : 1};
     };
-    launch(stepper_.queue(), RouteJob{logits, used, experts.normalizes, experts.scales.data(), choices.data()});
-    const Spans spans = quantize_for({&any.gate, &any.up}, x);
-    multiply(any.gate, x, spans, Ending::kStore, hidden, activation, routes(0));
-    multiply(any.up, x, spans, Ending::kGate, hidden, activation, routes(1));
-    multiply(any.down, hidden, quantize_for({&any.down}, hidden), Ending::kStore, outputs, activation, routes(2));
-    launch(stepper_.queue(), BlendJob{outputs, choices.data(), used, sum});
+    launch(stepper_.queue(), TopKRoutingJob{logits, top_k, experts.normalizes, experts.scales.data(), choices.data()});
+    const QuantizedBlocks x_blocks = quantize_for({&any.gate, &any.up}, x);
+    matmul(any.gate, x, x_blocks, Epilogue::kStore, hidden, activation, routing(0));
+    matmul(any.up, x, x_blocks, Epilogue::kGate, hidden, activation, routing(1));
+    matmul(any.down, hidden, quantize_for({&any.down}, hidden), Epilogue::kStore, outputs, activation, routing(2));
+    launch(stepper_.queue(), MoeSumJob{outputs, choices.data(), top_k, sum});
   }
 
   void build_lora_mask(const Batch& /*batch*/, Tensor lora_mask) override {
-    launch(stepper_.queue(), MapJob{.kind = MapJob::Kind::kMarkAdapters, .x = lora_mask, .rows = stepper_.rows()});
+    launch(stepper_.queue(),
+           ElementwiseJob{.kind = ElementwiseJob::Kind::kLoraMask, .x = lora_mask, .rows = stepper_.rows()});
   }
 
   // It runs even if no row uses the adapter, since a CUDA graph must suit any batch.
   void add_lora(Tensor x, const LoraWeights& lora, Tensor lora_mask, Tensor sum) override {
-    const Floats low_rank = linear(x, {&lora.down});
+    const Floats low_rank = linear(x, {&lora.a});
     scale(lora.scale, low_rank);
-    add_linear_to_rows(low_rank, lora.up, lora_mask.col_range(lora.adapter, 1), sum);
+    add_linear_to_rows(low_rank, lora.b, lora_mask.col_range(lora.adapter, 1), sum);
   }
 
-  void rotation(const Batch& /*batch*/, const Rope& rotation, Tensor out) override {
-    RotationJob job = {stepper_.rows(), out, static_cast<float>(rotation.magnitude), {}};
-    std::ranges::copy(rotation.frequencies, job.frequencies);
+  void rotation(const Batch& /*batch*/, const Rope& rope, Tensor out) override {
+    RopeTableJob job = {stepper_.rows(), out, static_cast<float>(rope.magnitude), {}};
+    std::ranges::copy(rope.frequencies, job.frequencies);
     launch(stepper_.queue(), job);
   }
 
@@ -177,26 +185,26 @@ class CudaBackend final : public Backend {
                          Tensor queries) override {
     const LayerLayout kv = batch.kv.of(layer);
     launch(stepper_.queue(),
-           StoreJob{qkv, weights_of(transform.query_norm), weights_of(transform.key_norm),
-                    weights_of(transform.value_norm), transform.rotation, mixing_of(transform.key_transform, kv),
-                    stepper_.rows(), view_of(kv), static_cast<int>(queries.cols / kv.head_dim), queries});
+           RopeAndCacheJob{qkv, weights_of(transform.query_norm), weights_of(transform.key_norm),
+                           weights_of(transform.value_norm), transform.cos_sin, view_of(transform.key_transform, kv),
+                           stepper_.rows(), view_of(kv), static_cast<int>(queries.cols / kv.head_dim), queries});
   }
 
   void attention(Tensor queries, const Floats& sinks, const Batch& batch, Index layer, Tensor out) override {
-    const CacheView cache = view_of(batch.kv.of(layer));
+    const KvCacheView cache = view_of(batch.kv.of(layer));
     const int heads = static_cast<int>(queries.cols / cache.head_dim);
-    const int shares = queries.rows > kMaxSharingRows ? 1 : shares_of(batch);
+    const int splits = queries.rows > kMaxSharingRows ? 1 : splits_of(batch);
     memory_.set_operation("attention");
-    const Buffer<Softmax> partials(stepper_.temporaries(), shares == 1 ? 0 : queries.rows * heads * shares,
+    const Buffer<Softmax> partials(stepper_.temporaries(), splits == 1 ? 0 : queries.rows * heads * splits,
                                    cache.quads);
     launch(stepper_.queue(),
-           AttentionJob{queries, sinks.data(), stepper_.rows(), cache, heads, shares, partials.data(), out});
+           AttentionJob{queries, sinks.data(), stepper_.rows(), cache, heads, splits, partials.data(), out});
   }
 
   void gated_delta_rule(Tensor inputs, const DeltaRule& net, const Batch& /*batch*/, Tensor out) override {
-    const Floats ready = output_of("delta_net", inputs.rows, inputs.cols);
-    launch(stepper_.queue(), DeltaJob{inputs, net.shape, net.tap_weights.data(), net.decay_rates.data(),
-                                      net.step_biases.data(), net.state_at, stepper_.rows(), ready, out});
+    const Floats prepared = output_of("delta_net", inputs.rows, inputs.cols);
+    launch(stepper_.queue(), DeltaRuleJob{inputs, net.shape, net.tap_weights.data(), net.decay_rates.data(),
+                                          net.step_biases.data(), net.state_at, stepper_.rows(), prepared, out});
   }
 
   void step(const Batch& batch, FunctionRef<void(Index rows)> work) override { stepper_.step(batch, work); }
@@ -204,7 +212,7 @@ class CudaBackend final : public Backend {
   std::optional<GraphCounts> graph_counts() const override { return stepper_.counts(); }
 
  private:
-  using Spans = Buffer<ActivationSpan>;
+  using QuantizedBlocks = Buffer<ActivationSpan>;
 
   // The operation's scratch, which it takes next, is traced under the same name.
   Floats output_of(std::string_view operation, Index rows, Index cols) {
@@ -212,25 +220,25 @@ class CudaBackend final : public Backend {
     return {stepper_.temporaries(), rows, cols};
   }
 
-  Spans quantize_for(std::initializer_list<const Linear*> layers, Tensor x) {
+  QuantizedBlocks quantize_for(std::initializer_list<const Linear*> layers, Tensor x) {
     if (std::ranges::none_of(layers, [](const Linear* layer) { return is_quantized(layer->weights.type); })) return {};
-    Spans spans(stepper_.temporaries(), x.rows, x.cols / ActivationSpan::kValues);
-    launch(stepper_.queue(), QuantizeJob{x, spans.data()});
-    return spans;
+    QuantizedBlocks x_blocks(stepper_.temporaries(), x.rows, x.cols / ActivationSpan::kValues);
+    launch(stepper_.queue(), QuantizeJob{x, x_blocks.data()});
+    return x_blocks;
   }
 
-  void multiply(const Linear& layer, Tensor x, const Spans& spans, Ending ending, Tensor out,
-                Activation activation = kSilu, Routes routes = {}, Tensor row_mask = {}) const {
-    launch(stepper_.queue(), ProductJob{panels_of(layer.weights), layer.bias.data(), x, spans.data(), ending, out,
-                                        activation, routes, row_mask});
+  void matmul(const Linear& layer, Tensor x, const QuantizedBlocks& x_blocks, Epilogue epilogue, Tensor out,
+              Activation activation = kSilu, ExpertRouting routing = {}, Tensor row_mask = {}) const {
+    launch(stepper_.queue(), MatmulJob{panels_of(layer.weights), layer.bias.data(), x, x_blocks.data(), epilogue, out,
+                                       activation, routing, row_mask});
   }
 
   void add_linear_to_rows(Tensor x, const Linear& layer, Tensor row_mask, Tensor sum) {
     memory_.set_operation("add_linear");
-    multiply(layer, x, quantize_for({&layer}, x), Ending::kAdd, sum, kSilu, {}, row_mask);
+    matmul(layer, x, quantize_for({&layer}, x), Epilogue::kAdd, sum, kSilu, {}, row_mask);
   }
 
-  int shares_of(const Batch& batch) const {
+  int splits_of(const Batch& batch) const {
     if (stepper_.must_suit_any_length()) return kShares;
     return static_cast<int>(std::min<Index>(std::ranges::max(batch.positions) / kBlockTokens + 1, kShares));
   }
@@ -239,7 +247,7 @@ class CudaBackend final : public Backend {
   cpu::Context packer_;
   Memory& memory_;
   Stepper stepper_;
-  Floats read_;
+  Floats read_buffer_;
 };
 
 }  // namespace

@@ -11,13 +11,13 @@ namespace tarn::cuda {
 
 enum class GraphMode {
   kOff,
-  kPiecewise,  // the stretches between attentions
-  kFull,       // those, and the whole of a step that only decodes
+  kPiecewise,  // a graph for each segment between attentions
+  kFull,       // those, and one graph for the whole of a step that only decodes
 };
 
 struct GraphOptions {
   GraphMode mode = GraphMode::kOff;
-  std::vector<Index> buckets = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 768, 1024};  // numbers of rows, ascending
+  std::vector<Index> buckets = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 768, 1024};  // padded batch sizes, ascending
 
   // Without the buckets that steps of at most this many rows would never use.
   GraphOptions for_steps_of(Index rows) const {

@@ -10,9 +10,9 @@
 
 namespace tarn::cuda {
 
-// The one block in which all graphs work, since what a graph has captured must never move. The same requests in the
-// same order get the same addresses. Allocating during a capture would make the memory the graph's own, so the block
-// is taken beforehand, and any allocator can supply it.
+// The one block of memory that all CUDA graphs use, since captured addresses must not change. The same requests in the
+// same order get the same addresses. Memory allocated during a capture would belong to the graph, so the block is taken
+// beforehand, from any allocator.
 class GraphMemory {
  public:
   GraphMemory(std::pmr::memory_resource& upstream, Index temporary_bytes);
@@ -27,12 +27,12 @@ class GraphMemory {
   Index budget_ = kMaxBytes;
   Limit limited_;
   Arena arena_{limited_, 0};
-  Buffer<std::byte> inputs_;  // while this is live, the arena never lets go of its chunk
+  Buffer<std::byte> inputs_;  // while this is live, the arena never releases its chunk
   Tally tally_;
   Count counted_{arena_, tally_};
 };
 
-// All that is frozen into a graph besides the model: the rows, the types of keys and values, and the piece.
+// What a captured graph depends on, besides the model: the bucket, the types of keys and values, and the segment.
 using GraphKey = std::tuple<Index, DType, DType, Index>;
 
 class Graphs {

@@ -13,10 +13,11 @@ namespace tarn::cuda {
 
 struct Queue {
   cudaStream_t stream;
-  bool is_muted = false;  // a graph is doing this work already
+  bool skips_launches = false;  // a replayed graph is doing this work already
 };
 
-// All that changes from step to step is in these, so that a graph can be replayed with its arguments frozen.
+// Everything that changes from step to step is read from these, so that a CUDA graph can be replayed with the same
+// arguments.
 struct Row {
   std::byte* const* blocks;  // of its sequence; null in a row of padding
   std::byte* const* sliding_blocks;
@@ -30,7 +31,8 @@ struct Row {
   AdapterSet adapters = 0;
 };
 
-// In the CPU's panels, where neighbouring threads find the same word of neighbouring rows side by side.
+// Weights in the CPU's packed layout, which gives coalesced loads: adjacent threads read the same word of adjacent
+// rows.
 struct Panels {
   DType type;
   const std::byte* data;
@@ -38,13 +40,13 @@ struct Panels {
   int cols;
 };
 
-// One layer's part of each cache block.
-struct CacheView {
+// One layer's part of each KV cache block.
+struct KvCacheView {
   DType key_type;
   DType value_type;
   int num_kv_heads;
   int head_dim;
-  int quads;  // fours of values, in a padded head
+  int quads;  // groups of four values in a padded head
   Index layer_at;
   Index key_bytes;  // of one head, whose values follow
   Index head_bytes;
@@ -66,7 +68,7 @@ struct GatherJob {
 };
 
 struct NormWeights {
-  const float* weight;  // may be null in a StoreJob
+  const float* weight;  // may be null in a RopeAndCacheJob
   float epsilon;
 };
 
@@ -77,14 +79,14 @@ struct NormJob {
   bool adds;  // to `out`
 };
 
-// Changes each value of `x` by itself.
-struct MapJob {
-  enum class Kind { kClear, kScale, kSoftCap, kGate, kMarkAdapters };
+// An elementwise operation on `x`, in place.
+struct ElementwiseJob {
+  enum class Kind { kClear, kScale, kSoftCap, kGate, kLoraMask };
 
   Kind kind;
   Tensor x;
   float number = 0;   // the factor, or the cap
-  Tensor gates = {};  // as wide as `x` or with one value a row
+  Tensor gates = {};  // as wide as `x` or with one value per row
   Activation activation = {};
   const Row* rows = nullptr;
 };
@@ -94,52 +96,52 @@ struct QuantizeJob {
   ActivationSpan* out;
 };
 
-enum class Ending {
-  kStore,  // out = product
-  kAdd,    // out += product
-  kGate,   // out = activation(out) * product
+enum class Epilogue {
+  kStore,  // out = result
+  kAdd,    // out += result
+  kGate,   // out = activation(out) * result
 };
 
-struct Choice {
+struct ExpertChoice {
   int expert;
   float weight;
 };
 
-struct RouteJob {
-  Tensor logits;  // which it spoils
-  int used;
+struct TopKRoutingJob {
+  Tensor logits;  // overwritten
+  int top_k;
   bool normalizes;
-  const float* scales;  // may be null
-  Choice* choices;      // `used` a row
+  const float* scales;    // may be null
+  ExpertChoice* choices;  // top_k per row
 };
 
-struct BlendJob {
+struct MoeSumJob {
   Tensor outputs;  // one for each choice
-  const Choice* choices;
-  int used;
+  const ExpertChoice* choices;
+  int top_k;
   Tensor sum;
 };
 
-// Gives each row of a product's output the weights of its own expert.
-struct Routes {
-  const Choice* choices;              // null for an ordinary product
+// For MoE: each row of a matmul's output uses the weights of its own expert.
+struct ExpertRouting {
+  const ExpertChoice* choices;        // null for an ordinary matmul
   const std::byte* const* addresses;  // of each expert's weights and bias
-  int outputs_an_input;
+  int outputs_per_input;
 };
 
-struct ProductJob {
+struct MatmulJob {
   Panels weights;
   const float* bias;  // may be null
   Tensor x;
-  const ActivationSpan* spans;  // of x, for quantized weights
-  Ending ending;
+  const ActivationSpan* x_blocks;  // of x, for quantized weights
+  Epilogue epilogue;
   Tensor out;
   Activation activation = kSilu;
-  Routes routes = {};
-  Tensor row_mask = {};  // empty, or one value a row; where that is zero, the row of `out` is not touched
+  ExpertRouting routing = {};
+  Tensor row_mask = {};  // empty, or one value per row; where that is zero, the row of `out` is not touched
 };
 
-struct RotationJob {
+struct RopeTableJob {
   const Row* rows;
   Tensor out;
   float magnitude;
@@ -147,21 +149,21 @@ struct RotationJob {
 };
 
 // A KeyTransform, or nulls.
-struct Mixing {
+struct KeyTransformView {
   const float* shift;
   const float* key_factors;
   const float* query_factors;
 };
 
-struct StoreJob {
+struct RopeAndCacheJob {
   Tensor qkv;
   NormWeights query_norm;
   NormWeights key_norm;
   NormWeights value_norm;
-  Tensor rotation;
-  Mixing mixing;
+  Tensor cos_sin;
+  KeyTransformView key_transform;
   const Row* rows;
-  CacheView cache;
+  KvCacheView cache;
   int heads;
   Tensor queries;
 };
@@ -170,14 +172,14 @@ struct AttentionJob {
   Tensor queries;
   const float* sinks;  // may be null
   const Row* rows;
-  CacheView cache;
+  KvCacheView cache;
   int heads;
-  int shares;         // that run side by side: 1, or all that the longest sequence has
-  Softmax* partials;  // by row, head, share and quad; null for one share
+  int splits;         // that run in parallel: 1, or all that the longest sequence has
+  Softmax* partials;  // by row, head, split and quad; null for one split
   Tensor out;
 };
 
-struct DeltaJob {
+struct DeltaRuleJob {
   Tensor inputs;
   DeltaShape shape;
   const float* tap_weights;
@@ -185,21 +187,21 @@ struct DeltaJob {
   const float* step_biases;
   Index state_at;
   const Row* rows;
-  Tensor ready;  // scratch, laid out like `inputs`
+  Tensor prepared;  // scratch, laid out like `inputs`
   Tensor out;
 };
 
 void launch(Queue queue, const EmbedJob& job);
 void launch(Queue queue, const GatherJob& job);
 void launch(Queue queue, const NormJob& job);
-void launch(Queue queue, const MapJob& job);
+void launch(Queue queue, const ElementwiseJob& job);
 void launch(Queue queue, const QuantizeJob& job);
-void launch(Queue queue, const ProductJob& job);
-void launch(Queue queue, const RouteJob& job);
-void launch(Queue queue, const BlendJob& job);
-void launch(Queue queue, const RotationJob& job);
-void launch(Queue queue, const StoreJob& job);
+void launch(Queue queue, const MatmulJob& job);
+void launch(Queue queue, const TopKRoutingJob& job);
+void launch(Queue queue, const MoeSumJob& job);
+void launch(Queue queue, const RopeTableJob& job);
+void launch(Queue queue, const RopeAndCacheJob& job);
 void launch(Queue queue, const AttentionJob& job);
-void launch(Queue queue, const DeltaJob& job);
+void launch(Queue queue, const DeltaRuleJob& job);
 
 }  // namespace tarn::cuda

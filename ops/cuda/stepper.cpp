@@ -5,7 +5,7 @@ namespace {
 
 Index blocks_of(const Batch::Run& run) { return ceil_div(run.first_position + run.rows, kBlockTokens); }
 
-// The rows, and then each run's table of blocks, or both its tables.
+// The rows, and then each sequence's block table, or both its tables if there are sliding-window layers.
 Index input_bytes(const Batch& batch, Index rows) {
   Index blocks = 0;
   for (const Batch::Run& run : batch.runs) blocks += blocks_of(run) * (batch.kv.sliding_layers > 0 ? 2 : 1);
@@ -30,34 +30,34 @@ void Stepper::step(const Batch& batch, FunctionRef<void(Index rows)> work) {
   try {
     run(batch, [&] { work(rows); });
   } catch (...) {
-    way_ = Way::kEager;
+    execution_ = Execution::kEager;
     throw;
   }
-  way_ = Way::kEager;
+  execution_ = Execution::kEager;
   // Nothing will be read back, and the host must not run ahead: progress, timing and Ctrl-C all go by it.
   if (batch.output_rows.empty()) gpu_.synchronize();
 }
 
 void Stepper::run(const Batch& batch, FunctionRef<void()> work) {
-  const bool is_whole =
+  const bool is_full_graph =
       options_.mode == GraphMode::kFull && std::ssize(batch.runs) == batch.rows() && !batch.output_rows.empty();
   // The first step of a kind warms up: it loads the kernels, and a kind that never comes again costs no capture.
-  if (bucket_ == 0 || seen_.insert(key_of(is_whole ? kWholeStep : 0)).second) {
+  if (bucket_ == 0 || warmed_up_.insert(key_of(is_full_graph ? kWholeStep : 0)).second) {
     ++eager_steps_;
     return work();
   }
-  way_ = is_whole ? Way::kWhole : Way::kPieces;
-  if (is_whole) {
+  execution_ = is_full_graph ? Execution::kFullGraph : Execution::kPiecewise;
+  if (is_full_graph) {
     if (graphs_.launch(key_of(kWholeStep), work)) return;
-    way_ = Way::kEchoing;
+    execution_ = Execution::kReplayed;
   }
   work();
 }
 
 void Stepper::graph_segment(Index key, FunctionRef<void()> work) {
-  if (way_ == Way::kPieces) {
+  if (execution_ == Execution::kPiecewise) {
     graphs_.launch(key_of(key), work);
-  } else if (way_ != Way::kEchoing) {
+  } else if (execution_ != Execution::kReplayed) {
     work();
   }
 }

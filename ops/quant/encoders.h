@@ -4,13 +4,14 @@
 #include "ops/quant/quantized_block.h"
 #include "ops/simd/simd.h"
 
-// From floats to blocks of 32: activations, the cache, and weights that are quantized while loading.
+// Round-to-nearest quantization in blocks of 32, for activations, the KV cache, and weights that are quantized while
+// loading.
 namespace tarn::cpu {
 namespace {
 
-inline constexpr int kSpanVectors = kQuantSpan / kLanes;
+inline constexpr int kBlockVectors = kQuantSpan / kLanes;
 
-// Magnitudes order like their bits, and so a NaN comes out on top and reaches the scale.
+// Magnitudes are compared as integers, so a NaN counts as the largest and propagates into the scale.
 TARN_INLINE float largest_magnitude(const float* x) {
   I32 largest = {};
   TARN_UNROLL
@@ -47,14 +48,14 @@ inline void quantize_activations(const float* x, Index count, QuantizedBlock* ou
   }
 }
 
-// Writes a block's scale. Returns the reciprocal of what a reader will find there, not of what was asked for.
+// Writes a block's scale as f16. Returns the reciprocal of that rounded scale, since it is what a reader will use.
 TARN_INLINE float store_scale(float scale, std::byte* block) {
   const std::uint16_t half = to_half(scale);
   store(block, half);
   return reciprocal(from_half(half));
 }
 
-// 32 values of each type that the cache can hold, to and from a block as a file stores it. decode() gives the vector
+// Converts 32 values to and from a block as a file stores it, for each type of the KV cache. decode() gives the vector
 // that starts at value `i`.
 template <DType kType>
 struct Codec;
@@ -70,7 +71,7 @@ struct Codec<DType::kF32> {
 template <>
 struct Codec<DType::kF16> {
   TARN_INLINE static void encode(const float* x, std::byte* block) {
-    const F32 limit = splat(65504);  // saturate: an infinity would spoil even the rows that give it no weight
+    const F32 limit = splat(65504);  // saturate, since a masked infinity would give 0 * inf = NaN
     for (Index i = 0; i < kQuantSpan; i += kLanes)
       store_f16(block + 2 * i, smaller(limit, larger(-limit, load(x + i))));
   }

@@ -6,7 +6,8 @@
 #include "ops/simd/simd.h"
 #endif
 
-// The bits of each weight type. Format<type>::unpack is all that knows them, for every instruction set and for CUDA.
+// The bit layout of each weight type. Format<type>::unpack is the only code that reads it, on every instruction set and
+// on CUDA.
 namespace tarn::TARN_TARGET {
 namespace {
 
@@ -35,37 +36,37 @@ TARN_INLINE U32 byte_of(U32 word, int index) { return word >> (8 * index) & 0xFF
 
 // One floating-point weight of each row.
 struct FloatGroup {
-  static constexpr int kSpan = 1;
+  static constexpr int kGroupSize = 1;
   F32 value;
 };
 
-// Where a type has its zero: at the middle code, or wherever a stored minimum puts it.
-enum class Zero { kCentred, kStored };
+// Symmetric quantization has its zero point at the middle code. Asymmetric quantization stores a minimum.
+enum class Symmetry { kSymmetric, kAsymmetric };
 
 // Weights that share a scale: weight = scale * code + min. Codes are unsigned.
-template <int kCodeBits, int kWeights, Zero kZero = Zero::kCentred>
+template <int kCodeBits, int kWeights, Symmetry kSymmetry = Symmetry::kSymmetric>
 struct QuantGroup {
   static constexpr int kBits = kCodeBits;
-  static constexpr int kSpan = kWeights;
-  static constexpr bool kIsCentred = kZero == Zero::kCentred;
+  static constexpr int kGroupSize = kWeights;
+  static constexpr bool kIsSymmetric = kSymmetry == Symmetry::kSymmetric;
 
   // four_codes(i) gives the codes of weights i to i + 3, a byte each.
   template <class FourCodes>
   TARN_INLINE static QuantGroup with_min(F32 scale, F32 min, const FourCodes& four_codes) {
     QuantGroup group;
     TARN_UNROLL
-    for (int i = 0; i < kSpan; i += 4) group.codes[i / 4] = to_codes<kBits>(four_codes(i));
+    for (int i = 0; i < kGroupSize; i += 4) group.codes[i / 4] = to_codes<kBits>(four_codes(i));
     group.scale = scale;
     group.min = min;
     return group;
   }
 
   template <class FourCodes>
-  TARN_INLINE static QuantGroup centred(F32 scale, const FourCodes& four_codes) {
+  TARN_INLINE static QuantGroup symmetric(F32 scale, const FourCodes& four_codes) {
     return with_min(scale, scale * -static_cast<float>(1 << (kBits - 1)), four_codes);
   }
 
-  Codes<kBits> codes[kSpan / 4];
+  Codes<kBits> codes[kGroupSize / 4];
   F32 scale;
   F32 min;
 };
@@ -75,7 +76,7 @@ struct FormatOf {
   using Group = GroupType;
   static constexpr Index kValues = layout_of(kType).values;
   static constexpr Index kBytes = layout_of(kType).bytes;
-  static constexpr int kGroups = kValues / Group::kSpan;
+  static constexpr int kGroups = kValues / Group::kGroupSize;
 };
 
 template <DType kType>
@@ -99,14 +100,15 @@ struct Format<DType::kBF16> : FormatOf<DType::kBF16, FloatGroup> {
 template <>
 struct Format<DType::kQ8_0> : FormatOf<DType::kQ8_0, QuantGroup<8, 32>> {
   TARN_INLINE static Group unpack(Block b, int /*group*/) {
-    return Group::centred(b.f16(0), [&](int i) { return b.word(2 + i) ^ 0x80808080U; });
+    return Group::symmetric(b.f16(0), [&](int i) { return b.word(2 + i) ^ 0x80808080U; });
   }
 };
 
 // Sixteen bytes hold 32 codes: the first half in the low nibbles, the second in the high ones.
 TARN_INLINE U32 nibbles(Block b, Index at, int i) { return b.bits(at + i % 16, i / 16 * 4, 4); }
 
-// The same, with bit i of the word before them as the fifth bit of code i. The product deals four bits to four bytes.
+// The same, with bit i of the word before them as the fifth bit of code i. The multiplication spreads four bits over
+// four bytes.
 TARN_INLINE U32 five_bit_codes(Block b, Index at, int i) {
   return nibbles(b, at, i) | ((b.word(at - 4) >> i & 15U) * 0x02040810U & 0x10101010U);
 }
@@ -114,12 +116,12 @@ TARN_INLINE U32 five_bit_codes(Block b, Index at, int i) {
 template <>
 struct Format<DType::kQ4_0> : FormatOf<DType::kQ4_0, QuantGroup<4, 32>> {
   TARN_INLINE static Group unpack(Block b, int /*group*/) {
-    return Group::centred(b.f16(0), [&](int i) { return nibbles(b, 2, i); });
+    return Group::symmetric(b.f16(0), [&](int i) { return nibbles(b, 2, i); });
   }
 };
 
 template <>
-struct Format<DType::kQ4_1> : FormatOf<DType::kQ4_1, QuantGroup<4, 32, Zero::kStored>> {
+struct Format<DType::kQ4_1> : FormatOf<DType::kQ4_1, QuantGroup<4, 32, Symmetry::kAsymmetric>> {
   TARN_INLINE static Group unpack(Block b, int /*group*/) {
     return Group::with_min(b.f16(0), b.f16(2), [&](int i) { return nibbles(b, 4, i); });
   }
@@ -128,12 +130,12 @@ struct Format<DType::kQ4_1> : FormatOf<DType::kQ4_1, QuantGroup<4, 32, Zero::kSt
 template <>
 struct Format<DType::kQ5_0> : FormatOf<DType::kQ5_0, QuantGroup<5, 32>> {
   TARN_INLINE static Group unpack(Block b, int /*group*/) {
-    return Group::centred(b.f16(0), [&](int i) { return five_bit_codes(b, 6, i); });
+    return Group::symmetric(b.f16(0), [&](int i) { return five_bit_codes(b, 6, i); });
   }
 };
 
 template <>
-struct Format<DType::kQ5_1> : FormatOf<DType::kQ5_1, QuantGroup<5, 32, Zero::kStored>> {
+struct Format<DType::kQ5_1> : FormatOf<DType::kQ5_1, QuantGroup<5, 32, Symmetry::kAsymmetric>> {
   TARN_INLINE static Group unpack(Block b, int /*group*/) {
     return Group::with_min(b.f16(0), b.f16(2), [&](int i) { return five_bit_codes(b, 8, i); });
   }
@@ -149,7 +151,7 @@ TARN_INLINE U32 single_bits(Block b, Index at, int w, int to) { return b.bits(at
 
 // 16 bytes of 4-bit scale and minimum, 64 of codes, and a factor for each of the two.
 template <>
-struct Format<DType::kQ2_K> : FormatOf<DType::kQ2_K, QuantGroup<2, 16, Zero::kStored>> {
+struct Format<DType::kQ2_K> : FormatOf<DType::kQ2_K, QuantGroup<2, 16, Symmetry::kAsymmetric>> {
   TARN_INLINE static Group unpack(Block b, int g) {
     const U32 both = byte_of(b.word(g / 4 * 4), g % 4);
     return Group::with_min(b.f16(80) * small_to_float(both & 15U), -b.f16(82) * small_to_float(both >> 4),
@@ -162,8 +164,8 @@ template <>
 struct Format<DType::kQ3_K> : FormatOf<DType::kQ3_K, QuantGroup<3, 16>> {
   TARN_INLINE static Group unpack(Block b, int g) {
     const U32 scales = b.bits(96 + g / 4 % 2 * 4, g / 8 * 4, 4) | b.bits(104, g / 4 * 2, 2, 4);
-    return Group::centred(b.f16(108) * (small_to_float(byte_of(scales, g % 4)) - 32.0F),
-                          [&](int i) { return bit_pairs(b, 32, 16 * g + i) | single_bits(b, 0, 16 * g + i, 2); });
+    return Group::symmetric(b.f16(108) * (small_to_float(byte_of(scales, g % 4)) - 32.0F),
+                            [&](int i) { return bit_pairs(b, 32, 16 * g + i) | single_bits(b, 0, 16 * g + i, 2); });
   }
 };
 
@@ -175,7 +177,7 @@ TARN_INLINE F32 six_bit_factor(Block b, int g, int which) {
 }
 
 template <>
-struct Format<DType::kQ4_K> : FormatOf<DType::kQ4_K, QuantGroup<4, 32, Zero::kStored>> {
+struct Format<DType::kQ4_K> : FormatOf<DType::kQ4_K, QuantGroup<4, 32, Symmetry::kAsymmetric>> {
   TARN_INLINE static Group unpack(Block b, int g) {
     return Group::with_min(six_bit_factor(b, g, 0), six_bit_factor(b, g, 1),
                            [&](int i) { return b.bits(16 + g / 2 * 32 + i, g % 2 * 4, 4); });
@@ -183,7 +185,7 @@ struct Format<DType::kQ4_K> : FormatOf<DType::kQ4_K, QuantGroup<4, 32, Zero::kSt
 };
 
 template <>
-struct Format<DType::kQ5_K> : FormatOf<DType::kQ5_K, QuantGroup<5, 32, Zero::kStored>> {
+struct Format<DType::kQ5_K> : FormatOf<DType::kQ5_K, QuantGroup<5, 32, Symmetry::kAsymmetric>> {
   TARN_INLINE static Group unpack(Block b, int g) {
     return Group::with_min(six_bit_factor(b, g, 0), six_bit_factor(b, g, 1), [&](int i) {
       return b.bits(48 + g / 2 * 32 + i, g % 2 * 4, 4) | single_bits(b, 16, 32 * g + i, 4);
@@ -196,7 +198,7 @@ template <>
 struct Format<DType::kQ6_K> : FormatOf<DType::kQ6_K, QuantGroup<6, 16>> {
   TARN_INLINE static Group unpack(Block b, int g) {
     const I32 scale = bits_as<I32>(b.word(192 + g / 4 * 4) << (24 - g % 4 * 8)) >> 24;
-    return Group::centred(b.f16(208) * to_float(scale), [&](int i) {
+    return Group::symmetric(b.f16(208) * to_float(scale), [&](int i) {
       const int w = 16 * g + i;
       return b.bits(w / 128 * 64 + w % 64, w / 64 % 2 * 4, 4) | bit_pairs(b, 128, w, 4);
     });
@@ -209,7 +211,7 @@ TARN_TABLE std::uint8_t kIq4Levels[16] = {1, 24, 45, 63, 79, 93, 106, 118, 129, 
 template <>
 struct Format<DType::kIQ4_NL> : FormatOf<DType::kIQ4_NL, QuantGroup<8, 32>> {
   TARN_INLINE static Group unpack(Block b, int /*group*/) {
-    return Group::centred(b.f16(0), [&](int i) { return look_up(kIq4Levels, nibbles(b, 2, i)); });
+    return Group::symmetric(b.f16(0), [&](int i) { return look_up(kIq4Levels, nibbles(b, 2, i)); });
   }
 };
 
@@ -218,8 +220,8 @@ template <>
 struct Format<DType::kIQ4_XS> : FormatOf<DType::kIQ4_XS, QuantGroup<8, 32>> {
   TARN_INLINE static Group unpack(Block b, int g) {
     const U32 scale = (b.word(4) >> (4 * g) & 15U) | (b.u16(2) >> (2 * g) & 3U) << 4;
-    return Group::centred(b.f16(0) * (small_to_float(scale) - 32.0F),
-                          [&](int i) { return look_up(kIq4Levels, nibbles(b, 8 + 16 * g, i)); });
+    return Group::symmetric(b.f16(0) * (small_to_float(scale) - 32.0F),
+                            [&](int i) { return look_up(kIq4Levels, nibbles(b, 8 + 16 * g, i)); });
   }
 };
 
@@ -230,8 +232,8 @@ TARN_TABLE std::uint8_t kFp4Levels[16] = {16, 17, 18, 19, 20, 22, 24, 28, 16, 15
 template <>
 struct Format<DType::kMXFP4> : FormatOf<DType::kMXFP4, QuantGroup<5, 32>> {
   TARN_INLINE static Group unpack(Block b, int /*group*/) {
-    return Group::centred(bits_as<F32>(b.u8(0) << 23) * 0.5F,
-                          [&](int i) { return look_up(kFp4Levels, nibbles(b, 1, i)); });
+    return Group::symmetric(bits_as<F32>(b.u8(0) << 23) * 0.5F,
+                            [&](int i) { return look_up(kFp4Levels, nibbles(b, 1, i)); });
   }
 };
 

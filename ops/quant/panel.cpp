@@ -6,7 +6,7 @@
 
 #include "ops/stored_tensor.h"
 
-// Built with the scalar primitives, so that one description of each format serves products and decoding alike.
+// Built with the scalar primitives, so that one description of each format serves both matmuls and dequantization.
 #include "ops/quant/formats.h"
 
 namespace tarn::cpu {
@@ -55,7 +55,7 @@ void decode_blocks(const std::byte* blocks, Index lane, Index cols, float* out) 
     for (int g = 0; g < Format::kGroups; ++g) {
       const auto group = Format::unpack({blocks, lane, kRows}, g);
       if constexpr (is_quantized(kType)) {
-        for (int i = 0; i < group.kSpan; ++i) {
+        for (int i = 0; i < group.kGroupSize; ++i) {
           *out++ = group.scale * static_cast<float>(group.codes[i / 4] >> (i % 4 * 8) & 0xFF) + group.min;
         }
       } else {

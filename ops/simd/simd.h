@@ -1,10 +1,10 @@
 #pragma once
 
-// The vector vocabulary of the kernels: one instruction set's primitives, and what follows from them.
+// The SIMD primitives of one instruction set, and the portable functions that are built on them.
 //
-// This folder is compiled once for each instruction set, with that set's flags. So everything here is in an unnamed
-// namespace and calls no inline function from outside that could be left out of line: the linker might keep the
-// AVX-512 copy of it for everybody. tests/check_symbols.py holds the objects to that.
+// The kernels are compiled once for each instruction set, with that set's flags. So everything here and in them is in
+// an unnamed namespace, and calls no outside inline function that might not be inlined: the linker could keep the
+// AVX-512 copy of it for every CPU. tests/check_symbols.py checks the objects for that.
 
 #define TARN_TARGET cpu
 #define TARN_TABLE inline constexpr
@@ -83,8 +83,8 @@ TARN_INLINE I32 round_to_int(F32 x) {
   return bits_as<I32>(bits_as<U32>(x + kRounder) - bits_as<std::uint32_t>(kRounder));
 }
 
-// Good to 2 parts in 10^7, and exact at 0. Below -80 it gives 0, which keeps slow subnormal numbers out of what
-// follows; above 88 it saturates.
+// The relative error is at most 2e-7, and exp(0) is exact. Below -80 it gives 0, which keeps slow subnormal numbers out
+// of later arithmetic; above 88 it saturates.
 TARN_INLINE F32 exp(F32 x) {
   const F32 bounded = smaller(splat(88), x);
   const F32 shifted = fma(bounded, splat(1.44269504F), splat(kRounder));

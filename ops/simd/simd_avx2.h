@@ -30,7 +30,7 @@ template <class Group, int kTokens, int kVectors>
 TARN_INLINE void dot(const Group* groups, const std::int8_t* x, Index stride, const I32 (&starts)[kTokens],
                      I32 (&dots)[kTokens][kVectors]) {
   using GroupCodes = Codes<Group::kBits>;
-  constexpr int kWords = Group::kSpan / 4;
+  constexpr int kWords = Group::kGroupSize / 4;
   constexpr int kRun = GroupCodes::kRun < kWords ? GroupCodes::kRun : kWords;
   TARN_UNROLL
   for (int pass = 0; pass < GroupCodes::kPlanes * kWords / kRun; ++pass) {

@@ -58,7 +58,7 @@ TARN_INLINE U32 look_up(const std::uint8_t (&table)[16], U32 indices) {
   return vreinterpretq_u32_u8(vqtbl1q_u8(vld1q_u8(table), vreinterpretq_u8_u32(indices)));
 }
 
-// sdot takes signed bytes. Narrow codes are those already; 8-bit ones are held less 128, which is their middle code.
+// sdot takes signed bytes. Narrow codes are those already; 8-bit ones are held minus 128, which is their zero point.
 template <int kBits>
 using Codes = int8x16_t;
 
@@ -73,13 +73,13 @@ TARN_INLINE void dot(const Group* groups, const std::int8_t* x, Index stride, co
   TARN_UNROLL
   for (int t = 0; t < kTokens; ++t) {
     const std::int8_t* row = x + t * stride;
-    static_assert(Group::kBits < 8 || Group::kIsCentred);
-    const I32 start = Group::kBits == 8 ? I32{} : starts[t];  // those codes have their middle taken off already
+    static_assert(Group::kBits < 8 || Group::kIsSymmetric);
+    const I32 start = Group::kBits == 8 ? I32{} : starts[t];  // to_codes() has subtracted their zero point
     TARN_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       I32 sum = start;
       TARN_UNROLL
-      for (int i = 0; i < Group::kSpan; i += 16) {
+      for (int i = 0; i < Group::kGroupSize; i += 16) {
         const int8x16_t sixteen = vld1q_s8(row + i);
         const int8x16_t* codes = groups[v].codes + i / 4;
         sum = vdotq_laneq_s32(sum, codes[0], sixteen, 0);

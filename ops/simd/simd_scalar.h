@@ -5,14 +5,14 @@
 
 #include "core/basics.h"
 
-// The definition: vectors of one lane. Each other instruction set does in every lane exactly what these do.
+// The reference implementation, with vectors of one lane. Every other instruction set does exactly this in each lane.
 namespace tarn::cpu {
 namespace {
 
 inline constexpr const char* kIsa = "scalar";
 inline constexpr int kLanes = 1;
 
-// The register tile of a product: vectors of rows, by tokens.
+// The register tile of a GEMM: vectors of weight rows, by tokens.
 inline constexpr int kTileVectors = 2;
 inline constexpr int kTileTokens = 2;
 inline constexpr int kFloatTileTokens = 2;
@@ -39,7 +39,7 @@ TARN_INLINE float from_half(std::uint16_t half) {
   const U32 sign = (half & 0x8000U) << 16;
   const U32 magnitude = (half & 0x7FFFU) << 13;
   if (magnitude >= 0x7C00U << 13) return __builtin_bit_cast(float, sign | magnitude | 0x7F800000U);
-  return __builtin_bit_cast(float, sign | magnitude) * 0x1p112F;  // mends the exponent's bias, subnormals too
+  return __builtin_bit_cast(float, sign | magnitude) * 0x1p112F;  // corrects the exponent's bias, for subnormals too
 }
 
 // Rounds to the nearest, ties to even.
@@ -88,7 +88,7 @@ TARN_INLINE void dot(const Group* groups, const std::int8_t* x, Index stride, co
     for (int v = 0; v < kVectors; ++v) {
       const auto* codes = reinterpret_cast<const std::uint8_t*>(groups[v].codes);
       I32 sum = starts[t];
-      for (int i = 0; i < Group::kSpan; ++i) sum += codes[i] * x[t * stride + i];
+      for (int i = 0; i < Group::kGroupSize; ++i) sum += codes[i] * x[t * stride + i];
       dots[t][v] = sum;
     }
   }

@@ -19,7 +19,7 @@ template <class Group, int kTokens, int kVectors>
 TARN_INLINE void dot(const Group* groups, const std::int8_t* x, Index stride, const I32 (&starts)[kTokens],
                      I32 (&dots)[kTokens][kVectors]) {
   TARN_UNROLL
-  for (Index word = 0; word < Group::kSpan / 4; ++word) {
+  for (Index word = 0; word < Group::kGroupSize / 4; ++word) {
     TARN_UNROLL
     for (int t = 0; t < kTokens; ++t) {
       std::int32_t four = 0;

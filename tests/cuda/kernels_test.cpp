@@ -148,10 +148,8 @@ TEST_CASE_FIXTURE(GpuRig, "the gated delta rule matches double precision") {
 }
 TEST_CASE_FIXTURE(GpuRig, "sinks in attention match double precision") { check_attention_sinks(std::array{target()}); }
 
-TEST_CASE_FIXTURE(GpuRig, "a NaN stays in its row, its sequence and its adapter") {
-  check_nan_stays_in_its_row(target());
-  check_nan_stays_in_its_sequence(target());
-  check_nan_stays_in_its_adapter(target());
-}
+TEST_CASE_FIXTURE(GpuRig, "a NaN stays in its row") { check_nan_stays_in_its_row(target()); }
+TEST_CASE_FIXTURE(GpuRig, "a NaN stays in its sequence") { check_nan_stays_in_its_sequence(target()); }
+TEST_CASE_FIXTURE(GpuRig, "a NaN stays in its adapter") { check_nan_stays_in_its_adapter(target()); }
 
 }  // namespace tarn::test

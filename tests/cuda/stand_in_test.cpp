@@ -38,7 +38,7 @@ void check_caught(std::string_view reason, FunctionRef<void(bool is_faulty)> wor
 struct NormRig : GpuRig {
   using GpuRig::GpuRig;
 
-  void normalize(Tensor x) const { download(ops->rms_norm(x, norm)); }
+  void normalize(Tensor x) { download(ops->rms_norm(x, norm)); }
   cudaStream_t stream() const { return dynamic_cast<cuda::Gpu&>(memory.device()).stream(); }
 
   std::vector<float> ones = std::vector<float>(64, 1);
@@ -117,7 +117,7 @@ TEST_CASE("the stand-in allows no synchronization and no allocation during a cap
 
 TEST_CASE("the harness holds launches to their limits, and blocks to their barriers") {
   const auto launch = [](void (*kernel)(int), dim3 grid, unsigned threads, size_t shared_bytes) {
-    const NormRig rig;
+    NormRig rig;
     const cudaLaunchConfig_t config = {grid, threads, shared_bytes, rig.stream()};
     TARN_CHECK(cudaLaunchKernelEx(&config, kernel, static_cast<int>(threads)));
   };
@@ -135,7 +135,7 @@ TEST_CASE("when the device runs out, the pool trims itself and asks again") {
   const size_t memory = std::exchange(stand_in::settings().memory, 100 * kMiB);
   {
     const std::shared_ptr<Device> gpu = cuda::open_gpu(0);
-    const std::unique_ptr<Allocator> pool = gpu->make_pool(system_receipts(), {.keep = kMaxBytes});
+    const std::unique_ptr<Allocator> pool = gpu->make_pool(system_placeholders(), {.keep = kMaxBytes});
     pool->deallocate(pool->allocate(40 * kMiB), 40 * kMiB);
     const Buffer<std::byte> larger(*pool, 1, 70 * kMiB);
     CHECK(pool->driver_figures()->reserved == 70 * kMiB);

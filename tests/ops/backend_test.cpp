@@ -15,6 +15,13 @@ struct EveryIsa {
     }
   }
 
+  void check_each(void (*check)(const Target&)) const {
+    for (const Target& target : targets) {
+      INFO(target.name);
+      check(target);
+    }
+  }
+
   std::deque<Rig> rigs;
   std::vector<Target> targets;
 };
@@ -26,13 +33,8 @@ TEST_CASE_FIXTURE(EveryIsa, "LoRA matches double precision") { check_lora(target
 TEST_CASE_FIXTURE(EveryIsa, "the gated delta rule matches double precision") { check_gated_delta_rule(targets); }
 TEST_CASE_FIXTURE(EveryIsa, "sinks in attention match double precision") { check_attention_sinks(targets); }
 
-TEST_CASE_FIXTURE(EveryIsa, "a NaN stays in its row, its sequence and its adapter") {
-  for (const Target& target : targets) {
-    INFO(target.name);
-    check_nan_stays_in_its_row(target);
-    check_nan_stays_in_its_sequence(target);
-    check_nan_stays_in_its_adapter(target);
-  }
-}
+TEST_CASE_FIXTURE(EveryIsa, "a NaN stays in its row") { check_each(check_nan_stays_in_its_row); }
+TEST_CASE_FIXTURE(EveryIsa, "a NaN stays in its sequence") { check_each(check_nan_stays_in_its_sequence); }
+TEST_CASE_FIXTURE(EveryIsa, "a NaN stays in its adapter") { check_each(check_nan_stays_in_its_adapter); }
 
 }  // namespace tarn::test

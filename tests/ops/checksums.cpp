@@ -73,7 +73,7 @@ void print_row_checksums(std::mt19937& random, const cpu::Kernels& kernels) {
   kernels.add(x.data(), 0.3F, kSize, y.data());
   print_checksum("add", "f32", y);
   for (const Activation activation : {kSilu, kGelu, kSigmoid, kClampedSwiglu}) {
-    kernels.gate(activation, x.data(), y.data(), kSize, y.data());
+    kernels.act_and_mul(activation, x.data(), y.data(), kSize, y.data());
     print_checksum("gate", "f32", y);
   }
   kernels.soft_cap(30, kSize, y.data());

@@ -34,8 +34,8 @@ TEST_CASE("row operations match double precision at any length, with the same bi
     for (const cpu::Kernels* kernels : all_kernels()) {
       INFO(std::string_view(kernels->isa));
       std::vector<float> out(3 * size);
-      kernels->rotate(x.data(), y.data(), size, &out[2 * size]);
-      kernels->gate(kSilu, x.data(), y.data(), size, &out[size]);
+      kernels->rope(x.data(), y.data(), size, &out[2 * size]);
+      kernels->act_and_mul(kSilu, x.data(), y.data(), size, &out[size]);
       kernels->rms_norm(x.data(), y.data(), 0.5F, size, out.data());
       out.insert(out.end(), {kernels->max(x.data(), size), kernels->exp_sum(x.data(), size, top, 1.0F / 16)});
       for (Index i = 0; i < std::ssize(out); ++i) {

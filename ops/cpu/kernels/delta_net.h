@@ -2,12 +2,12 @@
 
 #include "ops/cpu/kernels/sums.h"
 
-// The gated delta net; see DeltaShape. A column of its memory stays in one lane, and tokens are taken one by one, so
-// the bits depend neither on the vector width nor on where a text is cut into steps.
+// Gated DeltaNet; see DeltaShape. This is the recurrent form, token by token, and a column of the state stays in one
+// lane. So the bits depend neither on the vector width nor on how a prompt is chunked.
 namespace tarn::cpu {
 namespace {
 
-inline void convolve(const ConvolutionJob& job, Index first, Index count, float length, float* out) {
+inline void causal_conv(const ConvolutionJob& job, Index first, Index count, float length, float* out) {
   for (Index i = first; i < first + count; i += kLanes) {
     const Index left = first + count - i;
     F32 sum = {};
@@ -16,31 +16,32 @@ inline void convolve(const ConvolutionJob& job, Index first, Index count, float 
     store_first(out + i, left, sum / (exp(-sum) + 1.0F));
   }
   if (length == 0) return;
-  const float factor = length / __builtin_sqrtf(sum_of_squares(out + first, count) + kLengthEpsilon);
+  const float factor = length / __builtin_sqrtf(sum_of_squares(out + first, count) + kL2NormEpsilon);
   for (Index i = first; i < first + count; i += kLanes)
     store_first(out + i, first + count - i, load_first(out + i, first + count - i) * factor);
 }
 
-// One pass over the slab for each token: it writes that token, reads it out, and looks up the next one's key.
-inline void run_slab(const SlabJob job) {
+// One pass over the tile for each token: it updates the state, computes the output, and computes kᵀS for the next
+// token's key.
+inline void gated_delta_rule(const DeltaRuleJob job) {
   constexpr Index kVectors = kSlabCols / kLanes;
-  const float* slab = job.slab;
-  F32 recalled[kVectors] = {};
+  const float* tile = job.tile;
+  F32 predicted[kVectors] = {};
   for (Index i = 0; i < job.key_size; ++i) {
     TARN_UNROLL
     for (Index v = 0; v < kVectors; ++v)
-      recalled[v] = fma(splat(job.key[i]), load(slab + i * kSlabCols + v * kLanes), recalled[v]);
+      predicted[v] = fma(splat(job.key[i]), load(tile + i * kSlabCols + v * kLanes), predicted[v]);
   }
-  for (Index token = 0; token < job.tokens; ++token, slab = job.next_slab) {
+  for (Index token = 0; token < job.tokens; ++token, tile = job.next_tile) {
     const Index at = token * job.stride;
     const Index next_at = token + 1 < job.tokens ? at + job.stride : at;
     const float decay = job.decay[at];
-    F32 change[kVectors];
+    F32 delta[kVectors];
     F32 out[kVectors] = {};
     TARN_UNROLL
     for (Index v = 0; v < kVectors; ++v) {
-      change[v] = (load(job.value + at + v * kLanes) - recalled[v] * decay) * job.strength[at];
-      recalled[v] = F32{};
+      delta[v] = (load(job.value + at + v * kLanes) - predicted[v] * decay) * job.beta[at];
+      predicted[v] = F32{};
     }
     for (Index i = 0; i < job.key_size; ++i) {
       const F32 key = splat(job.key[at + i]);
@@ -48,10 +49,10 @@ inline void run_slab(const SlabJob job) {
       const F32 next_key = splat(job.key[next_at + i]);
       TARN_UNROLL
       for (Index v = 0; v < kVectors; ++v) {
-        const F32 cell = fma(key, change[v], load(slab + i * kSlabCols + v * kLanes) * decay);
-        store(job.next_slab + i * kSlabCols + v * kLanes, cell);
+        const F32 cell = fma(key, delta[v], load(tile + i * kSlabCols + v * kLanes) * decay);
+        store(job.next_tile + i * kSlabCols + v * kLanes, cell);
         out[v] = fma(query, cell, out[v]);
-        recalled[v] = fma(next_key, cell, recalled[v]);
+        predicted[v] = fma(next_key, cell, predicted[v]);
       }
     }
     TARN_UNROLL

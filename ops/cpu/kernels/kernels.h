@@ -10,11 +10,11 @@
 namespace tarn::cpu {
 
 inline constexpr Index kPartialSums = 16;   // every long sum of floats has this many parts, whatever the vector width
-inline constexpr Index kChunkTokens = 512;  // attention is summed in chunks of keys at fixed positions
+inline constexpr Index kChunkTokens = 512;  // flash-decoding splits; fixed, so that the bits are too
 
-static_assert(kBlockTokens == kStripRows, "a cache block's keys are multiplied as one strip");
+static_assert(kBlockTokens == kStripRows, "a KV cache block's keys are multiplied as one strip");
 
-// The rows of activations in a product. Floating-point weights read `values`, and quantized ones read `blocks`.
+// The activations of a matmul. Floating-point weights read `values`, and quantized ones read `blocks`.
 struct Operand {
   Index rows;
   Index cols;
@@ -36,32 +36,32 @@ struct AttentionJob {
   Index window;
 };
 
-// An unfinished softmax for one query is a row of floats: the weighted sum of the values (as wide as the padded head),
-// the partial sums of the weights, the largest score, to which all weights are relative, and the factor by which the
-// latest block of keys shrinks the sums before it.
+// The online softmax of one query is a row of floats: the weighted sum of the values (as wide as the padded head), the
+// partial sums of the weights, the maximum score, to which all weights are relative, and the factor by which the latest
+// block of keys rescales the earlier sums.
 inline constexpr Index kSoftmaxExtra = 2 * kPartialSums;
 
-// The channels of one token and of those before it.
+// The inputs of the causal convolution at one token.
 struct ConvolutionJob {
   const float* inputs[kMaxConvKernelSize];  // the oldest first
-  Index first_tap;                          // those before it would lie before the text
+  Index first_tap;                          // earlier taps would lie before position zero
   Index conv_kernel_size;
   const float* weights;
   Index channels;
 };
 
-// Consecutive tokens, for one slab of a delta net's memory. The next token's inputs lie `stride` further on.
-struct SlabJob {
+// Consecutive tokens, for one tile of a head's state. The next token's inputs lie `stride` further on.
+struct DeltaRuleJob {
   Index tokens;
   Index key_size;
   const float* query;
   const float* key;
   const float* value;
-  const float* strength;
+  const float* beta;
   const float* decay;
   Index stride;
-  const float* slab;
-  float* next_slab;  // may be the same
+  const float* tile;
+  float* next_tile;  // may be the same
   float* out;
   Index out_stride;
 };
@@ -75,30 +75,31 @@ struct Kernels {
   void (*encode)(DType type, const float* x, Index count, std::byte* out);
 
   // sums[t * kStripRows + r] = row r of the strip · row t of x
-  void (*multiply)(DType type, const std::byte* strip, const Operand& x, float* sums);
-  // The same for one token and the kPanelRows rows from `first_row` on, where strips are too few for the threads.
-  void (*multiply_panel)(DType type, const std::byte* strip, Index first_row, const Operand& x, float* sums);
+  void (*matmul)(DType type, const std::byte* strip, const Operand& x, float* sums);
+  // A GEMV with just the kPanelRows rows from `first_row` on, for when there are fewer strips than threads.
+  void (*gemv_panel)(DType type, const std::byte* strip, Index first_row, const Operand& x, float* sums);
 
-  // Attends to one chunk of keys, and writes a softmax state for each query. `scores` is kBlockTokens floats a query.
-  void (*attend)(const AttentionJob& job, Index chunk, float* scores, float* states);
-  void (*merge_softmax)(const float* state, Index width, float* total);
-  void (*finish_softmax)(const float* state, float sink, Index width, Index count, float* out);
+  // Attends to one split of the keys, and writes each query's online softmax. `scores` has kBlockTokens floats per
+  // query.
+  void (*attend)(const AttentionJob& job, Index split, float* scores, float* states);
+  void (*merge_softmax)(const float* state, Index padded_dim, float* total);
+  void (*finish_softmax)(const float* state, float sink, Index padded_dim, Index count, float* out);
 
-  // SiLU of the convolution for some channels, which are then brought to `length` unless that is zero.
-  void (*convolve)(const ConvolutionJob& job, Index first, Index count, float length, float* out);
-  void (*run_slab)(SlabJob job);
+  // The convolution and SiLU for some channels, which are then scaled to an L2 norm of `length`, unless that is zero.
+  void (*causal_conv)(const ConvolutionJob& job, Index first, Index count, float length, float* out);
+  void (*gated_delta_rule)(DeltaRuleJob job);
 
   // These three may work in place.
   void (*rms_norm)(const float* x, const float* weight, float epsilon, Index count, float* out);
-  void (*rotate)(const float* x, const float* cos_sin, Index count, float* out);
-  void (*gate)(Activation activation, const float* gates, const float* x, Index count, float* out);
+  void (*rope)(const float* x, const float* cos_sin, Index count, float* out);
+  void (*act_and_mul)(Activation activation, const float* gates, const float* x, Index count, float* out);
 
-  void (*gate_all)(Activation activation, float gate, Index count, float* x);
+  void (*act_and_mul_broadcast)(Activation activation, float gate, Index count, float* x);
   void (*soft_cap)(float cap, Index count, float* x);
   void (*add)(const float* x, float factor, Index count, float* sum);
 
   // One head of a KeyTransform, in place. `shift` may be null.
-  void (*mix)(const float* shift, const float* factors, Index count, float* x);
+  void (*smooth_head)(const float* shift, const float* factors, Index count, float* x);
 
   float (*max)(const float* x, Index count);
   // The sum of exp((x - offset) * factor).

@@ -3,16 +3,16 @@
 #include "ops/cpu/kernels/kernels.h"
 #include "ops/quant/formats.h"
 
-// A strip of weights times rows of activations. Each output is summed in one lane, group after group from the first
-// column, so its bits depend neither on the vector width nor on how many tokens share the pass.
+// GEMV and GEMM: a strip of weights times rows of activations. Each output is summed in one lane, group after group
+// from the first column, so its bits depend neither on the vector width nor on how many tokens share the pass.
 namespace tarn::cpu {
 namespace {
 
 inline constexpr Index kPrefetchBytes = 8192;       // covers memory's latency; 4096 measured up to a tenth slower
 inline constexpr Index kUnpackedBytes = 20 * 1024;  // of L1, which must also hold a tile of activations
 
-// The two functions that define a product. They add group number `index` of kVectors vectors of rows, for kTokens
-// rows of `x` from `token` on.
+// These two overloads are all the arithmetic of a matmul. They add group number `index` of kVectors vectors of rows,
+// for kTokens rows of `x` from `token` on.
 template <int kTokens, int kVectors>
 TARN_INLINE void accumulate(const FloatGroup* groups, Index index, const Operand& x, Index token,
                             F32 (&sums)[kTokens][kVectors]) {
@@ -24,20 +24,20 @@ TARN_INLINE void accumulate(const FloatGroup* groups, Index index, const Operand
   }
 }
 
-// A middle code is taken off among the integers, where it costs no multiplication.
-template <int kBits, int kSpan, Zero kZero, int kTokens, int kVectors>
-TARN_INLINE void accumulate(const QuantGroup<kBits, kSpan, kZero>* groups, Index index, const Operand& x, Index token,
-                            F32 (&sums)[kTokens][kVectors]) {
-  constexpr size_t kParts = kQuantSpan / kSpan;
+// The zero point of a symmetric type is subtracted in the integer sum, where it costs no multiplication.
+template <int kBits, int kGroupSize, Symmetry kSymmetry, int kTokens, int kVectors>
+TARN_INLINE void accumulate(const QuantGroup<kBits, kGroupSize, kSymmetry>* groups, Index index, const Operand& x,
+                            Index token, F32 (&sums)[kTokens][kVectors]) {
+  constexpr size_t kParts = kQuantSpan / kGroupSize;
   const size_t part = index % kParts;
   const Index stride = x.cols / kQuantSpan;
   const QuantizedBlock* blocks = x.blocks + token * stride + index / kParts;
   I32 starts[kTokens] = {};
   TARN_UNROLL
-  for (int t = 0; t < kTokens && kZero == Zero::kCentred; ++t)
+  for (int t = 0; t < kTokens && kSymmetry == Symmetry::kSymmetric; ++t)
     starts[t] = (blocks[t * stride].negated_sums[kParts == 1 ? 2 : part] + I32{}) << (kBits - 1);
   I32 dots[kTokens][kVectors];
-  dot(groups, blocks->q + part * kSpan, stride * Index{sizeof(QuantizedBlock)}, starts, dots);
+  dot(groups, blocks->q + part * kGroupSize, stride * Index{sizeof(QuantizedBlock)}, starts, dots);
   TARN_UNROLL
   for (int t = 0; t < kTokens; ++t) {
     const QuantizedBlock& block = blocks[t * stride];
@@ -45,7 +45,7 @@ TARN_INLINE void accumulate(const QuantGroup<kBits, kSpan, kZero>* groups, Index
     const F32 sum = kParts == 1 ? splat(block.sum) : to_float(block.negated_sums[part] + I32{}) * -scale;
     TARN_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      if (kZero == Zero::kStored) sums[t][v] = fma(groups[v].min, sum, sums[t][v]);
+      if (kSymmetry == Symmetry::kAsymmetric) sums[t][v] = fma(groups[v].min, sum, sums[t][v]);
       sums[t][v] = fma(to_float(dots[t][v]), groups[v].scale * scale, sums[t][v]);
     }
   }
@@ -61,7 +61,8 @@ struct Strip {
   Index blocks;  // in a row
 };
 
-// Far ahead, L2 is the better place: a request for L1 holds one of the few buffers that the work at hand needs too.
+// For data far ahead, L2 is the better place: a prefetch into L1 occupies one of the few fill buffers, which the
+// current loads need too.
 enum class Level { kL2 = 2, kL1 = 3 };
 
 template <Index kBytes, Level kLevel = Level::kL1>
@@ -72,15 +73,15 @@ TARN_INLINE void prefetch(const std::byte* from) {
 // For long blocks. Inlined, their prefetches would come in one burst, each from an instruction whose stride is too
 // long for the CPU's own prefetcher to follow, and that costs a sixth of the bandwidth.
 template <Index kBytes>
-[[gnu::noinline]] void prefetch_apart(const std::byte* from) {
+[[gnu::noinline]] void prefetch_out_of_line(const std::byte* from) {
   prefetch<kBytes>(from);
   asm volatile("");  // or the call is dropped as having no effect
 }
 
-// One token is bound by memory. The strip is read once from start to end, and unpacked in registers.
+// GEMV is bound by memory bandwidth. The strip is read once from start to end, and unpacked in registers.
 template <Index kRows, class Format>
-[[gnu::flatten]] void multiply_one(const Strip<Format> strip, Index first_row, const Operand x, float* out) {
-  constexpr Index kShare = Format::kBytes * kLanes / Format::kGroups;  // the bytes that one unpack() consumes
+[[gnu::flatten]] void gemv(const Strip<Format> strip, Index first_row, const Operand x, float* out) {
+  constexpr Index kGroupBytes = Format::kBytes * kLanes / Format::kGroups;  // the bytes that one unpack() consumes
   constexpr Index kBlocksAhead = ceil_div(kPrefetchBytes, kStripRows * Format::kBytes);
   constexpr Index kVectors = kRows / kLanes;
   F32 sums[kVectors][1][1] = {};
@@ -89,8 +90,8 @@ template <Index kRows, class Format>
     for (Index v = 0; v < kVectors; ++v) {
       const Block block = strip.block(first_row + v * kLanes, b);
       TARN_UNROLL
-      for (int g = 0; g < Format::kGroups; ++g, ahead += kShare) {
-        Format::kGroups == 1 ? prefetch<kShare>(ahead) : prefetch_apart<kShare>(ahead);
+      for (int g = 0; g < Format::kGroups; ++g, ahead += kGroupBytes) {
+        Format::kGroups == 1 ? prefetch<kGroupBytes>(ahead) : prefetch_out_of_line<kGroupBytes>(ahead);
         const auto group = Format::unpack(block, g);
         accumulate(&group, b * Format::kGroups + g, x, 0, sums[v]);
         if (Format::kValues == kQuantSpan) asm volatile("" : "+m"(sums[v])::"memory");  // or the prefetches bunch up
@@ -100,8 +101,8 @@ template <Index kRows, class Format>
   std::memcpy(out, sums, sizeof sums);
 }
 
-// Bytes that are needed soon, asked for a few lines at a time. In one burst they would stall the work at hand.
-struct Lookahead {
+// Prefetches a range a few cache lines at a time. In one burst they would stall the current loads.
+struct Prefetcher {
   TARN_INLINE void fetch(Index bytes) {
     for (const std::byte* stop = smaller(at + bytes, end); at < stop; at += kCacheLine) prefetch<1, Level::kL2>(at);
   }
@@ -112,9 +113,9 @@ struct Lookahead {
 
 // Adds groups [first, first + count) of kTileVectors vectors of rows, already unpacked, for every token.
 template <class Group>
-[[gnu::flatten, gnu::noinline]] void multiply_tiles(const Group (*unpacked)[kTileVectors], Index first, Index count,
-                                                    const Operand x, Lookahead ahead, float* out) {
-  constexpr int kMaxTokens = Group::kSpan == 1 ? kFloatTileTokens : kTileTokens;
+[[gnu::flatten, gnu::noinline]] void gemm_tiles(const Group (*unpacked)[kTileVectors], Index first, Index count,
+                                                const Operand x, Prefetcher ahead, float* out) {
+  constexpr int kMaxTokens = Group::kGroupSize == 1 ? kFloatTileTokens : kTileTokens;
   const Index pace = ceil_div(ahead.end - ahead.at, count * ceil_div(x.rows, kMaxTokens));
   for_each_tile<kMaxTokens>(x.rows, [&]<int kTokens>(Index token, std::integral_constant<int, kTokens>) {
     F32 sums[kTokens][kTileVectors];
@@ -132,9 +133,9 @@ template <class Group>
   });
 }
 
-// Many tokens are bound by arithmetic. As many columns as fit the L1 cache are unpacked once, for all of them.
+// GEMM is bound by compute. As many columns as fit the L1 cache are unpacked once, for all the tokens.
 template <class Format>
-[[gnu::flatten]] void multiply_many(const Strip<Format> strip, const Operand& x, float* out) {
+[[gnu::flatten]] void gemm(const Strip<Format> strip, const Operand& x, float* out) {
   using Group = typename Format::Group;
   constexpr Index kBlocks = kUnpackedBytes / (sizeof(Group) * Format::kGroups * kTileVectors);
   static_assert(kBlocks > 0);
@@ -149,27 +150,28 @@ template <class Format>
           for (int g = 0; g < Format::kGroups; ++g) unpacked[b * Format::kGroups + g][v] = Format::unpack(block, g);
         }
       }
-      // A like share of the columns that come next: in this strip, in the next, or in the cache's values.
+      // Prefetch an equal share of what comes next in memory: more of this strip, the next strip, or a KV cache block's
+      // values.
       const Index row_bytes = count * Format::kBytes;
       const std::byte* next = strip.block(0, first + count).data + row * row_bytes;
-      const Lookahead ahead = {next, next + row_bytes * kTileVectors * kLanes};
-      multiply_tiles(unpacked, first * Format::kGroups, count * Format::kGroups, x, ahead, out + row);
+      const Prefetcher ahead = {next, next + row_bytes * kTileVectors * kLanes};
+      gemm_tiles(unpacked, first * Format::kGroups, count * Format::kGroups, x, ahead, out + row);
     }
   }
 }
 
-inline void multiply(DType type, const std::byte* weights, const Operand& x, float* sums) {
+inline void matmul(DType type, const std::byte* weights, const Operand& x, float* sums) {
   with_type(type, [&](auto constant) {
     using Format = Format<decltype(constant)::value>;
     const Strip<Format> strip = {weights, x.cols / Format::kValues};
-    x.rows == 1 ? multiply_one<kStripRows>(strip, 0, x, sums) : multiply_many(strip, x, sums);
+    x.rows == 1 ? gemv<kStripRows>(strip, 0, x, sums) : gemm(strip, x, sums);
   });
 }
 
-inline void multiply_panel(DType type, const std::byte* weights, Index first_row, const Operand& x, float* sums) {
+inline void gemv_panel(DType type, const std::byte* weights, Index first_row, const Operand& x, float* sums) {
   with_type(type, [&](auto constant) {
     using Format = Format<decltype(constant)::value>;
-    multiply_one<kPanelRows>(Strip<Format>{weights, x.cols / Format::kValues}, first_row, x, sums);
+    gemv<kPanelRows>(Strip<Format>{weights, x.cols / Format::kValues}, first_row, x, sums);
   });
 }
 

@@ -13,8 +13,8 @@ inline void rms_norm(const float* x, const float* weight, float epsilon, Index c
   }
 }
 
-// Value i turns with value i + count / 2.
-inline void rotate(const float* x, const float* cos_sin, Index count, float* out) {
+// NeoX-style: dimension i is paired with i + count / 2.
+inline void rope(const float* x, const float* cos_sin, Index count, float* out) {
   const Index half = count / 2;
   for (Index i = 0; i < half; i += kLanes) {
     const Index left = half - i;
@@ -27,7 +27,8 @@ inline void rotate(const float* x, const float* cos_sin, Index count, float* out
   }
 }
 
-// Every stage is alike: it pairs the halves and interleaves their sums and differences, which compilers can vectorize.
+// The fast Walsh-Hadamard transform in constant geometry: every stage pairs the halves and interleaves their sums and
+// differences, which compilers can vectorize.
 TARN_INLINE void hadamard(float* x) {
   constexpr Index kHalf = kMixedChannels / 2;
   TARN_UNROLL
@@ -42,7 +43,7 @@ TARN_INLINE void hadamard(float* x) {
   for (Index i = 0; i < kMixedChannels; i += kLanes) store(x + i, load(x + i) * kMixingScale);
 }
 
-inline void mix(const float* shift, const float* factors, Index count, float* x) {
+inline void smooth_head(const float* shift, const float* factors, Index count, float* x) {
   for (Index i = 0; i < count; i += kLanes) {
     const F32 offset = shift == nullptr ? F32{} : load_first(shift + i, count - i);
     store_first(x + i, count - i, (load_first(x + i, count - i) - offset) * load_first(factors + i, count - i));
@@ -57,13 +58,13 @@ TARN_INLINE F32 gated_activation(const Activation& a, F32 unbounded, F32 x) {
   return fma(g, splat(a.gain), splat(a.bias)) / (exp(-g * slope) + 1.0F) * (bounded + a.offset);
 }
 
-inline void gate(Activation activation, const float* gates, const float* x, Index count, float* out) {
+inline void act_and_mul(Activation activation, const float* gates, const float* x, Index count, float* out) {
   for (Index i = 0; i < count; i += kLanes)
     store_first(out + i, count - i,
                 gated_activation(activation, load_first(gates + i, count - i), load_first(x + i, count - i)));
 }
 
-inline void gate_all(Activation activation, float gate, Index count, float* x) {
+inline void act_and_mul_broadcast(Activation activation, float gate, Index count, float* x) {
   for (Index i = 0; i < count; i += kLanes)
     store_first(x + i, count - i, gated_activation(activation, splat(gate), load_first(x + i, count - i)));
 }

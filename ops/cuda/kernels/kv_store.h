@@ -2,37 +2,36 @@
 
 #include "ops/cuda/kernels/rowwise.h"
 
-// The cache's layout on a GPU, and the kernel that fills it.
+// The KV cache's layout on a GPU, and the kernel that fills it.
 //
 // A head's keys, or its values, are quads of four values, and then a scale for every eight quads if they are quantized.
-// Keys are ordered by quad and values by token, so that in both of attention's products neighbouring threads read
-// neighbouring bytes.
+// Keys are ordered by quad and values by token, so that the loads of both of attention's matmuls are coalesced.
 namespace tarn::cuda {
 namespace {
 
 constexpr int kKeys = kBlockTokens;  // in a block
-constexpr int kSpanQuads = 8;
+constexpr int kQuadsPerScale = 8;
 
 struct Slot {
   int quad;
   int scale;
 };
 
-TARN_INLINE Slot key_slot(int token, int quad) { return {quad * kKeys + token, quad / kSpanQuads * kKeys + token}; }
+TARN_INLINE Slot key_slot(int token, int quad) { return {quad * kKeys + token, quad / kQuadsPerScale * kKeys + token}; }
 
 TARN_INLINE Slot value_slot(int token, int quad, int quads) {
-  return {token * quads + quad, (token * quads + quad) / kSpanQuads};
+  return {token * quads + quad, (token * quads + quad) / kQuadsPerScale};
 }
 
-TARN_INLINE std::byte* const* blocks_of(const CacheView& cache, const Row& row) {
+TARN_INLINE std::byte* const* blocks_of(const KvCacheView& cache, const Row& row) {
   return cache.is_sliding ? row.sliding_blocks : row.blocks;
 }
 
-TARN_INLINE std::byte* keys_of(const CacheView& cache, std::byte* block, int kv_head) {
+TARN_INLINE std::byte* keys_of(const KvCacheView& cache, std::byte* block, int kv_head) {
   return block + cache.layer_at + kv_head * cache.head_bytes;
 }
 
-// encode() is called by whole warps, in which each eight lanes hold one span.
+// encode() is called by whole warps, in which each eight lanes hold one quantization block.
 template <DType kType>
 struct Codec;
 
@@ -47,7 +46,7 @@ template <>
 struct Codec<DType::kF16> {
   using Bits = std::uint64_t;
   TARN_INLINE static Bits encode(Quad x, std::uint16_t& /*scale*/) {
-    constexpr float kLimit = 65504;  // an infinity would spoil even the rows that give it no weight
+    constexpr float kLimit = 65504;  // saturate, since a masked infinity would give 0 * inf = NaN
     Bits bits = 0;
     TARN_UNROLL
     for (int i = 0; i < 4; ++i)
@@ -68,7 +67,7 @@ struct IntegerCodec {
     U32 largest = 0;
     TARN_UNROLL
     for (const float value : x.at) largest = max(largest, bits_as<U32>(value) << 1 | bits_as<U32>(value) >> 31);
-    largest = across<kSpanQuads>(largest, [](U32 a, U32 b) { return max(a, b); });
+    largest = warp_reduce<kQuadsPerScale>(largest, [](U32 a, U32 b) { return max(a, b); });
     // With four bits every level counts, so the scale takes the sign that puts that value on the lowest code.
     const auto extreme = bits_as<float>(largest >> 1 | largest << 31);
     scale = to_half(kBits == 4 ? extreme / -8 : fabsf(extreme) / kHighest);
@@ -114,7 +113,7 @@ struct Plane {
     const Bits bits = Codec<kType>::encode(x, scale);
     if (quad >= quads) return;
     store(data + slot.quad * sizeof(Bits), bits);
-    if (is_quantized(kType) && quad % kSpanQuads == 0) store(scale_at(slot), scale);
+    if (is_quantized(kType) && quad % kQuadsPerScale == 0) store(scale_at(slot), scale);
   }
 
   std::byte* data;
@@ -129,14 +128,14 @@ TARN_INLINE void with_plane(DType type, std::byte* data, int quads, const Visito
   visit(Plane<DType::kF32>{data, quads});
 }
 
-// One head of one row, as it comes out of its norm and rotation.
+// One head of one row, after its norm and RoPE.
 struct Head {
-  TARN_INLINE Head(const float* values, int count, NormWeights norm, Tensor rotation)
+  TARN_INLINE Head(const float* values, int count, NormWeights norm, Tensor table)
       : x(values),
         size(count),
         weight(norm.weight),
-        cos_sin(rotation.row(blockIdx.x)),
-        half(static_cast<int>(rotation.cols / 2)) {
+        cos_sin(table.row(blockIdx.x)),
+        half(static_cast<int>(table.cols / 2)) {
     if (weight == nullptr) return;
     float squares = 0;
     for (int i = thread_index(); i < size; i += kWarp) squares = fmaf(x[i], x[i], squares);
@@ -145,7 +144,7 @@ struct Head {
 
   TARN_INLINE float normed(int i) const { return weight == nullptr ? x[i] : x[i] * factor * weight[i]; }
 
-  // Value i turns with value i + half.
+  // NeoX-style RoPE: dimension i is paired with i + half.
   TARN_INLINE float at(int i) const {
     if (i >= size) return 0;
     if (i >= 2 * half) return normed(i);
@@ -157,35 +156,35 @@ struct Head {
   int size;
   const float* weight;
   const float* cos_sin;
-  int half;  // of the values that turn
+  int half;  // of rotary_dim
   float factor = 1;
 };
 
 // One head's part of a KeyTransform, which starts at `first`. The whole warp must call it, and each eight lanes hold
-// one run of channels.
-TARN_INLINE Quad mixed(Quad x, int quad, int size, const float* shift, const float* factors, int first) {
-  static_assert(kMixedChannels == 4 * kSpanQuads);
+// one group of the Hadamard transform.
+TARN_INLINE Quad smoothed(Quad x, int quad, int size, const float* shift, const float* factors, int first) {
+  static_assert(kMixedChannels == 4 * kQuadsPerScale);
   TARN_UNROLL
   for (int i = 0; i < 4; ++i) {
     const int at = first + 4 * quad + i;
     if (4 * quad + i < size) x.at[i] = (x.at[i] - (shift == nullptr ? 0 : shift[at])) * factors[at];
   }
   const Quad pairs = {x.at[0] + x.at[1], x.at[0] - x.at[1], x.at[2] + x.at[3], x.at[2] - x.at[3]};
-  Quad turned = {pairs.at[0] + pairs.at[2], pairs.at[1] + pairs.at[3], pairs.at[0] - pairs.at[2],
-                 pairs.at[1] - pairs.at[3]};
+  Quad transformed = {pairs.at[0] + pairs.at[2], pairs.at[1] + pairs.at[3], pairs.at[0] - pairs.at[2],
+                      pairs.at[1] - pairs.at[3]};
   TARN_UNROLL
-  for (float& value : turned.at) {
+  for (float& value : transformed.at) {
     TARN_UNROLL
-    for (int step = 1; step < kSpanQuads; step *= 2)
+    for (int step = 1; step < kQuadsPerScale; step *= 2)
       value = __shfl_xor_sync(0xFFFFFFFFU, value, step) + ((quad & step) == 0 ? value : -value);
     value *= kMixingScale;
   }
-  return quad / kSpanQuads < size / kMixedChannels ? turned : x;
+  return quad / kQuadsPerScale < size / kMixedChannels ? transformed : x;
 }
 
 // A warp takes one head of queries, keys or values.
-__global__ void rope_and_cache_kv(StoreJob job) {
-  const CacheView& cache = job.cache;
+__global__ void rope_and_cache_kv(RopeAndCacheJob job) {
+  const KvCacheView& cache = job.cache;
   const int size = cache.head_dim;
   const Row row = job.rows[blockIdx.x];
   const int index = static_cast<int>(blockIdx.y);
@@ -194,16 +193,16 @@ __global__ void rope_and_cache_kv(StoreJob job) {
   if (!is_query && row.blocks == nullptr) return;
   const int kv_head = is_query ? index / (job.heads / cache.num_kv_heads) : (index - job.heads) % cache.num_kv_heads;
   const NormWeights norm = is_query ? job.query_norm : is_key ? job.key_norm : job.value_norm;
-  const float* factors = is_query ? job.mixing.query_factors : job.mixing.key_factors;
+  const float* factors = is_query ? job.key_transform.query_factors : job.key_transform.key_factors;
   // The values are the last heads of a row, even where those are the keys.
   const Index at = is_query || is_key ? index * size : job.qkv.cols - (cache.num_kv_heads - kv_head) * size;
-  const Head head(job.qkv.row(blockIdx.x) + at, size, norm, is_query || is_key ? job.rotation : Tensor{});
+  const Head head(job.qkv.row(blockIdx.x) + at, size, norm, is_query || is_key ? job.cos_sin : Tensor{});
 
   for (int first = 0; first < cache.quads; first += kWarp) {
     const int quad = first + thread_index();
     Quad x = {head.at(4 * quad), head.at(4 * quad + 1), head.at(4 * quad + 2), head.at(4 * quad + 3)};
     if ((is_query || is_key) && factors != nullptr)
-      x = mixed(x, quad, size, is_key ? job.mixing.shift : nullptr, factors, kv_head * size);
+      x = smoothed(x, quad, size, is_key ? job.key_transform.shift : nullptr, factors, kv_head * size);
     if (is_query) {
       TARN_UNROLL
       for (int i = 0; i < 4; ++i) {

@@ -8,12 +8,12 @@
 namespace tarn::cuda {
 namespace {
 
-// With more tokens than this, unpacking a tile for the tensor cores should pay.
-constexpr Index kFewTokens = 16;
+// With more tokens than this, unpacking a tile for the tensor cores should pay off.
+constexpr Index kMaxGemvTokens = 16;
 
 template <DType kType, int kTokens>
-void launch_few(Queue queue, const ProductJob& job) {
-  run(queue, multiply_few<kType, kTokens>, job, {ceil_div(job.out.rows, kTokens), ceil_div(job.weights.rows, kPanel)},
+void launch_gemv(Queue queue, const MatmulJob& job) {
+  run(queue, gemv<kType, kTokens>, job, {ceil_div(job.out.rows, kTokens), ceil_div(job.weights.rows, kPanel)},
       round_up(part_count(job.weights.cols) * kPanel, kWarp), sizeof(PartSums<kTokens>));
 }
 
@@ -27,48 +27,48 @@ void launch(Queue queue, const GatherJob& job) { run(queue, gather, job, {job.ou
 
 void launch(Queue queue, const NormJob& job) { run(queue, rms_norm, job, {job.x.rows}, kRowThreads, sizeof(WarpSums)); }
 
-void launch(Queue queue, const MapJob& job) {
-  run(queue, map_values, job, {ceil_div(job.x.rows * job.x.cols, kRowThreads)}, kRowThreads);
+void launch(Queue queue, const ElementwiseJob& job) {
+  run(queue, elementwise, job, {ceil_div(job.x.rows * job.x.cols, kRowThreads)}, kRowThreads);
 }
 
 void launch(Queue queue, const QuantizeJob& job) {
   run(queue, quantize, job, {ceil_div(job.x.rows * (job.x.cols / ActivationSpan::kValues), 64)}, 64);
 }
 
-void launch(Queue queue, const ProductJob& job) {
+void launch(Queue queue, const MatmulJob& job) {
   with_type(job.weights.type, [&](auto type) {
     constexpr DType kType = decltype(type)::value;
-    if (job.x.rows == 1 || job.routes.choices != nullptr) return launch_few<kType, 1>(queue, job);
-    if (job.x.rows <= kFewTokens) return launch_few<kType, 4>(queue, job);
-    run(queue, multiply_many<kType>, job, {ceil_div(job.x.rows, kTile), ceil_div(job.weights.rows, kTile)},
-        kProductThreads, sizeof(Slice<kType>));
+    if (job.x.rows == 1 || job.routing.choices != nullptr) return launch_gemv<kType, 1>(queue, job);
+    if (job.x.rows <= kMaxGemvTokens) return launch_gemv<kType, 4>(queue, job);
+    run(queue, gemm<kType>, job, {ceil_div(job.x.rows, kTile), ceil_div(job.weights.rows, kTile)}, kMatmulThreads,
+        sizeof(Slice<kType>));
   });
 }
 
-void launch(Queue queue, const RouteJob& job) { run(queue, route, job, {job.logits.rows}, kWarp); }
+void launch(Queue queue, const TopKRoutingJob& job) { run(queue, top_k_routing, job, {job.logits.rows}, kWarp); }
 
-void launch(Queue queue, const BlendJob& job) { run(queue, blend, job, {job.sum.rows}, kRowThreads); }
+void launch(Queue queue, const MoeSumJob& job) { run(queue, moe_sum, job, {job.sum.rows}, kRowThreads); }
 
-void launch(Queue queue, const RotationJob& job) {
-  run(queue, tabulate_rotation, job, {job.out.rows}, round_up(job.out.cols / 2, kWarp));
+void launch(Queue queue, const RopeTableJob& job) {
+  run(queue, rope_table, job, {job.out.rows}, round_up(job.out.cols / 2, kWarp));
 }
 
-void launch(Queue queue, const StoreJob& job) {
+void launch(Queue queue, const RopeAndCacheJob& job) {
   const int stored_heads = job.qkv.cols == job.queries.cols ? 0 : 2 * job.cache.num_kv_heads;
   run(queue, rope_and_cache_kv, job, {job.qkv.rows, job.heads + stored_heads}, kWarp);
 }
 
 void launch(Queue queue, const AttentionJob& job) {
   const int quads = job.cache.quads;
-  run(queue, attend, job, {job.out.rows * tiles_a_row(job), job.cache.num_kv_heads, job.shares},
+  run(queue, attend, job, {job.out.rows * tiles_per_row(job), job.cache.num_kv_heads, job.splits},
       attention_threads(quads), Workspace::bytes(quads));
-  if (job.partials != nullptr) run(queue, merge_shares, job, {job.out.rows, job.heads}, round_up(quads, kWarp));
+  if (job.partials != nullptr) run(queue, merge_splits, job, {job.out.rows, job.heads}, round_up(quads, kWarp));
 }
 
-void launch(Queue queue, const DeltaJob& job) {
+void launch(Queue queue, const DeltaRuleJob& job) {
   const DeltaShape& s = job.shape;
   run(queue, prepare_delta_heads, job, {job.out.rows, 2 * s.key_heads + s.value_heads}, kWarp);
-  run(queue, run_slabs, job, {job.out.rows, s.slabs()}, kWarp, s.key_size * kSlabCols * sizeof(float));
+  run(queue, gated_delta_rule, job, {job.out.rows, s.state_tiles()}, kWarp, s.key_size * kSlabCols * sizeof(float));
 }
 
 }  // namespace tarn::cuda

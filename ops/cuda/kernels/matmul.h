@@ -4,17 +4,18 @@
 
 #include "ops/cuda/kernels/weights.h"
 
-// Products of weights and activations, in one kernel for few tokens and another for many.
+// Matmuls: a GEMV kernel for few tokens, and a GEMM kernel on the tensor cores for many.
 //
-// Both give the same bits. The columns are cut into at most kParts parts, by their number alone. Within a part the
-// groups are added from left to right, each with an exact integer product, and then the parts are added in order.
+// Both give the same bits, since both use the same split-K order. The columns are cut into at most kParts parts,
+// depending only on their number. Within a part the groups are added from left to right, each with an exact integer dot
+// product, and then the parts are added in order.
 namespace tarn::cuda {
 namespace {
 
 constexpr int kParts = 16;
 constexpr int kPanel = cpu::kPanelRows;
 constexpr int kTile = cpu::kStripRows;  // rows, and tokens
-constexpr int kProductThreads = 256;
+constexpr int kMatmulThreads = 256;
 
 // A whole number of any type's blocks.
 constexpr int part_cols(int cols) { return static_cast<int>(round_up(ceil_div(cols, kParts), 256)); }
@@ -24,7 +25,7 @@ constexpr int part_count(int cols) { return static_cast<int>(ceil_div(cols, part
 constexpr float kOffset = 0x1.8p23F;
 constexpr int kOffsetBits = 0x4B400000;
 
-// Of a group of weights, its scale and minimum. Of the activations that meet it, their scale and sum.
+// For a group of weights, its scale and minimum. For the activations that it is multiplied by, their scale and sum.
 struct alignas(8) Factors {
   float scale;
   float other;
@@ -34,73 +35,73 @@ TARN_INLINE float add_group(float sum, int offset_dot, Factors weights, Factors 
   return fmaf(weights.other, x.other, fmaf(bits_as<float>(offset_dot) - kOffset, weights.scale * x.scale, sum));
 }
 
-template <int kSpan>
-TARN_INLINE Factors factors_of(const ActivationSpan& span, int first) {
-  return {span.scale, kSpan == ActivationSpan::kValues ? span.sum : span.half_sums[first / 16]};
+template <int kGroupSize>
+TARN_INLINE Factors factors_of(const ActivationSpan& x_block, int first) {
+  return {x_block.scale, kGroupSize == ActivationSpan::kValues ? x_block.sum : x_block.half_sums[first / 16]};
 }
 
-// Tokens past the end repeat the last one, and are dropped by finish().
-TARN_INLINE Index bounded_token(const ProductJob& job, int token) {
+// Tokens past the end repeat the last one, and apply_epilogue() drops them.
+TARN_INLINE Index bounded_token(const MatmulJob& job, int token) {
   return min(token, static_cast<int>(job.x.rows) - 1);
 }
 
-TARN_INLINE const ActivationSpan& span_at(const ProductJob& job, int token, int col) {
+TARN_INLINE const ActivationSpan& block_at(const MatmulJob& job, int token, int col) {
   constexpr int kValues = ActivationSpan::kValues;
-  return job.spans[bounded_token(job, token) * (job.weights.cols / kValues) + col / kValues];
+  return job.x_blocks[bounded_token(job, token) * (job.weights.cols / kValues) + col / kValues];
 }
 
-TARN_INLINE const std::byte* const* routed_addresses(const Routes& routes) {
-  return routes.addresses + 2 * routes.choices[blockIdx.x].expert;
+TARN_INLINE const std::byte* const* expert_addresses(const ExpertRouting& routing) {
+  return routing.addresses + 2 * routing.choices[blockIdx.x].expert;
 }
 
-TARN_INLINE void finish(const ProductJob& job, int token, int row, float sum) {
+TARN_INLINE void apply_epilogue(const MatmulJob& job, int token, int row, float sum) {
   if (token >= job.x.rows || row >= job.weights.rows) return;
   if (job.row_mask.data != nullptr && *job.row_mask.row(token) == 0) return;
   const void* bias =
-      job.routes.choices == nullptr ? static_cast<const void*>(job.bias) : routed_addresses(job.routes)[1];
+      job.routing.choices == nullptr ? static_cast<const void*>(job.bias) : expert_addresses(job.routing)[1];
   if (bias != nullptr) sum += static_cast<const float*>(bias)[row];
   float& out = job.out.row(token)[row];
-  if (job.ending == Ending::kAdd) sum += out;
-  if (job.ending == Ending::kGate) sum = gated_activation(job.activation, out, sum);
+  if (job.epilogue == Epilogue::kAdd) sum += out;
+  if (job.epilogue == Epilogue::kGate) sum = gated_activation(job.activation, out, sum);
   out = sum;
 }
 
 // sum + the g-th group of the block at `col` · the token's activations
 template <class Group>
-TARN_INLINE float add_product(float sum, const Group& group, const ProductJob& job, int token, int col, int g) {
-  if constexpr (Group::kSpan == 1) {
+TARN_INLINE float add_dot_product(float sum, const Group& group, const MatmulJob& job, int token, int col, int g) {
+  if constexpr (Group::kGroupSize == 1) {
     return fmaf(group.value, job.x.row(bounded_token(job, token))[col], sum);
   } else {
-    const ActivationSpan span = (&span_at(job, token, col))[g * Group::kSpan / ActivationSpan::kValues];
-    const int first = g * Group::kSpan % ActivationSpan::kValues;
+    const ActivationSpan x_block = (&block_at(job, token, col))[g * Group::kGroupSize / ActivationSpan::kValues];
+    const int first = g * Group::kGroupSize % ActivationSpan::kValues;
     int dot = kOffsetBits;
     TARN_UNROLL
-    for (int i = 0; i < Group::kSpan / 4; ++i) dot = dot4(group.codes[i], span.q[first / 4 + i], dot);
-    return add_group(sum, dot, {group.scale, group.min}, factors_of<Group::kSpan>(span, first));
+    for (int i = 0; i < Group::kGroupSize / 4; ++i) dot = dot4(group.codes[i], x_block.q[first / 4 + i], dot);
+    return add_group(sum, dot, {group.scale, group.min}, factors_of<Group::kGroupSize>(x_block, first));
   }
 }
 
 template <int kTokens>
 using PartSums = float[kParts][kTokens][kPanel];
 
-// A routed product is one for each row of its output, with a single token. This makes `job` that of this block.
-TARN_INLINE void follow_route(ProductJob& job) {
-  const Index input = blockIdx.x / job.routes.outputs_an_input;
-  job.weights.data = routed_addresses(job.routes)[0];
+// An MoE matmul is a separate GEMV for each row of its output. This narrows `job` to the one of this thread block.
+TARN_INLINE void select_expert(MatmulJob& job) {
+  const Index input = blockIdx.x / job.routing.outputs_per_input;
+  job.weights.data = expert_addresses(job.routing)[0];
   job.x = {job.x.row(input), 1, job.x.cols, job.x.stride};
-  if (job.spans != nullptr) job.spans += input * (job.weights.cols / ActivationSpan::kValues);
+  if (job.x_blocks != nullptr) job.x_blocks += input * (job.weights.cols / ActivationSpan::kValues);
   job.out.data = job.out.row(blockIdx.x);
 }
 
-// Bound by memory. A block takes one panel, and a thread takes one part of one row.
+// Bound by memory bandwidth. A thread block takes one panel, and a thread takes one part of one row.
 template <DType kType, int kTokens>
-__global__ void __launch_bounds__(kProductThreads, kTokens == 1 ? 2 : 1) multiply_few(ProductJob job) {
+__global__ void __launch_bounds__(kMatmulThreads, kTokens == 1 ? 2 : 1) gemv(MatmulJob job) {
   using Format = Format<kType>;
   const int lane = thread_index() % kPanel;
   const int part = thread_index() / kPanel;
   const int row = static_cast<int>(blockIdx.y) * kPanel + lane;
-  const bool is_routed = kTokens == 1 && job.routes.choices != nullptr;
-  if (is_routed) follow_route(job);
+  const bool is_routed = kTokens == 1 && job.routing.choices != nullptr;
+  if (is_routed) select_expert(job);
   const int first_token = is_routed ? 0 : static_cast<int>(blockIdx.x) * kTokens;
   const int width = part_cols(job.weights.cols);
   const int end = min((part + 1) * width, job.weights.cols);
@@ -113,7 +114,7 @@ __global__ void __launch_bounds__(kProductThreads, kTokens == 1 ? 2 : 1) multipl
     for (int g = 0; g < Format::kGroups; ++g) {
       const auto group = Format::unpack(block, g);
       TARN_UNROLL
-      for (int t = 0; t < kTokens; ++t) sums[t] = add_product(sums[t], group, job, first_token + t, col, g);
+      for (int t = 0; t < kTokens; ++t) sums[t] = add_dot_product(sums[t], group, job, first_token + t, col, g);
     }
   }
 
@@ -124,11 +125,11 @@ __global__ void __launch_bounds__(kProductThreads, kTokens == 1 ? 2 : 1) multipl
   for (int t = part; t < kTokens; t += thread_count() / kPanel) {
     float total = 0;
     for (int p = 0; p * width < job.weights.cols; ++p) total += parts[p][t][lane];
-    finish(job, first_token + t, row, total);
+    apply_epilogue(job, first_token + t, row, total);
   }
 }
 
-constexpr int kTileSums = kTile * kTile / kProductThreads;  // of each thread
+constexpr int kTileSums = kTile * kTile / kMatmulThreads;  // of each thread
 
 TARN_INLINE int first_tile_token() { return static_cast<int>(blockIdx.x) * kTile; }
 TARN_INLINE int first_tile_row() { return static_cast<int>(blockIdx.y) * kTile; }
@@ -137,14 +138,14 @@ TARN_INLINE int first_tile_row() { return static_cast<int>(blockIdx.y) * kTile; 
 template <DType kType>
 struct alignas(16) QuantizedSlice {
   static constexpr int kCols = 128;
-  static constexpr int kSpan = Format<kType>::Group::kSpan;
+  static constexpr int kGroupSize = Format<kType>::Group::kGroupSize;
   static constexpr int kWords =
       kCols / 4 + 4;  // the spare ones put the eight rows that a warp reads in different banks
 
   U32 codes[kTile][kWords];
   U32 values[kTile][kWords];
-  Factors code_factors[kCols / kSpan][kTile];
-  Factors value_factors[kCols / kSpan][kTile];
+  Factors code_factors[kCols / kGroupSize][kTile];
+  Factors value_factors[kCols / kGroupSize][kTile];
 
   // Where a thread's i-th sum lies in the tile.
   TARN_INLINE static int row_of(int i) {
@@ -154,34 +155,34 @@ struct alignas(16) QuantizedSlice {
   TARN_INLINE static int warp_token() { return thread_index() / kWarp / 4 * 32; }
 
   // A thread fetches 32 columns of one row and of one token.
-  TARN_INLINE void fetch(const ProductJob& job, int first_col) {
+  TARN_INLINE void fetch(const MatmulJob& job, int first_col) {
     const int line = thread_index() % kTile;
     const int at = thread_index() / kTile * ActivationSpan::kValues;
     if (first_col + at >= job.weights.cols) return;
-    const ActivationSpan span = span_at(job, first_tile_token() + line, first_col + at);
+    const ActivationSpan x_block = block_at(job, first_tile_token() + line, first_col + at);
     TARN_UNROLL
-    for (int first = 0; first < ActivationSpan::kValues; first += kSpan) {
+    for (int first = 0; first < ActivationSpan::kValues; first += kGroupSize) {
       const auto group = group_of<kType>(job.weights, first_tile_row() + line, first_col + at + first);
       TARN_UNROLL
-      for (int i = 0; i < kSpan / 4; ++i) {
+      for (int i = 0; i < kGroupSize / 4; ++i) {
         codes[line][(at + first) / 4 + i] = group.codes[i];
-        values[line][(at + first) / 4 + i] = span.q[first / 4 + i];
+        values[line][(at + first) / 4 + i] = x_block.q[first / 4 + i];
       }
-      code_factors[(at + first) / kSpan][line] = {group.scale, group.min};
-      value_factors[(at + first) / kSpan][line] = factors_of<kSpan>(span, first);
+      code_factors[(at + first) / kGroupSize][line] = {group.scale, group.min};
+      value_factors[(at + first) / kGroupSize][line] = factors_of<kGroupSize>(x_block, first);
     }
   }
 
-  TARN_INLINE void multiply(const ProductJob& job, int cols, float (&sums)[kTileSums]) const {
+  TARN_INLINE void multiply(const MatmulJob& job, int cols, float (&sums)[kTileSums]) const {
     if (first_tile_token() + warp_token() >= job.x.rows) return;
     const int lane = thread_index() % kWarp;
-    for (int g = 0; g < cols / kSpan; ++g) {
+    for (int g = 0; g < cols / kGroupSize; ++g) {
       TARN_UNROLL
       for (int i = 0; i < kTileSums; i += 2) {
         int dots[2] = {kOffsetBits, kOffsetBits};
         TARN_UNROLL
-        for (int half = 0; half < kSpan / 16; ++half) {
-          const int word = g * (kSpan / 4) + half * 4 + lane % 4;
+        for (int half = 0; half < kGroupSize / 16; ++half) {
+          const int word = g * (kGroupSize / 4) + half * 4 + lane % 4;
           dot_8x8x16(codes[row_of(i)][word], values[warp_token() + i / 2 % 4 * 8 + lane / 4][word], dots);
         }
         TARN_UNROLL
@@ -203,9 +204,9 @@ struct alignas(16) FloatSlice {
   TARN_INLINE static int row_of(int i) { return thread_index() % 16 * 4 + i % 4; }
   TARN_INLINE static int token_of(int i) { return thread_index() / 16 * 4 + i / 4; }
 
-  TARN_INLINE void fetch(const ProductJob& job, int first_col) {
+  TARN_INLINE void fetch(const MatmulJob& job, int first_col) {
     const int cols = job.weights.cols - first_col;
-    for (int i = thread_index(); i < kCols * kTile; i += kProductThreads) {
+    for (int i = thread_index(); i < kCols * kTile; i += kMatmulThreads) {
       if (const int col = i / kTile; col < cols)
         weights[col][i % kTile] = group_of<kType>(job.weights, first_tile_row() + i % kTile, first_col + col).value;
       if (const int col = i % kCols; col < cols)
@@ -213,7 +214,7 @@ struct alignas(16) FloatSlice {
     }
   }
 
-  TARN_INLINE void multiply(const ProductJob& /*job*/, int cols, float (&sums)[kTileSums]) const {
+  TARN_INLINE void multiply(const MatmulJob& /*job*/, int cols, float (&sums)[kTileSums]) const {
     for (int col = 0; col < cols; ++col) {
       const Quad rows = load<Quad>(&weights[col][row_of(0)]);
       const Quad tokens = load<Quad>(&values[col][token_of(0)]);
@@ -226,9 +227,9 @@ struct alignas(16) FloatSlice {
 template <DType kType>
 using Slice = std::conditional_t<is_quantized(kType), QuantizedSlice<kType>, FloatSlice<kType>>;
 
-// Bound by arithmetic. A block takes a square tile, and unpacks each of its weights once.
+// Bound by compute. A thread block takes a square tile, and unpacks each of its weights once.
 template <DType kType>
-__global__ void __launch_bounds__(kProductThreads) multiply_many(ProductJob job) {
+__global__ void __launch_bounds__(kMatmulThreads) gemm(MatmulJob job) {
   using Slice = Slice<kType>;
   auto& slice = shared<Slice>();
   const int width = part_cols(job.weights.cols);
@@ -246,7 +247,7 @@ __global__ void __launch_bounds__(kProductThreads) multiply_many(ProductJob job)
   }
   TARN_UNROLL
   for (int i = 0; i < kTileSums; ++i)
-    finish(job, first_tile_token() + Slice::token_of(i), first_tile_row() + Slice::row_of(i), totals[i]);
+    apply_epilogue(job, first_tile_token() + Slice::token_of(i), first_tile_row() + Slice::row_of(i), totals[i]);
 }
 
 }  // namespace

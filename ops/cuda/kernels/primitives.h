@@ -15,7 +15,7 @@
 #define TARN_UNROLL TARN_PRAGMA(unroll)
 #define TARN_UNROLL_BY(count) TARN_PRAGMA(unroll(count))
 
-// The kernels' vocabulary. To ops/quant/formats.h, a thread is a vector of one lane.
+// The primitives of the kernels. To ops/quant/formats.h, a thread is a vector of one lane.
 namespace tarn::cuda {
 namespace {
 
@@ -80,16 +80,16 @@ TARN_INLINE U32 look_up(const std::uint8_t (&table)[16], U32 indices) {
   return __byte_perm(low, high, 0x3210U | (nibbles & 0x8888U) >> 1);
 }
 
-// Combines the values of each kLanes neighbouring lanes, and gives all of them the result. The whole warp must call it.
+// A butterfly all-reduce over each group of kLanes adjacent lanes. The whole warp must call it.
 template <int kLanes, class T, class Combine>
-TARN_INLINE T across(T value, const Combine& combine) {
+TARN_INLINE T warp_reduce(T value, const Combine& combine) {
   TARN_UNROLL
   for (int step = 1; step < kLanes; step *= 2) value = combine(value, __shfl_xor_sync(0xFFFFFFFFU, value, step));
   return value;
 }
 
 TARN_INLINE float warp_sum(float x) {
-  return across<kWarp>(x, [](float a, float b) { return a + b; });
+  return warp_reduce<kWarp>(x, [](float a, float b) { return a + b; });
 }
 
 // Unlike fminf, the comparisons let a NaN through.
@@ -99,7 +99,7 @@ TARN_INLINE float gated_activation(const Activation& a, float unbounded, float x
   return (bounded + a.offset) * (fmaf(g, a.gain, a.bias) / (expf(-g * fmaf(g * a.cubic, g, a.linear)) + 1));
 }
 
-// Magnitudes order like their bits, and so a NaN comes out on top and reaches the scale.
+// Magnitudes are compared as integers, so a NaN counts as the largest and propagates into the scale.
 TARN_INLINE int magnitude_bits(float x) { return bits_as<int>(x) & 0x7FFFFFFF; }
 
 // Zero for a scale so small that its reciprocal could overflow.
@@ -118,7 +118,7 @@ struct Grid {
 
 template <class Job>
 void run(Queue queue, void (*kernel)(Job), const Job& job, Grid grid, Index threads, size_t shared_size = 0) {
-  if (queue.is_muted) return;
+  if (queue.skips_launches) return;
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(static_cast<U32>(grid.x), static_cast<U32>(grid.y), static_cast<U32>(grid.z));
   config.blockDim = dim3(static_cast<U32>(threads));

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-// What CUDA C++ has no portable word for. The tests' host harness has a header of the same name.
+// What needs inline PTX or a CUDA extension. The tests' stand-in for a GPU has a header of the same name.
 namespace tarn::cuda {
 namespace {
 

@@ -2,7 +2,7 @@
 
 #include "ops/cuda/kernels/weights.h"
 
-// The small kernels, in which a block of threads takes one row or a thread takes a few values.
+// The small kernels, in which a thread block takes one row or a thread takes a few values.
 namespace tarn::cuda {
 namespace {
 
@@ -10,13 +10,13 @@ constexpr int kRowThreads = 256;
 
 template <DType kType>
 __global__ void embed(EmbedJob job) {
-  constexpr int kSpan = Format<kType>::Group::kSpan;
+  constexpr int kGroupSize = Format<kType>::Group::kGroupSize;
   float* out = job.out.row(blockIdx.x);
-  for (int col = thread_index() * kSpan; col < job.table.cols; col += thread_count() * kSpan) {
+  for (int col = thread_index() * kGroupSize; col < job.table.cols; col += thread_count() * kGroupSize) {
     const auto group = group_of<kType>(job.table, job.rows[blockIdx.x].token, col);
     if constexpr (is_quantized(kType)) {
       TARN_UNROLL
-      for (int i = 0; i < kSpan; ++i)
+      for (int i = 0; i < kGroupSize; ++i)
         out[col + i] = (group.scale * small_to_float(byte_of(group.codes[i / 4], i % 4)) + group.min) * job.scale;
     } else {
       out[col] = group.value * job.scale;
@@ -53,29 +53,29 @@ __global__ void rms_norm(NormJob job) {
     out[col] = x[col] * factor * weight[col] + (job.adds ? out[col] : 0);
 }
 
-TARN_INLINE float mapped(const MapJob& job, Index row, Index col) {
-  using Kind = MapJob::Kind;
+TARN_INLINE float elementwise_result(const ElementwiseJob& job, Index row, Index col) {
+  using Kind = ElementwiseJob::Kind;
   if (job.kind == Kind::kClear) return 0;
-  if (job.kind == Kind::kMarkAdapters) return static_cast<float>(job.rows[row].adapters >> col & 1);
+  if (job.kind == Kind::kLoraMask) return static_cast<float>(job.rows[row].adapters >> col & 1);
   const float x = job.x.row(row)[col];
   if (job.kind == Kind::kScale) return x * job.number;
   if (job.kind == Kind::kSoftCap) return tanhf(x / job.number) * job.number;
   return gated_activation(job.activation, job.gates.row(row)[job.gates.cols == 1 ? 0 : col], x);
 }
 
-// A thread a value.
-__global__ void map_values(MapJob job) {
+// A thread takes one value.
+__global__ void elementwise(ElementwiseJob job) {
   const Index row = index_in_grid() / job.x.cols;
   const Index col = index_in_grid() % job.x.cols;
-  if (row < job.x.rows) job.x.row(row)[col] = mapped(job, row, col);
+  if (row < job.x.rows) job.x.row(row)[col] = elementwise_result(job, row, col);
 }
 
-// A thread a span.
+// A thread takes one quantization block.
 __global__ void quantize(QuantizeJob job) {
-  const Index spans = job.x.cols / ActivationSpan::kValues;
+  const Index blocks_per_row = job.x.cols / ActivationSpan::kValues;
   const Index index = index_in_grid();
-  if (index >= job.x.rows * spans) return;
-  const float* x = job.x.row(index / spans) + index % spans * ActivationSpan::kValues;
+  if (index >= job.x.rows * blocks_per_row) return;
+  const float* x = job.x.row(index / blocks_per_row) + index % blocks_per_row * ActivationSpan::kValues;
   Quad quads[8];
   int largest = 0;
   TARN_UNROLL
@@ -84,28 +84,28 @@ __global__ void quantize(QuantizeJob job) {
     TARN_UNROLL
     for (const float value : quads[i].at) largest = max(largest, magnitude_bits(value));
   }
-  ActivationSpan span = {};
-  span.scale = bits_as<float>(largest) / 127;
-  const float factor = reciprocal(span.scale);
+  ActivationSpan block = {};
+  block.scale = bits_as<float>(largest) / 127;
+  const float factor = reciprocal(block.scale);
   int sums[2] = {};
   TARN_UNROLL
   for (int i = 0; i < ActivationSpan::kValues; ++i) {
     const int code = code_of(quads[i / 4].at[i % 4] * factor, -127, 127);
-    span.q[i / 4] |= (static_cast<U32>(code) & 0xFFU) << (i % 4 * 8);
+    block.q[i / 4] |= (static_cast<U32>(code) & 0xFFU) << (i % 4 * 8);
     sums[i / 16] += code;
   }
-  span.sum = span.scale * to_float(sums[0] + sums[1]);
-  span.half_sums[0] = span.scale * to_float(sums[0]);
-  span.half_sums[1] = span.scale * to_float(sums[1]);
-  job.out[index] = span;
+  block.sum = block.scale * to_float(sums[0] + sums[1]);
+  block.half_sums[0] = block.scale * to_float(sums[0]);
+  block.half_sums[1] = block.scale * to_float(sums[1]);
+  job.out[index] = block;
 }
 
-// Whole turns are taken off in double precision, since a float could not tell far positions apart.
-__global__ void tabulate_rotation(const __grid_constant__ RotationJob job) {
-  constexpr double kTurnsARadian = 0.15915494309189535;
+// The angle is reduced in double precision, since a float is too coarse at far positions.
+__global__ void rope_table(const __grid_constant__ RopeTableJob job) {
+  constexpr double kTurnsPerRadian = 0.15915494309189535;
   const Index pairs = job.out.cols / 2;
   if (thread_index() >= pairs) return;
-  const double turns = job.rows[blockIdx.x].position * job.frequencies[thread_index()] * kTurnsARadian;
+  const double turns = job.rows[blockIdx.x].position * job.frequencies[thread_index()] * kTurnsPerRadian;
   float* cos = job.out.row(blockIdx.x) + thread_index();
   sincospif(static_cast<float>(2 * (turns - rint(turns))), cos + pairs, cos);
   cos[0] *= job.magnitude;

@@ -2,7 +2,7 @@
 
 #include "ops/cuda/kernels/primitives.h"
 
-// After the primitives, which it is written in.
+// It is written in terms of the primitives, so it must come after them.
 #include "ops/quant/formats.h"
 
 namespace tarn::cuda {
@@ -21,7 +21,7 @@ TARN_INLINE Block block_of(const Panels& weights, int row, int col) {
 template <DType kType>
 TARN_INLINE typename Format<kType>::Group group_of(const Panels& weights, int row, int col) {
   using Format = Format<kType>;
-  return Format::unpack(block_of<kType>(weights, row, col), col % int{Format::kValues} / Format::Group::kSpan);
+  return Format::unpack(block_of<kType>(weights, row, col), col % int{Format::kValues} / Format::Group::kGroupSize);
 }
 
 }  // namespace
