@@ -3,6 +3,7 @@
 #include <string>
 
 #include "core/error.h"
+#include "core/os/shared_library.h"
 
 namespace tarn {
 
@@ -13,7 +14,7 @@ class NeedsStaticTls : public Error {
   static constexpr std::string_view kTunable = "glibc.rtld.optional_static_tls=65536";
 };
 
-// A shared library, loaded for good: an allocator may leave threads and handlers behind.
+// A shared library that is never unloaded, since an allocator may leave threads and handlers behind.
 class Library {
  public:
   // `remedy` is for a library that is not there.
@@ -24,15 +25,14 @@ class Library {
   // Null unless this library itself defines it, and not merely one that it depends on.
   template <class Function>
   Function* find(const char* name) const {
-    return reinterpret_cast<Function*>(address_of(name));
+    return reinterpret_cast<Function*>(find_own_symbol(handle_, name));
   }
 
-  // Returns the block, if it is as the library promised. Null means that the library has no memory.
+  // Returns the block if it is aligned as requested, and throws otherwise. Null means that the library is out of
+  // memory.
   void* checked(void* block, size_t alignment) const;
 
  private:
-  void* address_of(const char* name) const;
-
   std::string path_;
   void* handle_;
 };

@@ -5,8 +5,8 @@
 #include "ops/cpu/kernels/attention.h"
 #include "ops/cpu/kernels/delta_net.h"
 #include "ops/cpu/kernels/matmul.h"
-#include "ops/cpu/kernels/quantize.h"
 #include "ops/cpu/kernels/rowwise.h"
+#include "ops/quant/encoders.h"
 
 namespace tarn::cpu {
 
@@ -14,20 +14,20 @@ extern constinit const Kernels TARN_KERNELS = {
     .isa = kIsa,
     .quantize_activations = quantize_activations,
     .encode = encode,
-    .multiply = multiply,
-    .multiply_panel = multiply_panel,
+    .matmul = matmul,
+    .gemv_panel = gemv_panel,
     .attend = attend,
     .merge_softmax = merge_softmax,
     .finish_softmax = finish_softmax,
-    .convolve = convolve,
-    .run_slab = run_slab,
+    .causal_conv = causal_conv,
+    .gated_delta_rule = gated_delta_rule,
     .rms_norm = rms_norm,
-    .rotate = rotate,
-    .gate = gate,
-    .gate_all = gate_all,
+    .rope = rope,
+    .act_and_mul = act_and_mul,
+    .act_and_mul_broadcast = act_and_mul_broadcast,
     .soft_cap = soft_cap,
     .add = add,
-    .mix = mix,
+    .smooth_head = smooth_head,
     .max = max,
     .exp_sum = exp_sum,
 };
