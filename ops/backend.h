@@ -69,7 +69,7 @@ class Backend {
   virtual void add_lora(Tensor x, const LoraWeights& lora, Tensor lora_mask, Tensor sum) = 0;
 
   // RoPE's table: for each row, the cosines and then the sines of its position times the frequencies.
-  virtual void rotation(const Batch& batch, const Rope& rope, Tensor out) = 0;
+  virtual void rope_table(const Batch& batch, const Rope& rope, Tensor out) = 0;
   // Applies the norms and RoPE to rows of queries, keys and values. The queries go to `queries`, and the keys and
   // values into the KV cache. If `qkv` has no values, the keys serve as values too; if it has no keys either, nothing
   // is stored.
@@ -82,13 +82,13 @@ class Backend {
   virtual void gated_delta_rule(Tensor inputs, const DeltaRule& net, const Batch& batch, Tensor out) = 0;
 
   // Keeps the threads ready between the operations in `work`, as step() does for a forward pass.
-  virtual void together(FunctionRef<void()> work) { work(); }
+  virtual void parallel_region(FunctionRef<void()> work) { work(); }
   // Runs one forward pass; operations that take a batch may be called only within it. `work` is told how many rows its
   // tensors must have: the batch's, plus any padding. So that a CUDA graph can replay it, it must call the same
   // operations for every batch that has output rows.
   virtual void step(const Batch& batch, FunctionRef<void(Index rows)> work) = 0;
   // Whether operations within a step may be given a subset of its rows, as a batch of their own.
-  virtual bool can_narrow_a_step() const { return false; }
+  virtual bool can_run_row_subset() const { return false; }
 
   // Runs the operations between two attentions, as one segment of a piecewise CUDA graph. A back end may capture it
   // under `key` and replay it without calling `work`, so tensors that enter or leave it must be allocated outside it.

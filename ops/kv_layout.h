@@ -9,8 +9,8 @@ inline constexpr Index kMaxHeadDim = 512;
 inline constexpr Index kWholeContext = Index{1} << 30;  // the window of full attention
 
 // The size of a KeyTransform's Hadamard matrix, and the factor that makes it orthonormal.
-inline constexpr Index kMixedChannels = 32;
-inline constexpr float kMixingScale = 0.17677669529663687F;
+inline constexpr Index kHadamardSize = 32;
+inline constexpr float kHadamardScale = 0.17677669529663687F;
 
 // One layer's place in a KV cache block: for each KV head, the keys and then the values. Each back end chooses the
 // order within those.
@@ -29,8 +29,8 @@ struct LayerLayout {
   Index key_bytes() const { return kBlockTokens * bytes_of(key_type, padded_head_dim()); }
   Index head_bytes() const { return key_bytes() + kBlockTokens * bytes_of(value_type, padded_head_dim()); }
   Index bytes() const { return num_kv_heads * head_bytes(); }
-  Index keys_at(Index head) const { return at + head * head_bytes(); }
-  Index values_at(Index head) const { return keys_at(head) + key_bytes(); }
+  Index keys_offset(Index head) const { return at + head * head_bytes(); }
+  Index values_offset(Index head) const { return keys_offset(head) + key_bytes(); }
 };
 
 // A block of the paged KV cache holds kBlockTokens positions of one sequence, for each layer that stores keys and

@@ -49,40 +49,40 @@ struct Expert {
 };
 
 inline constexpr Index kMaxExperts = 1024;
-inline constexpr Index kMaxExpertsUsed = 64;
+inline constexpr Index kMaxTopK = 64;
 
 // The experts of an MoE layer, which all have the same size and type. Top-k routing sends a token to those with the
 // highest router logits, weighted by the softmax of the logits.
 struct Experts {
-  std::vector<Expert> each;
-  Index used = 0;
-  bool normalizes = true;               // the softmax is over the top k alone
-  Floats scales = {};                   // of each expert's output; may be empty
-  Buffer<const std::byte*> index = {};  // filled by Backend::prepare
+  std::vector<Expert> all;
+  Index top_k = 0;
+  bool renormalize = true;                      // the softmax is over the top k alone
+  Floats scales = {};                           // of each expert's output; may be empty
+  Buffer<const std::byte*> address_table = {};  // filled by Backend::prepare
 };
 
 struct DeltaRule {
   DeltaShape shape;
-  Floats tap_weights;  // the conv kernel: all channels for the oldest token, then for the next
-  Floats decay_rates;  // decay = exp(rate * softplus(alpha + bias)), for each value head
-  Floats step_biases;
-  Index state_at = 0;  // of this layer within a sequence's recurrent state, in floats
+  Floats conv_weights;  // the conv kernel: all channels for the oldest token, then for the next
+  Floats decay_rates;   // decay = exp(rate * softplus(alpha + bias)), for each value head
+  Floats dt_bias;
+  Index state_offset = 0;  // of this layer within a sequence's recurrent state, in floats
 };
 
 // NeoX-style RoPE: dimension i of a head is paired with i + rotary_dim / 2. Dimensions from rotary_dim on are not
 // rotated.
 struct Rope {
   std::vector<double> frequencies;  // radians per position
-  double magnitude = 1;             // scales the cosines and sines, as in YaRN
+  double attention_factor = 1;      // scales the cosines and sines, as in YaRN
 
-  Index channels() const { return 2 * std::ssize(frequencies); }
+  Index rotary_dim() const { return 2 * std::ssize(frequencies); }
 };
 
 // Smooths the outliers of keys before they are quantized, without changing any softmax. After RoPE,
 //
 //   key = (key - shift) * key_factors;  query = query * query_factors
 //
-// Then a Hadamard transform of each whole group of kMixedChannels dimensions, in both, spreads a large dimension over
+// Then a Hadamard transform of each whole group of kHadamardSize dimensions, in both, spreads a large dimension over
 // its quantization block. It is skipped if it is empty, or if keys are stored as floats.
 struct KeyTransform {
   Floats shift;  // each has a value for every dimension of every KV head
@@ -97,7 +97,7 @@ struct HeadTransform {
   const Norm& query_norm;
   const Norm& key_norm;
   const Norm& value_norm;
-  Tensor cos_sin;  // from Backend::rotation
+  Tensor cos_sin;  // from Backend::rope_table
   const KeyTransform& key_transform;
 };
 

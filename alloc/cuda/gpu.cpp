@@ -14,7 +14,7 @@ constexpr Index kPartBytes = kMiB;
 
 }  // namespace
 
-Gpu::Gpu(int index, GpuFacts facts) : index_(index), facts_(std::move(facts)) {
+Gpu::Gpu(int index, GpuInfo facts) : index_(index), facts_(std::move(facts)) {
   TARN_CHECK(cudaSetDevice(index));
   cudaStream_t stream = nullptr;
   TARN_CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));

@@ -10,7 +10,7 @@ namespace tarn::cuda {
 // released: whatever still uses it comes first in the stream.
 class Gpu final : public Device {
  public:
-  Gpu(int index, GpuFacts facts);
+  Gpu(int index, GpuInfo facts);
   ~Gpu() override { TARN_CHECK_QUIETLY(cudaStreamSynchronize(stream())); }
 
   bool is_host() const override { return false; }
@@ -50,7 +50,7 @@ class Gpu final : public Device {
   };
 
   int index_;
-  GpuFacts facts_;
+  GpuInfo facts_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   Heap heap_{*this, Heap::Side::kDevice};
   Heap pinned_{*this, Heap::Side::kHost};

@@ -27,7 +27,7 @@ int count_gpus() {
               "upgrade it, or run on the CPU");
 }
 
-GpuFacts facts_of(int index) {
+GpuInfo facts_of(int index) {
   const auto attribute = [&](cudaDeviceAttr which) {
     int value = 0;
     TARN_CHECK(cudaDeviceGetAttribute(&value, which, index));
@@ -43,17 +43,17 @@ GpuFacts facts_of(int index) {
 
 }  // namespace
 
-std::vector<GpuFacts> list_gpus() {
-  std::vector<GpuFacts> gpus(count_gpus());
-  for (int index = 0; GpuFacts & gpu : gpus) gpu = facts_of(index++);
+std::vector<GpuInfo> list_gpus() {
+  std::vector<GpuInfo> gpus(count_gpus());
+  for (int index = 0; GpuInfo & gpu : gpus) gpu = facts_of(index++);
   return gpus;
 }
 
-GpuFacts usable_gpu(int index) {
+GpuInfo usable_gpu(int index) {
   if (const int count = count_gpus(); index >= count)
     throw Error(fmt::format("there is no CUDA device {}", index),
                 fmt::format("the last is cuda:{}, as `tarn info` shows", count - 1));
-  GpuFacts facts = facts_of(index);
+  GpuInfo facts = facts_of(index);
   if (facts.capability < kMinCapability) {
     throw Error(fmt::format("the CUDA device {} has compute capability {}.{}, and tarn needs 7.5 or later", facts.name,
                             facts.capability / 10, facts.capability % 10),

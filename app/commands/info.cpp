@@ -25,11 +25,11 @@ JsonOutput names_of(const Range& items, Name name) {
 JsonOutput describe_gpus() {
   if (const std::optional<std::string> lack = lack_of_gpus()) return {{"summary", *lack}};
   JsonOutput gpus;
-  for (int index = 0; const cuda::GpuFacts& gpu : cuda::list_gpus()) {
+  for (int index = 0; const cuda::GpuInfo& gpu : cuda::list_gpus()) {
     gpus[DeviceFlag{index++}.text()] = {{"summary", gpu.name},
                                         {"capability", gpu.capability / 10.0},
                                         {"memory_bytes", gpu.memory_bytes},
-                                        {"gb_a_second", static_cast<double>(gpu.bytes_a_second) / 1e9},
+                                        {"gb_a_second", static_cast<double>(gpu.bytes_per_second) / 1e9},
                                         {"pools", gpu.has_pools}};
   }
   return gpus;

@@ -18,15 +18,16 @@ void check_heads(const ModelConfig& c, Index num_kv_heads, Index head_dim) {
 }
 
 void check_delta_net(const DeltaShape& delta) {
-  require_size("the delta net's number of key heads", delta.key_heads, 4096);
-  require_size("the delta net's number of value heads", delta.value_heads, 4096);
-  require_size("the delta net's key size", delta.key_size, kMaxDeltaKeySize);
-  require_size("the delta net's value size", delta.value_size, 4096);
+  require_size("the delta net's number of key heads", delta.num_key_heads, 4096);
+  require_size("the delta net's number of value heads", delta.num_value_heads, 4096);
+  require_size("the delta net's key size", delta.key_head_dim, kMaxDeltaKeyDim);
+  require_size("the delta net's value size", delta.value_head_dim, 4096);
   require_size("the length of the delta net's convolution", delta.conv_kernel_size, kMaxConvKernelSize);
-  require_sound(delta.value_heads % delta.key_heads == 0, "the delta net's number of value heads", delta.value_heads);
-  if (delta.value_size % kSlabCols != 0) {
-    throw Error(fmt::format("a delta net with values of {} is not supported", delta.value_size),
-                fmt::format("use a model with a multiple of {}", kSlabCols));
+  require_sound(delta.num_value_heads % delta.num_key_heads == 0, "the delta net's number of value heads",
+                delta.num_value_heads);
+  if (delta.value_head_dim % kStateTileCols != 0) {
+    throw Error(fmt::format("a delta net with values of {} is not supported", delta.value_head_dim),
+                fmt::format("use a model with a multiple of {}", kStateTileCols));
   }
 }
 
@@ -64,7 +65,7 @@ void ModelConfig::complete() {
     require_sound(!recurs(layer) && source_of(layer) >= 0, "the number of shared KV layers", num_kv_shared_layers);
   if (experts != 0) {
     require_size("the number of experts", experts, kMaxExperts);
-    require_size("the number of experts used", experts_used, std::min(experts, kMaxExpertsUsed));
+    require_size("the number of experts used", experts_used, std::min(experts, kMaxTopK));
     require_size("the experts' width", expert_width);
   }
 }

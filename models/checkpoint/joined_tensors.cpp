@@ -28,7 +28,7 @@ std::vector<TensorPart> expert_parts(const ModelConfig& c, const std::string& bl
 // Files have these two in another shape than their use.
 StoredTensor reshaped(std::string_view name, StoredTensor tensor) {
   const Index values = tensor.rows * tensor.cols;
-  if (tensor.recipe || is_quantized(tensor.type)) return tensor;
+  if (tensor.generator || is_quantized(tensor.type)) return tensor;
   if (name.ends_with("_exps.bias")) std::tie(tensor.rows, tensor.cols) = std::pair(values, 1);
   if (name.ends_with(kDenseGate)) std::tie(tensor.rows, tensor.cols) = std::pair(1, values);
   return tensor;
@@ -53,7 +53,8 @@ std::vector<TensorPart> parts_of(const ModelConfig& c, std::string_view name, In
   if (rest == "attn_qkv_gate.weight")
     return {{block + "attn_qkv.weight", c.delta.channels()}, {block + "attn_gate.weight", c.delta.value_cols()}};
   if (rest == "ssm_beta_alpha.weight")
-    return {{block + "ssm_beta.weight", c.delta.value_heads}, {block + "ssm_alpha.weight", c.delta.value_heads}};
+    return {{block + "ssm_beta.weight", c.delta.num_value_heads},
+            {block + "ssm_alpha.weight", c.delta.num_value_heads}};
   const std::vector<TensorPart> experts = expert_parts(c, block, rest);
   return experts.empty() ? std::vector{whole} : experts;
 }

@@ -5,9 +5,12 @@
 namespace tarn {
 namespace {
 
-StoredTensor made_from(const StoredTensor& source, Index rows, Index cols, decltype(Recipe::make_row) make_row) {
-  Recipe recipe = {std::move(make_row), [source] { source.release_rows(0, source.rows); }};
-  return {.type = source.type, .rows = rows, .cols = cols, .recipe = std::make_shared<Recipe>(std::move(recipe))};
+StoredTensor made_from(const StoredTensor& source, Index rows, Index cols, decltype(RowGenerator::make_row) make_row) {
+  RowGenerator generator = {std::move(make_row), [source] { source.release_rows(0, source.rows); }};
+  return {.type = source.type,
+          .rows = rows,
+          .cols = cols,
+          .generator = std::make_shared<RowGenerator>(std::move(generator))};
 }
 
 }  // namespace

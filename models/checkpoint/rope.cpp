@@ -32,7 +32,7 @@ void RopeConfig::check(Index head_dim) const {
   const auto is_modest = [](double x) { return x > 1e-3 && x < 1e9; };
   require_sound(base > 1 && std::isfinite(base), "the rotation's base", base);
   require_sound(channels > 0 && channels <= head_dim && channels % 2 == 0, "the number of rotated channels", channels);
-  for (const double value : {factor, magnitude, yarn ? yarn->beta_fast : 1, yarn ? yarn->beta_slow : 1})
+  for (const double value : {factor, attention_factor, yarn ? yarn->beta_fast : 1, yarn ? yarn->beta_slow : 1})
     require_sound(is_modest(value), "a factor in the rotation's scaling", value);
   for (const std::vector<double>* list : {&divisors, &long_divisors}) {
     require_sound(list->empty() || std::ssize(*list) == channels / 2, "the number of rotation factors", list->size());
@@ -44,7 +44,7 @@ void RopeConfig::check(Index head_dim) const {
 
 Rope RopeConfig::for_context(Index context) const {
   const std::vector<double>& each = context > original_context && !long_divisors.empty() ? long_divisors : divisors;
-  Rope rotation = {{}, magnitude};
+  Rope rotation = {{}, attention_factor};
   for (Index pair = 0; pair < channels / 2; ++pair) {
     const double share = yarn ? share_slowed(*this, pair) : 1;
     const double blend = frequency(pair) / factor * share + frequency(pair) * (1 - share);
@@ -57,6 +57,6 @@ double RopeConfig::frequency(Index pair) const {
   return portable::exp(-static_cast<double>(2 * pair) / static_cast<double>(channels) * portable::log(base));
 }
 
-double RopeConfig::usual_magnitude() const { return yarn && factor > 1 ? 1 + 0.1 * portable::log(factor) : 1; }
+double RopeConfig::default_attention_factor() const { return yarn && factor > 1 ? 1 + 0.1 * portable::log(factor) : 1; }
 
 }  // namespace tarn

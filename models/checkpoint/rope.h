@@ -25,12 +25,12 @@ struct RopeConfig {
   double frequency(Index pair) const;
 
   // What YaRN multiplies `magnitude` by, unless a model says otherwise.
-  double usual_magnitude() const;
+  double default_attention_factor() const;
 
   double base = 10000;
   Index channels = 0;  // the first ones of a head, which turn
   double factor = 1;
-  double magnitude = 1;
+  double attention_factor = 1;
   Index original_context = 0;
   std::optional<Yarn> yarn = {};
   std::vector<double> divisors = {};       // of each frequency, or none

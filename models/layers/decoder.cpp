@@ -37,13 +37,13 @@ Floats Decoder::run_step(const Batch& batch, Index rows, FunctionRef<void(Index 
                      ops_.temporary(rows, config_.width),
                      ops_.temporary(rows, config_.widest_mixed()),
                      ops_.temporary(rows, config_.widest_mixed()),
-                     ops_.temporary(rows, weights_.rotation.channels()),
-                     ops_.temporary(rows, weights_.sliding_rotation.channels()),
+                     ops_.temporary(rows, weights_.rotation.rotary_dim()),
+                     ops_.temporary(rows, weights_.sliding_rotation.rotary_dim()),
                      ops_.temporary(rows, config_.layers * config_.layer_input_width),
                      ops_.temporary(rows, adapters_)};
   embed(pass);
   const Index outputs = std::ssize(batch.output_rows);
-  if (config_.num_kv_shared_layers == 0 || outputs == 0 || outputs == rows || !ops_.can_narrow_a_step())
+  if (config_.num_kv_shared_layers == 0 || outputs == 0 || outputs == rows || !ops_.can_run_row_subset())
     return run_layers(pass, 0, config_.layers, before_layer);
 
   // The layers that store nothing matter to the output rows alone.
@@ -81,7 +81,7 @@ Floats Decoder::run_layers(const Pass& pass, Index first, Index end,
 
 Floats Decoder::logits(Tensor hidden) const {
   Floats out;
-  ops_.together([&] {
+  ops_.parallel_region([&] {
     out = ops_.linear(ops_.rms_norm(hidden, weights_.output_norm), {&weights_.output});
     if (config_.logit_cap > 0) ops_.soft_cap(static_cast<float>(config_.logit_cap), out);
   });
@@ -89,8 +89,8 @@ Floats Decoder::logits(Tensor hidden) const {
 }
 
 void Decoder::embed(const Pass& pass) const {
-  ops_.rotation(pass.batch, weights_.rotation, pass.rotation);
-  if (config_.sliding_rotation) ops_.rotation(pass.batch, weights_.sliding_rotation, pass.sliding_rotation);
+  ops_.rope_table(pass.batch, weights_.rotation, pass.rotation);
+  if (config_.sliding_rotation) ops_.rope_table(pass.batch, weights_.sliding_rotation, pass.sliding_rotation);
   if (adapters_ > 0) ops_.build_lora_mask(pass.batch, pass.lora_mask);
   const float scale = config_.family->scales_embedding ? std::sqrt(static_cast<float>(config_.width)) : 1;
   ops_.embed(weights_.embedding(), scale, pass.batch, pass.x);

@@ -106,15 +106,15 @@ class Describer {
   GatedDeltaNet recurrence() const {
     const DeltaShape& s = c_.delta;
     return {projection("attn_qkv", s.channels(), c_.width),
-            projection("ssm_beta", s.value_heads, c_.width),
-            projection("ssm_alpha", s.value_heads, c_.width),
+            projection("ssm_beta", s.num_value_heads, c_.width),
+            projection("ssm_alpha", s.num_value_heads, c_.width),
             {s, source_.upload(source_.values(prefix_ + std::string(kTaps), s.channels(), s.conv_kernel_size, {})),
-             vector("ssm_a", s.value_heads), vector("ssm_dt.bias", s.value_heads)}};
+             vector("ssm_a", s.num_value_heads), vector("ssm_dt.bias", s.num_value_heads)}};
   }
 
   MixerOutput recurrence_output() const {
     const Index cols = c_.delta.value_cols();
-    return {norm("ssm_norm", c_.delta.value_size),
+    return {norm("ssm_norm", c_.delta.value_head_dim),
             projection("attn_gate", cols, c_.width),
             kSilu,
             projection("ssm_out", c_.width, cols),
@@ -130,9 +130,9 @@ class Describer {
     MoeBlock result = {linear("ffn_gate_inp", c_.experts, c_.width), {{}, c_.experts_used, c_.normalizes_experts}};
     for (Index i = 0; i < c_.experts; ++i) {
       const std::string name = fmt::format("experts.{}.ffn_", i);
-      result.experts.each.push_back({linear(name + "gate", c_.expert_width, c_.width),
-                                     linear(name + "up", c_.expert_width, c_.width),
-                                     linear(name + "down", c_.width, c_.expert_width)});
+      result.experts.all.push_back({linear(name + "gate", c_.expert_width, c_.width),
+                                    linear(name + "up", c_.expert_width, c_.width),
+                                    linear(name + "down", c_.width, c_.expert_width)});
     }
     if (family_.mixture == MoeKind::kBesideDense) result.experts.scales = vector("ffn_down_exps.scale", c_.experts);
     source_.prepare(result.experts);

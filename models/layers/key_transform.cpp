@@ -68,7 +68,7 @@ KeyTransformValues derive_key_transform(const ModelConfig& config, Index layer, 
       // A shift moves all of a query's scores alike, but would not move its sink.
       const Pair bias = config.family->has_sinks ? Pair{0, 0} : bias_of(keys, head * size, place);
       const Pair mean = pair < turning ? mean_while_turning(bias, rotation.frequencies[pair]) : bias;
-      const double magnitude = pair < turning ? rotation.magnitude : 1;
+      const double attention_factor = pair < turning ? rotation.attention_factor : 1;
       const double key_power = power_of(keys, head * size, place) - mean.squared();
       double query_power = 0;
       for (Index i = 0; i < group; ++i)
@@ -78,7 +78,7 @@ KeyTransformValues derive_key_transform(const ModelConfig& config, Index layer, 
       const double balance = std::isnan(ideal) ? 1 : std::clamp(ideal, 1 / kMaxImbalance, kMaxImbalance);
       for (const Index half : {0, 1}) {
         const Index at = head * size + place[half];
-        values.shift[at] = static_cast<float>((half == 0 ? mean.real : mean.imaginary) * magnitude);
+        values.shift[at] = static_cast<float>((half == 0 ? mean.real : mean.imaginary) * attention_factor);
         values.key_factors[at] = static_cast<float>(1 / balance);
         values.query_factors[at] = static_cast<float>(balance);
       }

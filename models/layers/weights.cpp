@@ -114,7 +114,7 @@ bool is_odd_expert(const Checkpoint& checkpoint, const std::string& name) {
 // Not if it is quantized or rearranged while it is loaded.
 bool can_stay_in_file(const Checkpoint& checkpoint, const std::string& name, const QuantPreset* preset) {
   const StoredTensor& tensor = checkpoint.tensors.at(name);
-  return loaded_type(checkpoint, name, preset) == tensor.type && !tensor.recipe &&
+  return loaded_type(checkpoint, name, preset) == tensor.type && !tensor.generator &&
          !is_parted(checkpoint.config, name) && !name.ends_with(kTaps);
 }
 
@@ -161,11 +161,12 @@ Weights load_weights(const Checkpoint& checkpoint, const WeightOptions& options,
   const KvLayout layout = c.kv_layout(DType::kF32, DType::kF32);
   Index next_lasting = 0;
   Index next_sliding = layout.layers - layout.sliding_layers;
-  Index state_at = 0;
+  Index state_offset = 0;
   for (Index i = 0; i < c.layers; ++i) {
     auto& mixer = weights.layers[i].mixer;
     if (c.recurs(i))
-      std::get<GatedDeltaNet>(mixer).net.state_at = std::exchange(state_at, state_at + c.delta.state_floats());
+      std::get<GatedDeltaNet>(mixer).net.state_offset =
+          std::exchange(state_offset, state_offset + c.delta.state_floats());
     if (!c.stores(i)) continue;
     auto& attention = std::get<Attention>(mixer);
     attention.key_transform =

@@ -24,8 +24,8 @@ struct Task {
   Index window;
 
   Index first_position() const { return run->first_position + first_row - run->first_row; }
-  Index first_split() const { return std::max<Index>(first_position() - window + 1, 0) / kChunkTokens; }
-  Index splits() const { return ceil_div(first_position() + tokens, kChunkTokens) - first_split(); }
+  Index first_split() const { return std::max<Index>(first_position() - window + 1, 0) / kSplitTokens; }
+  Index splits() const { return ceil_div(first_position() + tokens, kSplitTokens) - first_split(); }
 };
 
 class Attention {
@@ -44,7 +44,7 @@ class Attention {
         state_floats_(task_tokens_ * group_ * (padded_dim_ + kSoftmaxExtra)),
         tasks_(list_tasks(batch)),
         scaled_(context.memory, context.threads, task_tokens_ * group_ * padded_dim_),
-        quantized_(context.memory, context.threads, task_tokens_ * group_ * padded_dim_ / kQuantSpan),
+        quantized_(context.memory, context.threads, task_tokens_ * group_ * padded_dim_ / kQuantBlockSize),
         scores_(context.memory, context.threads, task_tokens_ * group_ * kBlockTokens) {}
 
   // Both ways compute the same splits and merge them in the same order, so they give the same bits.
@@ -63,7 +63,7 @@ class Attention {
     Index splits = 0;
     for (const Batch::Run& run : batch.runs) {
       const Index keys = std::min(run.first_position + run.rows, kv_.window);
-      splits += ceil_div(run.rows, kTaskQueries) * ceil_div(keys, kChunkTokens);
+      splits += ceil_div(run.rows, kTaskQueries) * ceil_div(keys, kSplitTokens);
     }
     const Index whole = num_heads_ / kv_.num_kv_heads;
     Index group = whole;
@@ -137,8 +137,8 @@ class Attention {
     return {.key_type = kv_.key_type,
             .value_type = kv_.value_type,
             .blocks = task.run->blocks_of(kv_),
-            .keys_at = kv_.keys_at(kv_head),
-            .values_at = kv_.values_at(kv_head),
+            .keys_offset = kv_.keys_offset(kv_head),
+            .values_offset = kv_.values_offset(kv_head),
             .queries = {count, padded_dim_, scaled_.row(thread), padded_dim_, quantized_.row(thread)},
             .first_position = task.first_position(),
             .queries_per_token = group_,
@@ -184,11 +184,11 @@ Index attention_scratch_bytes(const LayerLayout& kv, Index heads, Index rows, In
   const Index queries = std::min(kTaskQueries + group - 1, rows * group);
   const Index state = queries * (padded_dim + kSoftmaxExtra);
   const Index splits =
-      threads > 1 && context > kChunkTokens ? std::min(ceil_div(context, kChunkTokens), kMaxSplitFloats) : 0;
+      threads > 1 && context > kSplitTokens ? std::min(ceil_div(context, kSplitTokens), kMaxSplitFloats) : 0;
   const Index states =
       std::max(2 * state * threads, std::min(kTasksPerThread * threads * splits * state, kMaxSplitFloats));
   return (states + threads * queries * (padded_dim + kBlockTokens)) * Index{sizeof(float)} +
-         threads * queries * padded_dim / kQuantSpan * Index{sizeof(QuantizedBlock)} +
+         threads * queries * padded_dim / kQuantBlockSize * Index{sizeof(QuantizedBlock)} +
          rows * heads * Index{sizeof(Task)};
 }
 

@@ -137,14 +137,14 @@ class CpuBackend final : public Backend {
     cpu::add_lora(context_, x, lora, lora_mask, sum);
   }
 
-  void rotation(const Batch& batch, const Rope& rope, Tensor table) override {
+  void rope_table(const Batch& batch, const Rope& rope, Tensor table) override {
     memory_.set_operation("rotation");
     const Index pairs = std::ssize(rope.frequencies);
     context_.parallel_for(batch.rows(), [&](Index row, int /*thread*/) {
       for (Index i = 0; i < pairs; ++i) {
         const auto [sin, cos] = portable::sin_cos(static_cast<double>(batch.positions[row]) * rope.frequencies[i]);
-        table.row(row)[i] = static_cast<float>(cos * rope.magnitude);
-        table.row(row)[pairs + i] = static_cast<float>(sin * rope.magnitude);
+        table.row(row)[i] = static_cast<float>(cos * rope.attention_factor);
+        table.row(row)[pairs + i] = static_cast<float>(sin * rope.attention_factor);
       }
     });
   }
@@ -165,13 +165,13 @@ class CpuBackend final : public Backend {
     cpu::gated_delta_rule(context_, inputs, net, batch, out);
   }
 
-  void together(FunctionRef<void()> work) override { context_.with_thread_pool(work); }
+  void parallel_region(FunctionRef<void()> work) override { context_.with_thread_pool(work); }
 
   void step(const Batch& batch, FunctionRef<void(Index rows)> work) override {
     context_.with_thread_pool([&] { work(batch.rows()); });
   }
 
-  bool can_narrow_a_step() const override { return true; }
+  bool can_run_row_subset() const override { return true; }
 
  private:
   // The operation's scratch, which it takes next, is traced under the same name.

@@ -41,15 +41,15 @@ void rope_and_cache_kv(const Context& context, Tensor qkv, const HeadTransform& 
     if (smoothing.applies_to(kv))
       kernels.smooth_head(smoothing.shift.data() + at, smoothing.key_factors.data() + at, head_dim, padded.data());
     kernels.encode(kv.key_type, padded.data(), padded_dim, encoded.data());
-    pack_row(kv.key_type, encoded.data(), padded_dim, block + kv.keys_at(head), slot);
+    pack_row(kv.key_type, encoded.data(), padded_dim, block + kv.keys_offset(head), slot);
 
     std::copy_n(qkv.row(row) + qkv.cols - kv.num_kv_heads * head_dim + at, head_dim, padded.data());
     if (const Norm& norm = transform.value_norm; !norm.empty())
       kernels.rms_norm(padded.data(), norm.weight.data(), norm.epsilon, head_dim, padded.data());
-    const Index slice_bytes = bytes_of(kv.value_type, kQuantSpan);
-    for (Index slice = 0; slice < padded_dim / kQuantSpan; ++slice) {
-      std::byte* place = block + kv.values_at(head) + (slice * kBlockTokens + slot) * slice_bytes;
-      kernels.encode(kv.value_type, &padded[slice * kQuantSpan], kQuantSpan, place);
+    const Index slice_bytes = bytes_of(kv.value_type, kQuantBlockSize);
+    for (Index slice = 0; slice < padded_dim / kQuantBlockSize; ++slice) {
+      std::byte* place = block + kv.values_offset(head) + (slice * kBlockTokens + slot) * slice_bytes;
+      kernels.encode(kv.value_type, &padded[slice * kQuantBlockSize], kQuantBlockSize, place);
     }
   };
   context.parallel_for(batch.rows() * kv.num_kv_heads, [&](Index index, int /*thread*/) {

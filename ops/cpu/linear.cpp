@@ -9,7 +9,7 @@ namespace tarn::cpu {
 
 Index matmul_scratch_bytes(Index rows, Index quantized_cols, int threads) {
   const Index sums = Index{2} * threads * std::min(rows, kMaxTaskTokens) * kStripRows;
-  return sums * Index{sizeof(float)} + rows * (quantized_cols / kQuantSpan) * Index{sizeof(QuantizedBlock)};
+  return sums * Index{sizeof(float)} + rows * (quantized_cols / kQuantBlockSize) * Index{sizeof(QuantizedBlock)};
 }
 
 void linear(const Context& context, Tensor x, std::span<const Linear* const> layers, Tensor out) {

@@ -30,7 +30,7 @@ Matmul::Matmul(const Context& context, Tensor x, std::span<const Linear* const> 
       sums_(context.memory, Index{2} * context.threads, task_tokens_ * kStripRows),
       repacked_(context.memory, context.threads, mapped_strip_bytes(layers)) {
   if (std::ranges::none_of(layers, [](const Linear* layer) { return is_quantized(layer->weights.type); })) return;
-  blocks_ = Buffer<QuantizedBlock>(context.memory, x.rows, x.cols / kQuantSpan);
+  blocks_ = Buffer<QuantizedBlock>(context.memory, x.rows, x.cols / kQuantBlockSize);
   context.parallel_for(x.rows, [&](Index row, int /*thread*/) {
     context.kernels.quantize_activations(x.row(row), x.cols, blocks_.row(row));
   });

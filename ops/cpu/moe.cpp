@@ -19,15 +19,15 @@ struct ExpertChoice {
 
 // Top-k routing: the highest logit comes first, and the lowest index wins a tie. It overwrites `logits`. Even with NaNs
 // among them, every index is in range.
-void top_k_routing(std::span<float> logits, bool normalizes, std::span<ExpertChoice> choices) {
+void top_k_routing(std::span<float> logits, bool renormalize, std::span<ExpertChoice> choices) {
   const double max_logit = std::ranges::max(logits);
   double total = 0;
-  for (size_t i = 0; !normalizes && i < logits.size(); ++i) total += portable::exp(logits[i] - max_logit);
+  for (size_t i = 0; !renormalize && i < logits.size(); ++i) total += portable::exp(logits[i] - max_logit);
   for (ExpertChoice& choice : choices) {
     const auto best = std::ranges::max_element(logits);
     const double weight = portable::exp(std::exchange(*best, -INFINITY) - max_logit);
     choice = {static_cast<int>(best - logits.begin()), static_cast<float>(weight), 0};
-    total += normalizes ? weight : 0;
+    total += renormalize ? weight : 0;
   }
   for (ExpertChoice& choice : choices) choice.weight /= static_cast<float>(total);
 }
@@ -36,15 +36,15 @@ void top_k_routing(std::span<float> logits, bool normalizes, std::span<ExpertCho
 class Routing {
  public:
   Routing(const Context& context, Tensor logits, const Experts& experts)
-      : context_(context), experts_(experts), choices_(context.memory, logits.rows, experts.used) {
+      : context_(context), experts_(experts), choices_(context.memory, logits.rows, experts.top_k) {
     context.parallel_for(logits.rows, [&](Index row, int /*thread*/) {
-      top_k_routing({logits.row(row), experts.each.size()}, experts.normalizes, choices_of(row));
+      top_k_routing({logits.row(row), experts.all.size()}, experts.renormalize, choices_of(row));
     });
     for (ExpertChoice& choice : choices_.span()) {
       choice.grouped_row = ends_[choice.expert]++;
       if (experts.scales.size() > 0) choice.weight *= experts.scales.data()[choice.expert];
     }
-    for (int expert = 0; expert < std::ssize(experts.each); ++expert) {
+    for (int expert = 0; expert < std::ssize(experts.all); ++expert) {
       if (ends_[expert] > 0) active_[active_count_++] = expert;
       ends_[expert] += start_of(expert);
     }
@@ -52,7 +52,7 @@ class Routing {
   }
 
   std::span<ExpertChoice> choices_of(Index row) const {
-    return {choices_.row(row), static_cast<size_t>(experts_.used)};
+    return {choices_.row(row), static_cast<size_t>(experts_.top_k)};
   }
 
   // A grouped GEMM: multiplies each expert's rows by its own `layers`.
@@ -67,7 +67,7 @@ class Routing {
       const int expert = active_[index / parts];
       for (Index first = start_of(expert); first < ends_[expert]; first += matmul.task_tokens()) {
         const Index tokens = std::min(matmul.task_tokens(), ends_[expert] - first);
-        work(matmul, experts_.each[expert], {index % parts * matmul.task_rows(), first, tokens, thread});
+        work(matmul, experts_.all[expert], {index % parts * matmul.task_rows(), first, tokens, thread});
       }
     });
   }
@@ -78,8 +78,8 @@ class Routing {
   // Prefers a matrix that stays in its file, since that needs more scratch.
   const Linear& example_of(Linear Expert::*layer) const {
     const auto is_mapped = [&](const Expert& expert) { return (expert.*layer).weights.is_mapped(); };
-    const auto found = std::ranges::find_if(experts_.each, is_mapped);
-    return (found == experts_.each.end() ? experts_.each.front() : *found).*layer;
+    const auto found = std::ranges::find_if(experts_.all, is_mapped);
+    return (found == experts_.all.end() ? experts_.all.front() : *found).*layer;
   }
 
   const Context& context_;
@@ -95,8 +95,8 @@ class Routing {
 void fused_moe(const Context& context, Tensor x, Tensor logits, const Experts& experts, Activation activation,
                Tensor sum) {
   const Routing routing(context, logits, experts);
-  const Floats grouped(context.memory, x.rows * experts.used, x.cols);
-  const Floats hidden(context.memory, grouped.rows(), experts.each.front().gate.weights.rows);
+  const Floats grouped(context.memory, x.rows * experts.top_k, x.cols);
+  const Floats hidden(context.memory, grouped.rows(), experts.all.front().gate.weights.rows);
   context.parallel_for(x.rows, [&](Index row, int /*thread*/) {
     for (const ExpertChoice& choice : routing.choices_of(row))
       std::copy_n(x.row(row), x.cols, grouped.row(choice.grouped_row));

@@ -11,7 +11,7 @@ namespace tarn::cpu {
 void pack_matrix(const Context& context, const StoredTensor& stored, DType type, std::byte* panels) {
   const Index row_bytes = bytes_of(type, stored.cols);
   const RowConverter converter(context, stored, type);
-  const bool is_copied = type == stored.type && !stored.recipe;
+  const bool is_copied = type == stored.type && !stored.generator;
   const Index whole_rows = stored.rows / kStripRows * kStripRows;
   std::memset(panels + whole_rows * row_bytes, 0,
               packed_bytes(type, stored.rows, stored.cols) - whole_rows * row_bytes);

@@ -14,13 +14,13 @@ class RowConverter {
       : kernels_(context.kernels),
         stored_(stored),
         type_(type),
-        generated_(context.memory, stored.recipe ? context.threads : 0, stored.row_bytes()),
+        generated_(context.memory, stored.generator ? context.threads : 0, stored.row_bytes()),
         dequantized_(context.memory, type == stored.type ? 0 : context.threads, stored.cols),
         encoded_(context.memory, dequantized_.rows(), bytes_of(type, stored.cols)) {}
 
   // Valid until this thread's next call.
   const std::byte* row(Index index, int thread) const {
-    const std::byte* values = stored_.row(index, stored_.recipe ? generated_.row(thread) : nullptr);
+    const std::byte* values = stored_.row(index, stored_.generator ? generated_.row(thread) : nullptr);
     if (type_ == stored_.type) return values;
     decode_row(stored_.type, values, stored_.cols, dequantized_.row(thread));
     const auto encode = type_ == DType::kQ8_0 || type_ == DType::kQ4_0 ? kernels_.encode : quantize_row;

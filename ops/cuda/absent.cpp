@@ -14,8 +14,8 @@ Error absence() {
 
 }  // namespace
 
-std::vector<GpuFacts> list_gpus() { throw absence(); }
-GpuFacts usable_gpu(int /*index*/) { throw absence(); }
+std::vector<GpuInfo> list_gpus() { throw absence(); }
+GpuInfo usable_gpu(int /*index*/) { throw absence(); }
 std::shared_ptr<Device> open_gpu(int /*index*/) { throw absence(); }
 
 std::unique_ptr<Backend> make_backend(const cpu::Context& /*packer*/, const GraphOptions& /*graphs*/,

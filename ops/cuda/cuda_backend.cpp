@@ -67,11 +67,11 @@ class CudaBackend final : public Backend {
   void prepare(Experts& experts) override {
     std::vector<const void*> addresses;
     for (const auto layer : {&Expert::gate, &Expert::up, &Expert::down}) {
-      for (const Expert& expert : experts.each)
+      for (const Expert& expert : experts.all)
         addresses.insert(addresses.end(), {(expert.*layer).weights.packed.data(), (expert.*layer).bias.data()});
     }
-    experts.index = {memory_.weights(), 3, 2 * std::ssize(experts.each)};
-    gpu_.write(std::as_bytes(std::span(addresses)), experts.index.data());
+    experts.address_table = {memory_.weights(), 3, 2 * std::ssize(experts.all)};
+    gpu_.write(std::as_bytes(std::span(addresses)), experts.address_table.data());
   }
 
   std::span<const float> read_back(Tensor x) override {
@@ -147,15 +147,15 @@ class CudaBackend final : public Backend {
 
   // A GEMV for each token and expert, not a grouped GEMM. That suits decoding and makes prefill slow.
   void fused_moe(Tensor x, Tensor logits, const Experts& experts, Activation activation, Tensor sum) override {
-    const Expert& any = experts.each.front();
-    const auto top_k = static_cast<int>(experts.used);
+    const Expert& any = experts.all.front();
+    const auto top_k = static_cast<int>(experts.top_k);
     const Floats hidden = output_of("experts", x.rows * top_k, any.gate.weights.rows);
     const Floats outputs(stepper_.temporaries(), hidden.rows(), x.cols);
     const Buffer<ExpertChoice> choices(stepper_.temporaries(), x.rows, top_k);
     const auto routing = [&](Index kind) {
-      return ExpertRouting{choices.data(), experts.index.row(kind), kind < 2 ? top_k : 1};
+      return ExpertRouting{choices.data(), experts.address_table.row(kind), kind < 2 ? top_k : 1};
     };
-    launch(stepper_.queue(), TopKRoutingJob{logits, top_k, experts.normalizes, experts.scales.data(), choices.data()});
+    launch(stepper_.queue(), TopKRoutingJob{logits, top_k, experts.renormalize, experts.scales.data(), choices.data()});
     const QuantizedBlocks x_blocks = quantize_for({&any.gate, &any.up}, x);
     matmul(any.gate, x, x_blocks, Epilogue::kStore, hidden, activation, routing(0));
     matmul(any.up, x, x_blocks, Epilogue::kGate, hidden, activation, routing(1));
@@ -175,8 +175,8 @@ class CudaBackend final : public Backend {
     add_linear_to_rows(low_rank, lora.b, lora_mask.col_range(lora.adapter, 1), sum);
   }
 
-  void rotation(const Batch& /*batch*/, const Rope& rope, Tensor out) override {
-    RopeTableJob job = {stepper_.rows(), out, static_cast<float>(rope.magnitude), {}};
+  void rope_table(const Batch& /*batch*/, const Rope& rope, Tensor out) override {
+    RopeTableJob job = {stepper_.rows(), out, static_cast<float>(rope.attention_factor), {}};
     std::ranges::copy(rope.frequencies, job.frequencies);
     launch(stepper_.queue(), job);
   }
@@ -193,18 +193,18 @@ class CudaBackend final : public Backend {
   void attention(Tensor queries, const Floats& sinks, const Batch& batch, Index layer, Tensor out) override {
     const KvCacheView cache = view_of(batch.kv.of(layer));
     const int heads = static_cast<int>(queries.cols / cache.head_dim);
-    const int splits = queries.rows > kMaxSharingRows ? 1 : splits_of(batch);
+    const int splits = queries.rows > kMaxSplitRows ? 1 : splits_of(batch);
     memory_.set_operation("attention");
-    const Buffer<Softmax> partials(stepper_.temporaries(), splits == 1 ? 0 : queries.rows * heads * splits,
-                                   cache.quads);
+    const Buffer<OnlineSoftmax> partials(stepper_.temporaries(), splits == 1 ? 0 : queries.rows * heads * splits,
+                                         cache.quads);
     launch(stepper_.queue(),
            AttentionJob{queries, sinks.data(), stepper_.rows(), cache, heads, splits, partials.data(), out});
   }
 
   void gated_delta_rule(Tensor inputs, const DeltaRule& net, const Batch& /*batch*/, Tensor out) override {
     const Floats prepared = output_of("delta_net", inputs.rows, inputs.cols);
-    launch(stepper_.queue(), DeltaRuleJob{inputs, net.shape, net.tap_weights.data(), net.decay_rates.data(),
-                                          net.step_biases.data(), net.state_at, stepper_.rows(), prepared, out});
+    launch(stepper_.queue(), DeltaRuleJob{inputs, net.shape, net.conv_weights.data(), net.decay_rates.data(),
+                                          net.dt_bias.data(), net.state_offset, stepper_.rows(), prepared, out});
   }
 
   void step(const Batch& batch, FunctionRef<void(Index rows)> work) override { stepper_.step(batch, work); }
@@ -212,7 +212,7 @@ class CudaBackend final : public Backend {
   std::optional<GraphCounts> graph_counts() const override { return stepper_.counts(); }
 
  private:
-  using QuantizedBlocks = Buffer<ActivationSpan>;
+  using QuantizedBlocks = Buffer<QuantizedBlock>;
 
   // The operation's scratch, which it takes next, is traced under the same name.
   Floats output_of(std::string_view operation, Index rows, Index cols) {
@@ -222,7 +222,7 @@ class CudaBackend final : public Backend {
 
   QuantizedBlocks quantize_for(std::initializer_list<const Linear*> layers, Tensor x) {
     if (std::ranges::none_of(layers, [](const Linear* layer) { return is_quantized(layer->weights.type); })) return {};
-    QuantizedBlocks x_blocks(stepper_.temporaries(), x.rows, x.cols / ActivationSpan::kValues);
+    QuantizedBlocks x_blocks(stepper_.temporaries(), x.rows, x.cols / QuantizedBlock::kValues);
     launch(stepper_.queue(), QuantizeJob{x, x_blocks.data()});
     return x_blocks;
   }
@@ -239,8 +239,8 @@ class CudaBackend final : public Backend {
   }
 
   int splits_of(const Batch& batch) const {
-    if (stepper_.must_suit_any_length()) return kShares;
-    return static_cast<int>(std::min<Index>(std::ranges::max(batch.positions) / kBlockTokens + 1, kShares));
+    if (stepper_.must_suit_any_length()) return kSplits;
+    return static_cast<int>(std::min<Index>(std::ranges::max(batch.positions) / kBlockTokens + 1, kSplits));
   }
 
   Gpu& gpu_;

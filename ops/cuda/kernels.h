@@ -47,7 +47,7 @@ struct KvCacheView {
   int num_kv_heads;
   int head_dim;
   int quads;  // groups of four values in a padded head
-  Index layer_at;
+  Index layer_offset;
   Index key_bytes;  // of one head, whose values follow
   Index head_bytes;
   bool is_sliding;
@@ -93,7 +93,7 @@ struct ElementwiseJob {
 
 struct QuantizeJob {
   Tensor x;
-  ActivationSpan* out;
+  QuantizedBlock* out;
 };
 
 enum class Epilogue {
@@ -110,7 +110,7 @@ struct ExpertChoice {
 struct TopKRoutingJob {
   Tensor logits;  // overwritten
   int top_k;
-  bool normalizes;
+  bool renormalize;
   const float* scales;    // may be null
   ExpertChoice* choices;  // top_k per row
 };
@@ -133,7 +133,7 @@ struct MatmulJob {
   Panels weights;
   const float* bias;  // may be null
   Tensor x;
-  const ActivationSpan* x_blocks;  // of x, for quantized weights
+  const QuantizedBlock* x_blocks;  // of x, for quantized weights
   Epilogue epilogue;
   Tensor out;
   Activation activation = kSilu;
@@ -144,7 +144,7 @@ struct MatmulJob {
 struct RopeTableJob {
   const Row* rows;
   Tensor out;
-  float magnitude;
+  float attention_factor;
   double frequencies[kMaxHeadDim / 2];
 };
 
@@ -174,18 +174,18 @@ struct AttentionJob {
   const Row* rows;
   KvCacheView cache;
   int heads;
-  int splits;         // that run in parallel: 1, or all that the longest sequence has
-  Softmax* partials;  // by row, head, split and quad; null for one split
+  int splits;               // that run in parallel: 1, or all that the longest sequence has
+  OnlineSoftmax* partials;  // by row, head, split and quad; null for one split
   Tensor out;
 };
 
 struct DeltaRuleJob {
   Tensor inputs;
   DeltaShape shape;
-  const float* tap_weights;
+  const float* conv_weights;
   const float* decay_rates;
-  const float* step_biases;
-  Index state_at;
+  const float* dt_bias;
+  Index state_offset;
   const Row* rows;
   Tensor prepared;  // scratch, laid out like `inputs`
   Tensor out;

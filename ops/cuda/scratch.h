@@ -9,7 +9,7 @@
 namespace tarn::cuda {
 
 // Activations quantized to int8, for a matmul with quantized weights: x = scale * q, with q within ±127.
-struct alignas(16) ActivationSpan {
+struct alignas(16) QuantizedBlock {
   static constexpr int kValues = 32;
 
   std::uint32_t q[kValues / 4];
@@ -19,7 +19,7 @@ struct alignas(16) ActivationSpan {
 };
 
 // Four dimensions of one query's online softmax over some of its keys.
-struct alignas(8) Softmax {
+struct alignas(8) OnlineSoftmax {
   float sum[4];     // of the weighted values
   float max_score;  // the maximum score, to which all weights are relative
   float total;      // of the weights
@@ -27,21 +27,21 @@ struct alignas(8) Softmax {
 
 // Flash-decoding: a sequence's KV cache blocks are dealt round-robin to this many splits, which are summed separately
 // and merged in order.
-inline constexpr int kShares = 32;
+inline constexpr int kSplits = 32;
 
 // With more rows than this the GPU is busy enough, and one thread block runs the splits one after another.
-inline constexpr Index kMaxSharingRows = 32;
+inline constexpr Index kMaxSplitRows = 32;
 
 // Of the graphs' memory, for a step's rows and block tables.
 inline constexpr Index kGraphInputBytes = kMiB;
 
 constexpr Index matmul_scratch_bytes(Index rows, Index quantized_cols) {
-  return rows * (quantized_cols / ActivationSpan::kValues) * Index{sizeof(ActivationSpan)};
+  return rows * (quantized_cols / QuantizedBlock::kValues) * Index{sizeof(QuantizedBlock)};
 }
 
 // For any step of at most this many rows.
 inline Index attention_scratch_bytes(const LayerLayout& kv, Index heads, Index rows) {
-  return std::min(rows, kMaxSharingRows) * heads * kShares * (kv.padded_head_dim() / 4) * Index{sizeof(Softmax)};
+  return std::min(rows, kMaxSplitRows) * heads * kSplits * (kv.padded_head_dim() / 4) * Index{sizeof(OnlineSoftmax)};
 }
 
 }  // namespace tarn::cuda

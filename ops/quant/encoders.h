@@ -9,13 +9,13 @@
 namespace tarn::cpu {
 namespace {
 
-inline constexpr int kBlockVectors = kQuantSpan / kLanes;
+inline constexpr int kBlockVectors = kQuantBlockSize / kLanes;
 
 // Magnitudes are compared as integers, so a NaN counts as the largest and propagates into the scale.
 TARN_INLINE float largest_magnitude(const float* x) {
   I32 largest = {};
   TARN_UNROLL
-  for (Index i = 0; i < kQuantSpan; i += kLanes) largest = larger(largest, load<I32>(x + i) & 0x7FFFFFFF);
+  for (Index i = 0; i < kQuantBlockSize; i += kLanes) largest = larger(largest, load<I32>(x + i) & 0x7FFFFFFF);
   return bits_as<float>(max_of_lanes(largest));
 }
 
@@ -28,12 +28,12 @@ TARN_INLINE I32 codes_of(const float* x, float factor, float lowest, float highe
 }
 
 inline void quantize_activations(const float* x, Index count, QuantizedBlock* out) {
-  for (; count > 0; count -= kQuantSpan, x += kQuantSpan, ++out) {
+  for (; count > 0; count -= kQuantBlockSize, x += kQuantBlockSize, ++out) {
     const float scale = largest_magnitude(x) / 127;
     const float factor = reciprocal(scale);
     I32 sums[2] = {};
     TARN_UNROLL
-    for (Index i = 0; i < kQuantSpan; i += kLanes) {
+    for (Index i = 0; i < kQuantBlockSize; i += kLanes) {
       const I32 codes = codes_of(x + i, factor, -127, 127);
       store_i8(out->q + i, codes);
       sums[i / 16] += codes;
@@ -63,7 +63,7 @@ struct Codec;
 template <>
 struct Codec<DType::kF32> {
   TARN_INLINE static void encode(const float* x, std::byte* block) {
-    std::memcpy(block, x, kQuantSpan * sizeof(float));
+    std::memcpy(block, x, kQuantBlockSize * sizeof(float));
   }
   TARN_INLINE static F32 decode(const std::byte* block, Index i) { return load(block + 4 * i); }
 };
@@ -72,7 +72,7 @@ template <>
 struct Codec<DType::kF16> {
   TARN_INLINE static void encode(const float* x, std::byte* block) {
     const F32 limit = splat(65504);  // saturate, since a masked infinity would give 0 * inf = NaN
-    for (Index i = 0; i < kQuantSpan; i += kLanes)
+    for (Index i = 0; i < kQuantBlockSize; i += kLanes)
       store_f16(block + 2 * i, smaller(limit, larger(-limit, load(x + i))));
   }
   TARN_INLINE static F32 decode(const std::byte* block, Index i) { return load_f16(block + 2 * i); }
@@ -82,7 +82,7 @@ template <>
 struct Codec<DType::kQ8_0> {
   TARN_INLINE static void encode(const float* x, std::byte* block) {
     const float factor = store_scale(largest_magnitude(x) / 127, block);
-    for (Index i = 0; i < kQuantSpan; i += kLanes) store_i8(block + 2 + i, codes_of(x + i, factor, -127, 127));
+    for (Index i = 0; i < kQuantBlockSize; i += kLanes) store_i8(block + 2 + i, codes_of(x + i, factor, -127, 127));
   }
   TARN_INLINE static F32 decode(const std::byte* block, Index i) {
     return to_float(load_i8(block + 2 + i)) * from_half(load<std::uint16_t>(block));
@@ -94,10 +94,10 @@ struct Codec<DType::kQ4_0> {
   // The codes run from -8 to 7, so the scale takes the sign that puts the largest magnitude on -8.
   TARN_INLINE static void encode(const float* x, std::byte* block) {
     F32 highest = load(x);
-    for (Index i = kLanes; i < kQuantSpan; i += kLanes) highest = larger(highest, load(x + i));
+    for (Index i = kLanes; i < kQuantBlockSize; i += kLanes) highest = larger(highest, load(x + i));
     const float magnitude = largest_magnitude(x);
     const float factor = store_scale(magnitude / (max_of_lanes(highest) == magnitude ? -8.0F : 8.0F), block);
-    for (Index i = 0; i < kQuantSpan / 2; i += kLanes) {
+    for (Index i = 0; i < kQuantBlockSize / 2; i += kLanes) {
       // Both codes are stored plus 8. For the high one, that is its top bit flipped.
       const I32 high = codes_of(x + 16 + i, factor, -8, 7) * 16 ^ -128;
       store_i8(block + 2 + i, high + codes_of(x + i, factor, -8, 7) + 8);
@@ -114,14 +114,14 @@ TARN_INLINE void with_codec(DType type, const Visitor& visit) {
   with_type(type, [&](auto constant) {
     constexpr DType kType = decltype(constant)::value;
     if constexpr (kType == DType::kF32 || kType == DType::kF16 || kType == DType::kQ8_0 || kType == DType::kQ4_0) {
-      visit(Codec<kType>{}, std::integral_constant<Index, bytes_of(kType, kQuantSpan)>::value);
+      visit(Codec<kType>{}, std::integral_constant<Index, bytes_of(kType, kQuantBlockSize)>::value);
     }
   });
 }
 
 inline void encode(DType type, const float* x, Index count, std::byte* out) {
   with_codec(type, [&](auto codec, Index block_bytes) {
-    for (Index b = 0; b < count / kQuantSpan; ++b) codec.encode(x + b * kQuantSpan, out + b * block_bytes);
+    for (Index b = 0; b < count / kQuantBlockSize; ++b) codec.encode(x + b * kQuantBlockSize, out + b * block_bytes);
   });
 }
 

@@ -107,7 +107,7 @@ void check_lora(std::span<const Target> targets) {
 void check_gated_delta_rule(std::span<const Target> targets) {
   std::mt19937 random(3);
   for (const DeltaShape shape : {DeltaShape{2, 4, 20, 32, 4}, {1, 1, 40, 64, 2}}) {
-    INFO("keys of ", shape.key_size);
+    INFO("keys of ", shape.key_head_dim);
     const DeltaRuleProblem problem(random, shape, {7, 1, 4});
     const Results whole = run_on_all(targets, [&](const Target& target) { return problem.run(target, 7); });
     check_within_bounds(whole, problem.reference());

@@ -54,7 +54,8 @@ void print_attention_checksum(std::mt19937& random, const Target& target, CacheT
 void print_delta_net_checksum(std::mt19937& random, Backend& ops) {
   const DeltaShape s = {2, 4, 20, 32, 4};
   const auto vector = [&](Index count) { return ops.upload_vector(portable_floats(random, count, 0.5F)); };
-  const DeltaRule net = {s, vector(s.conv_kernel_size * s.channels()), vector(s.value_heads), vector(s.value_heads)};
+  const DeltaRule net = {s, vector(s.conv_kernel_size * s.channels()), vector(s.num_value_heads),
+                         vector(s.num_value_heads)};
   std::vector<float> inputs = portable_floats(random, 6 * s.input_cols());
   std::vector<float> state(s.state_floats());
   std::vector<float> out(6 * s.value_cols());

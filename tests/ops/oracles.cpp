@@ -10,10 +10,10 @@ namespace tarn::test {
 
 std::vector<float> exact_activations(std::mt19937& random, Index count) {
   std::vector<float> x(count);
-  for (Index first = 0; first < count; first += cpu::kQuantSpan) {
+  for (Index first = 0; first < count; first += cpu::kQuantBlockSize) {
     const float unit = std::ldexp(random() % 2 == 0 ? 1.0F : -1.0F, -static_cast<int>(5 + random() % 4));
     const bool saturating = random() % 4 == 0;
-    for (Index i = first; i < std::min(first + cpu::kQuantSpan, count); ++i) {
+    for (Index i = first; i < std::min(first + cpu::kQuantBlockSize, count); ++i) {
       x[i] = unit * (saturating || i == first ? 127 : static_cast<float>(random() % 255) - 127);
     }
   }
@@ -68,7 +68,7 @@ std::vector<float> AttentionProblem::step(const Target& target, const Batch& bat
   const Floats cos_sin = ops.temporary(batch.rows(), kv.head_dim);
   const Floats out = ops.temporary(is_wanted ? batch.rows() : 0, query_cols());
   ops.step(batch, [&](Index /*rows*/) {
-    ops.rotation(batch, {frequencies}, cos_sin);
+    ops.rope_table(batch, {frequencies}, cos_sin);
     ops.rope_and_cache_kv(input, {{}, {}, {}, cos_sin, transform}, batch, 1, queries);
     if (is_wanted) ops.attention(queries, sink_logits, batch, 1, out);
   });

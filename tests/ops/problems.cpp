@@ -52,8 +52,8 @@ BoundedRow RandomLinear::times_exact(const BoundedRow& x) const {
 }
 
 BoundedRow RandomLinear::times(BoundedRow x) const {
-  for (Index first = 0; is_quantized(type) && first < cols; first += cpu::kQuantSpan) {
-    const std::span block = std::span(x).subspan(first, cpu::kQuantSpan);
+  for (Index first = 0; is_quantized(type) && first < cols; first += cpu::kQuantBlockSize) {
+    const std::span block = std::span(x).subspan(first, cpu::kQuantBlockSize);
     const double half_step = largest_magnitude_in(block) / 127 / 2;
     for (Bounded& value : block) value.error += half_step;
   }
@@ -79,7 +79,7 @@ std::vector<float> MoeProblem::run(const Target& target) const {
   Backend& ops = target.ops;
   Experts experts = {{}, shape.top_k, shape.renormalize, scales.empty() ? Floats() : ops.upload_vector(scales)};
   for (Index i = 0; i < shape.experts; ++i)
-    experts.each.push_back({gates[i].upload(ops), ups[i].upload(ops), downs[i].upload(ops)});
+    experts.all.push_back({gates[i].upload(ops), ups[i].upload(ops), downs[i].upload(ops)});
   ops.prepare(experts);
   const Floats sum = target.upload(residual, shape.hidden_size);
   ops.fused_moe(target.upload(x, shape.hidden_size), target.upload(logits, shape.experts), experts,
@@ -169,17 +169,17 @@ DeltaRuleProblem::DeltaRuleProblem(std::mt19937& random, DeltaShape sizes, std::
     : shape(sizes),
       lengths(std::move(sequence_lengths)),
       inputs(random_floats(random, std::reduce(lengths.begin(), lengths.end()) * shape.input_cols())),
-      tap_weights(random_floats(random, shape.conv_kernel_size * shape.channels())),
-      decay_rates(random_floats(random, shape.value_heads, 0.5F)),
-      step_biases(random_floats(random, shape.value_heads)) {
+      conv_weights(random_floats(random, shape.conv_kernel_size * shape.channels())),
+      decay_rates(random_floats(random, shape.num_value_heads, 0.5F)),
+      dt_bias(random_floats(random, shape.num_value_heads)) {
   for (float& rate : decay_rates) rate = -std::abs(rate);
 }
 
 std::vector<float> DeltaRuleProblem::run(const Target& target, Index chunk) const {
   constexpr Index kEarlierLayers = 48;  // floats of the state that are not this layer's
   Backend& ops = target.ops;
-  const DeltaRule net = {shape, ops.upload_vector(tap_weights), ops.upload_vector(decay_rates),
-                         ops.upload_vector(step_biases), kEarlierLayers};
+  const DeltaRule net = {shape, ops.upload_vector(conv_weights), ops.upload_vector(decay_rates),
+                         ops.upload_vector(dt_bias), kEarlierLayers};
   const Index state_floats = kEarlierLayers + shape.state_floats();
   const Floats states = target.upload(std::vector<float>(2 * lengths.size() * state_floats, NAN), state_floats);
   std::vector<float> results(std::ssize(inputs) / shape.input_cols() * shape.value_cols());
@@ -213,7 +213,7 @@ BoundedRow DeltaRuleProblem::convolved(Index row, Index position, Index first_ch
     BoundedRow terms;
     for (Index back = 0; back < shape.conv_kernel_size && back <= position; ++back) {
       terms.push_back(Bounded{inputs[(row - back) * shape.input_cols() + channel]} *
-                      Bounded{tap_weights[(shape.conv_kernel_size - 1 - back) * shape.channels() + channel]});
+                      Bounded{conv_weights[(shape.conv_kernel_size - 1 - back) * shape.channels() + channel]});
     }
     out.push_back(sum_of(terms) * sigmoid_of(sum_of(terms)));
   }
@@ -223,29 +223,31 @@ BoundedRow DeltaRuleProblem::convolved(Index row, Index position, Index first_ch
 // One token of one value head, whose state is `columns`.
 void DeltaRuleProblem::add_token(Index row, Index position, Index head, std::span<BoundedRow> columns,
                                  BoundedRow& out) const {
-  const Index key_at = head % shape.key_heads * shape.key_size;
-  const BoundedRow query = l2_normalized(convolved(row, position, key_at, shape.key_size));
-  const BoundedRow key = l2_normalized(convolved(row, position, shape.key_cols() + key_at, shape.key_size));
-  const BoundedRow value = convolved(row, position, 2 * shape.key_cols() + head * shape.value_size, shape.value_size);
+  const Index key_at = head % shape.num_key_heads * shape.key_head_dim;
+  const BoundedRow query = l2_normalized(convolved(row, position, key_at, shape.key_head_dim));
+  const BoundedRow key = l2_normalized(convolved(row, position, shape.key_cols() + key_at, shape.key_head_dim));
+  const BoundedRow value =
+      convolved(row, position, 2 * shape.key_cols() + head * shape.value_head_dim, shape.value_head_dim);
   const float* gates = &inputs[row * shape.input_cols() + shape.channels() + head];
   const Bounded beta = sigmoid_of({gates[0]});
-  const Bounded dt = softplus_of(Bounded{gates[shape.value_heads]} + Bounded{step_biases[head]});
+  const Bounded dt = softplus_of(Bounded{gates[shape.num_value_heads]} + Bounded{dt_bias[head]});
   const Bounded decay = exp_of(Bounded{decay_rates[head]} * dt);
   for (Index col = 0; BoundedRow & column : columns) {
     for (Bounded& cell : column) cell = cell * decay;
     const Bounded delta = (value[col++] - dot_of(key, column)) * beta;
-    for (Index i = 0; i < shape.key_size; ++i) column[i] = column[i] + key[i] * delta;
-    out.push_back(dot_of(query, column) / sqrt_of({static_cast<double>(shape.key_size)}));
+    for (Index i = 0; i < shape.key_head_dim; ++i) column[i] = column[i] + key[i] * delta;
+    out.push_back(dot_of(query, column) / sqrt_of({static_cast<double>(shape.key_head_dim)}));
   }
 }
 
 BoundedRow DeltaRuleProblem::reference() const {
   BoundedRow out;
   for (Index row = 0; const Index length : lengths) {
-    std::vector<BoundedRow> state(shape.value_cols(), BoundedRow(shape.key_size));
+    std::vector<BoundedRow> state(shape.value_cols(), BoundedRow(shape.key_head_dim));
     for (Index position = 0; position < length; ++position, ++row) {
-      for (Index head = 0; head < shape.value_heads; ++head)
-        add_token(row, position, head, std::span(state).subspan(head * shape.value_size, shape.value_size), out);
+      for (Index head = 0; head < shape.num_value_heads; ++head)
+        add_token(row, position, head, std::span(state).subspan(head * shape.value_head_dim, shape.value_head_dim),
+                  out);
     }
   }
   return out;

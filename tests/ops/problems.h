@@ -76,9 +76,9 @@ struct DeltaRuleProblem {
   DeltaShape shape;
   std::vector<Index> lengths;
   std::vector<float> inputs;
-  std::vector<float> tap_weights;
+  std::vector<float> conv_weights;
   std::vector<float> decay_rates;
-  std::vector<float> step_biases;
+  std::vector<float> dt_bias;
 
  private:
   BoundedRow convolved(Index row, Index position, Index first_channel, Index channels) const;

@@ -40,7 +40,7 @@ RopeConfig read_rotation(const FamilyKeys& keys, const ModelConfig& config, Tens
     rule.yarn = {keys.real("rope.scaling.yarn_beta_fast", 32), keys.real("rope.scaling.yarn_beta_slow", 1),
                  keys.size("rope.scaling.yarn_truncate", keys.family.yarn_rounds_outwards ? 1 : 0) != 0};
   rule.check(config.head_dim);
-  rule.magnitude = rule.usual_magnitude() * keys.real("rope.scaling.attn_factor", 1);
+  rule.attention_factor = rule.default_attention_factor() * keys.real("rope.scaling.attn_factor", 1);
   for (const auto& [name, list] : {std::pair(kDivisors, &rule.divisors), std::pair(kShortDivisors, &rule.divisors),
                                    std::pair(kLongDivisors, &rule.long_divisors)}) {
     const auto entry = tensors.extract(name);
@@ -96,9 +96,9 @@ void read_delta_net(const FamilyKeys& keys, ModelConfig& c) {
   c.recurrent_pattern = listed.empty()
                             ? all_but_every(keys.size("full_attention_interval", keys.family.recurrent_period))
                             : std::vector<bool>(listed.begin(), listed.end());
-  const Index value_heads = keys.size("ssm.time_step_rank");
-  c.delta = {keys.size("ssm.group_count"), value_heads, keys.size("ssm.state_size"),
-             keys.size("ssm.inner_size") / std::max<Index>(value_heads, 1), keys.size("ssm.conv_kernel")};
+  const Index num_value_heads = keys.size("ssm.time_step_rank");
+  c.delta = {keys.size("ssm.group_count"), num_value_heads, keys.size("ssm.state_size"),
+             keys.size("ssm.inner_size") / std::max<Index>(num_value_heads, 1), keys.size("ssm.conv_kernel")};
 }
 
 // Those of the layers at the end that only draft tokens.

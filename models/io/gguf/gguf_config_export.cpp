@@ -42,8 +42,8 @@ void export_rotation(Checkpoint& checkpoint, const FamilyHeader& keys) {
   }
   if (rule.yarn || !rule.long_divisors.empty())
     keys.size("rope.scaling.original_context_length", rule.original_context);
-  if (rule.magnitude != rule.usual_magnitude())
-    keys.real("rope.scaling.attn_factor", rule.magnitude / rule.usual_magnitude());
+  if (rule.attention_factor != rule.default_attention_factor())
+    keys.real("rope.scaling.attn_factor", rule.attention_factor / rule.default_attention_factor());
   for (const auto& [name, list] : {std::pair(rule.long_divisors.empty() ? kDivisors : kShortDivisors, &rule.divisors),
                                    std::pair(kLongDivisors, &rule.long_divisors)}) {
     if (!list->empty()) checkpoint.tensors[name] = checkpoint.hold({list->begin(), list->end()});
@@ -86,9 +86,9 @@ void export_feed_forward(const ModelConfig& c, const FamilyHeader& keys) {
 
 void export_delta_net(const ModelConfig& c, const FamilyHeader& keys) {
   keys.each_layer<bool>("attention.recurrent_layers", c, &ModelConfig::recurs);
-  keys.size("ssm.group_count", c.delta.key_heads);
-  keys.size("ssm.time_step_rank", c.delta.value_heads);
-  keys.size("ssm.state_size", c.delta.key_size);
+  keys.size("ssm.group_count", c.delta.num_key_heads);
+  keys.size("ssm.time_step_rank", c.delta.num_value_heads);
+  keys.size("ssm.state_size", c.delta.key_head_dim);
   keys.size("ssm.inner_size", c.delta.value_cols());
   keys.size("ssm.conv_kernel", c.delta.conv_kernel_size);
   // How an image's three coordinates share the frequencies. Other readers require it, and text does not depend on it.

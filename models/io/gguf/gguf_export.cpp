@@ -57,7 +57,7 @@ void write_rows(const cpu::Context& context, const StoredTensor& source, DType t
   for (Index first = 0; first < source.rows; first += rows_at_once) {
     const Index count = std::min(rows_at_once, source.rows - first);
     context.parallel_for(count, [&](Index row, int thread) {
-      std::copy_n(converter.row(first + row, thread), row_bytes, rows.row(place_of(row, interleaved_rows)));
+      std::copy_n(converter.row(first + row, thread), row_bytes, rows.row(interleaved_index(row, interleaved_rows)));
     });
     source.release_rows(first, count);
     sink({reinterpret_cast<const char*>(rows.data()), static_cast<size_t>(count * row_bytes)});

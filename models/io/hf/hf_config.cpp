@@ -48,12 +48,12 @@ void read_scaling(const Json& scaling, const ModelConfig& config, RopeConfig& ru
     rule.divisors = numbers_in(scaling, "short_factor");
     rule.long_divisors = numbers_in(scaling, "long_factor");
     const double usual = stretch > 1 ? std::sqrt(1 + portable::log(stretch) / portable::log(original)) : 1;
-    rule.magnitude = field<double>(scaling, "attention_factor", usual);
+    rule.attention_factor = field<double>(scaling, "attention_factor", usual);
   } else if (kind == "yarn" && member(scaling, "mscale_all_dim").is_null()) {
     rule.factor = stretch;
     rule.yarn = {field<double>(scaling, "beta_fast", 32), field<double>(scaling, "beta_slow", 1),
                  field<bool>(scaling, "truncate", true)};
-    rule.magnitude = field<double>(scaling, "attention_factor", rule.usual_magnitude());
+    rule.attention_factor = field<double>(scaling, "attention_factor", rule.default_attention_factor());
   } else if (kind != "default") {
     throw Error(fmt::format("the rotation scaling '{:.80}' is not supported", kind),
                 "use the model's version without it");

@@ -48,7 +48,7 @@ StoredTensor packed_expert(const Stack& stack, Index expert, ByteTensor codes, B
   return {.type = DType::kMXFP4,
           .rows = stack.rows,
           .cols = stack.cols,
-          .recipe = std::make_shared<Recipe>(Recipe{make_row, release})};
+          .generator = std::make_shared<RowGenerator>(RowGenerator{make_row, release})};
 }
 
 void unstack(const Stack& stack, Index layer, const std::map<std::string, ByteTensor>& packed, Checkpoint& checkpoint) {

@@ -75,14 +75,15 @@ Order value_head_order(const DeltaShape& shape, Index first, Index size) {
   return [=](Index place) {
     if (place < first) return place;
     const Index head = (place - first) / size;
-    const Index grouped = head % shape.key_heads * (shape.value_heads / shape.key_heads) + head / shape.key_heads;
+    const Index grouped =
+        head % shape.num_key_heads * (shape.num_value_heads / shape.num_key_heads) + head / shape.num_key_heads;
     return place + (grouped - head) * size;
   };
 }
 
 bool is_reordered(const ModelConfig& c, std::string_view name) {
   const std::optional<Index> layer = layer_of(name);
-  return layer && c.recurs(*layer) && c.delta.value_heads != c.delta.key_heads;
+  return layer && c.recurs(*layer) && c.delta.num_value_heads != c.delta.num_key_heads;
 }
 
 }  // namespace
@@ -108,8 +109,8 @@ StoredTensor with_rows_in_order(const ModelConfig& config, std::string_view name
   const auto ordered = [&](Index first, Index size) {
     return picked_rows(tensor, tensor.rows, value_head_order(s, first, size));
   };
-  if (name.ends_with(".attn_qkv.weight") || name.ends_with(kTaps)) return ordered(2 * s.key_cols(), s.value_size);
-  if (name.ends_with(".attn_gate.weight")) return ordered(0, s.value_size);
+  if (name.ends_with(".attn_qkv.weight") || name.ends_with(kTaps)) return ordered(2 * s.key_cols(), s.value_head_dim);
+  if (name.ends_with(".attn_gate.weight")) return ordered(0, s.value_head_dim);
   for (const char* of_heads : {".ssm_beta.weight", ".ssm_alpha.weight", ".ssm_a", ".ssm_dt.bias"}) {
     if (name.ends_with(of_heads)) return ordered(0, 1);
   }
@@ -118,7 +119,7 @@ StoredTensor with_rows_in_order(const ModelConfig& config, std::string_view name
 
 StoredTensor with_cols_in_order(const ModelConfig& config, std::string_view name, const StoredTensor& tensor) {
   if (!is_reordered(config, name) || !name.ends_with(".ssm_out.weight")) return tensor;
-  return picked_cols(tensor, value_head_order(config.delta, 0, config.delta.value_size));
+  return picked_cols(tensor, value_head_order(config.delta, 0, config.delta.value_head_dim));
 }
 
 }  // namespace tarn

@@ -85,12 +85,12 @@ TARN_INLINE void add_weighted(const Value& value, Index keys, const float* weigh
 template <DType kType>
 [[gnu::flatten]] void add_values(Codec<kType> codec, const AttentionJob& job, const std::byte* slice, Index keys,
                                  const float* weights, const std::byte* next_keys, float* states) {
-  constexpr Index kBytes = bytes_of(kType, kQuantSpan);
+  constexpr Index kBytes = bytes_of(kType, kQuantBlockSize);
   const Index queries = job.queries.rows;
   const Index padded_dim = job.queries.cols;
-  const Index step = (job.values_at - job.keys_at) / kBlockTokens / (padded_dim / kQuantSpan);
+  const Index step = (job.values_offset - job.keys_offset) / kBlockTokens / (padded_dim / kQuantBlockSize);
   const Index stride = padded_dim + kSoftmaxExtra;
-  for (Index channel = 0; channel < padded_dim; channel += kQuantSpan, slice += kBlockTokens * kBytes) {
+  for (Index channel = 0; channel < padded_dim; channel += kQuantBlockSize, slice += kBlockTokens * kBytes) {
     const auto add_for_all = [&](const auto& value) {
       for_each_tile<kValueTileQueries>(queries, [&](Index query, auto count) {
         const OnlineSoftmax<float> state = {states + query * stride, padded_dim};
@@ -99,7 +99,7 @@ template <DType kType>
       });
     };
     const auto stored = [&](Index key, Index v) {
-      if (v == 0) prefetch<kBytes, Level::kL2>(next_keys + (channel / kQuantSpan * kBlockTokens + key) * step);
+      if (v == 0) prefetch<kBytes, Level::kL2>(next_keys + (channel / kQuantBlockSize * kBlockTokens + key) * step);
       return codec.decode(slice + key * kBytes, v * kLanes);
     };
     if (queries <= kValueTileQueries) {
@@ -125,11 +125,11 @@ inline void attend(const AttentionJob& job, Index split, float* scores, float* s
   for (Index query = 0; query < queries; ++query) state(query).max_score() = kNoScore;
 
   const Index context = job.first_position + queries / job.queries_per_token;
-  const Index end = smaller((split + 1) * kChunkTokens, context);
+  const Index end = smaller((split + 1) * kSplitTokens, context);
   const Index oldest_block = (job.first_position - job.window + 1) / kBlockTokens;
-  for (Index first = larger(split * kChunkTokens, oldest_block * kBlockTokens); first < end; first += kBlockTokens) {
+  for (Index first = larger(split * kSplitTokens, oldest_block * kBlockTokens); first < end; first += kBlockTokens) {
     const std::byte* block = job.blocks[first / kBlockTokens];
-    matmul(job.key_type, block + job.keys_at, job.queries, scores);
+    matmul(job.key_type, block + job.keys_offset, job.queries, scores);
     for (Index query = 0, visible = job.first_position - first + 1; query < queries; ++visible) {
       for (Index i = 0; i < job.queries_per_token; ++i, ++query) {
         update_max_score(scores + query * kBlockTokens, visible, job.window, state(query));
@@ -139,7 +139,7 @@ inline void attend(const AttentionJob& job, Index split, float* scores, float* s
     with_codec(job.value_type, [&](auto codec, Index /*block_bytes*/) {
       const Index keys = smaller(kBlockTokens, end - first);
       const std::byte* next = first + keys < context ? job.blocks[first / kBlockTokens + 1] : block;
-      add_values(codec, job, block + job.values_at, keys, scores, next + job.keys_at, states);
+      add_values(codec, job, block + job.values_offset, keys, scores, next + job.keys_offset, states);
     });
   }
 }

@@ -24,13 +24,13 @@ inline void causal_conv(const ConvolutionJob& job, Index first, Index count, flo
 // One pass over the tile for each token: it updates the state, computes the output, and computes kᵀS for the next
 // token's key.
 inline void gated_delta_rule(const DeltaRuleJob job) {
-  constexpr Index kVectors = kSlabCols / kLanes;
+  constexpr Index kVectors = kStateTileCols / kLanes;
   const float* tile = job.tile;
   F32 predicted[kVectors] = {};
-  for (Index i = 0; i < job.key_size; ++i) {
+  for (Index i = 0; i < job.key_head_dim; ++i) {
     TARN_UNROLL
     for (Index v = 0; v < kVectors; ++v)
-      predicted[v] = fma(splat(job.key[i]), load(tile + i * kSlabCols + v * kLanes), predicted[v]);
+      predicted[v] = fma(splat(job.key[i]), load(tile + i * kStateTileCols + v * kLanes), predicted[v]);
   }
   for (Index token = 0; token < job.tokens; ++token, tile = job.next_tile) {
     const Index at = token * job.stride;
@@ -43,14 +43,14 @@ inline void gated_delta_rule(const DeltaRuleJob job) {
       delta[v] = (load(job.value + at + v * kLanes) - predicted[v] * decay) * job.beta[at];
       predicted[v] = F32{};
     }
-    for (Index i = 0; i < job.key_size; ++i) {
+    for (Index i = 0; i < job.key_head_dim; ++i) {
       const F32 key = splat(job.key[at + i]);
       const F32 query = splat(job.query[at + i]);
       const F32 next_key = splat(job.key[next_at + i]);
       TARN_UNROLL
       for (Index v = 0; v < kVectors; ++v) {
-        const F32 cell = fma(key, delta[v], load(tile + i * kSlabCols + v * kLanes) * decay);
-        store(job.next_tile + i * kSlabCols + v * kLanes, cell);
+        const F32 cell = fma(key, delta[v], load(tile + i * kStateTileCols + v * kLanes) * decay);
+        store(job.next_tile + i * kStateTileCols + v * kLanes, cell);
         out[v] = fma(query, cell, out[v]);
         predicted[v] = fma(next_key, cell, predicted[v]);
       }

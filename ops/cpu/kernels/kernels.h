@@ -10,7 +10,7 @@
 namespace tarn::cpu {
 
 inline constexpr Index kPartialSums = 16;   // every long sum of floats has this many parts, whatever the vector width
-inline constexpr Index kChunkTokens = 512;  // flash-decoding splits; fixed, so that the bits are too
+inline constexpr Index kSplitTokens = 512;  // flash-decoding splits; fixed, so that the bits are too
 
 static_assert(kBlockTokens == kStripRows, "a KV cache block's keys are multiplied as one strip");
 
@@ -28,8 +28,8 @@ struct AttentionJob {
   DType key_type;
   DType value_type;
   std::byte* const* blocks;
-  Index keys_at;  // within a block
-  Index values_at;
+  Index keys_offset;  // within a block
+  Index values_offset;
   Operand queries;  // scaled, and padded like the cache's heads
   Index first_position;
   Index queries_per_token;
@@ -53,7 +53,7 @@ struct ConvolutionJob {
 // Consecutive tokens, for one tile of a head's state. The next token's inputs lie `stride` further on.
 struct DeltaRuleJob {
   Index tokens;
-  Index key_size;
+  Index key_head_dim;
   const float* query;
   const float* key;
   const float* value;
@@ -71,7 +71,7 @@ struct Kernels {
   const char* isa;
 
   void (*quantize_activations)(const float* x, Index count, QuantizedBlock* out);
-  // Writes blocks as a file stores them, of f32, f16, q8_0 or q4_0. `count` is a multiple of kQuantSpan.
+  // Writes blocks as a file stores them, of f32, f16, q8_0 or q4_0. `count` is a multiple of kQuantBlockSize.
   void (*encode)(DType type, const float* x, Index count, std::byte* out);
 
   // sums[t * kStripRows + r] = row r of the strip · row t of x

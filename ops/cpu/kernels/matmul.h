@@ -28,9 +28,9 @@ TARN_INLINE void accumulate(const FloatGroup* groups, Index index, const Operand
 template <int kBits, int kGroupSize, Symmetry kSymmetry, int kTokens, int kVectors>
 TARN_INLINE void accumulate(const QuantGroup<kBits, kGroupSize, kSymmetry>* groups, Index index, const Operand& x,
                             Index token, F32 (&sums)[kTokens][kVectors]) {
-  constexpr size_t kParts = kQuantSpan / kGroupSize;
+  constexpr size_t kParts = kQuantBlockSize / kGroupSize;
   const size_t part = index % kParts;
-  const Index stride = x.cols / kQuantSpan;
+  const Index stride = x.cols / kQuantBlockSize;
   const QuantizedBlock* blocks = x.blocks + token * stride + index / kParts;
   I32 starts[kTokens] = {};
   TARN_UNROLL
@@ -94,7 +94,8 @@ template <Index kRows, class Format>
         Format::kGroups == 1 ? prefetch<kGroupBytes>(ahead) : prefetch_out_of_line<kGroupBytes>(ahead);
         const auto group = Format::unpack(block, g);
         accumulate(&group, b * Format::kGroups + g, x, 0, sums[v]);
-        if (Format::kValues == kQuantSpan) asm volatile("" : "+m"(sums[v])::"memory");  // or the prefetches bunch up
+        if (Format::kValues == kQuantBlockSize)
+          asm volatile("" : "+m"(sums[v])::"memory");  // or the prefetches bunch up
       }
     }
   }

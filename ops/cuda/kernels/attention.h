@@ -18,9 +18,9 @@ constexpr int attention_threads(int quads) { return std::max(quads * kQueries / 
 // Finite, so that two empty softmaxes can be merged.
 constexpr float kLowest = -3e38F;
 
-TARN_INLINE Softmax empty_softmax() { return {{}, kLowest, 0}; }
+TARN_INLINE OnlineSoftmax empty_softmax() { return {{}, kLowest, 0}; }
 
-TARN_INLINE Softmax merged(Softmax a, const Softmax& b) {
+TARN_INLINE OnlineSoftmax merged(OnlineSoftmax a, const OnlineSoftmax& b) {
   const float max_score = fmaxf(a.max_score, b.max_score);
   const float rescale_a = expf(a.max_score - max_score);
   const float rescale_b = expf(b.max_score - max_score);
@@ -32,7 +32,7 @@ TARN_INLINE Softmax merged(Softmax a, const Softmax& b) {
 }
 
 // Rows of padding get zeros.
-TARN_INLINE void write_output(const AttentionJob& job, Index row, int head, int quad, const Softmax& softmax) {
+TARN_INLINE void write_output(const AttentionJob& job, Index row, int head, int quad, const OnlineSoftmax& softmax) {
   float* out = job.out.row(row) + head * job.cache.head_dim;
   const float total = softmax.total + (job.sinks == nullptr ? 0 : expf(job.sinks[head] - softmax.max_score));
   TARN_UNROLL
@@ -41,7 +41,7 @@ TARN_INLINE void write_output(const AttentionJob& job, Index row, int head, int 
   }
 }
 
-TARN_INLINE Softmax& partial_of(const AttentionJob& job, Index row, int head, int split, int quad) {
+TARN_INLINE OnlineSoftmax& partial_of(const AttentionJob& job, Index row, int head, int split, int quad) {
   return job.partials[((row * job.heads + head) * job.splits + split) * job.cache.quads + quad];
 }
 
@@ -147,8 +147,8 @@ TARN_INLINE void exponentiate_scores(const QueryTile& tile, Workspace& workspace
 
 template <class Values>
 TARN_INLINE void add_values(const Values& values, int count, int quad, const int (&queries)[2],
-                            const Workspace& workspace, Softmax (&split)[2]) {
-  Softmax block[2];
+                            const Workspace& workspace, OnlineSoftmax (&split)[2]) {
+  OnlineSoftmax block[2];
   TARN_UNROLL
   for (int j = 0; j < 2; ++j) block[j] = {{}, workspace.max_scores[queries[j]], workspace.totals[queries[j]]};
   TARN_UNROLL_BY(8)
@@ -172,10 +172,10 @@ __global__ void __launch_bounds__(attention_threads(kMaxHeadDim / 4)) attend(Att
   const int quad = thread_index() % cache.quads;
   const int first_query = thread_index() / cache.quads * 2;
   const int queries[2] = {first_query, min(first_query + 1, tile.count - 1)};
-  Softmax all[2] = {empty_softmax(), empty_softmax()};
-  for (int index = static_cast<int>(blockIdx.z); index < kShares && index * kKeys < tile.keys(); index += job.splits) {
-    Softmax split[2] = {empty_softmax(), empty_softmax()};
-    for (int first_key = index * kKeys; first_key < tile.keys(); first_key += kShares * kKeys) {
+  OnlineSoftmax all[2] = {empty_softmax(), empty_softmax()};
+  for (int index = static_cast<int>(blockIdx.z); index < kSplits && index * kKeys < tile.keys(); index += job.splits) {
+    OnlineSoftmax split[2] = {empty_softmax(), empty_softmax()};
+    for (int first_key = index * kKeys; first_key < tile.keys(); first_key += kSplits * kKeys) {
       if (first_key + kKeys - 1 <= tile.position(0) - tile.window) continue;
       std::byte* keys = keys_of(cache, tile.blocks[first_key / kKeys], static_cast<int>(blockIdx.y));
       __syncthreads();
@@ -210,8 +210,8 @@ __global__ void merge_splits(AttentionJob job) {
   const Row row = job.rows[blockIdx.x];
   const int head = static_cast<int>(blockIdx.y);
   if (thread_index() >= job.cache.quads) return;
-  const int splits = row.blocks == nullptr ? 0 : min(row.position / kKeys + 1, kShares);
-  Softmax all = empty_softmax();
+  const int splits = row.blocks == nullptr ? 0 : min(row.position / kKeys + 1, kSplits);
+  OnlineSoftmax all = empty_softmax();
   TARN_UNROLL_BY(4)
   for (int split = 0; split < splits; ++split)
     all = merged(all, partial_of(job, blockIdx.x, head, split, thread_index()));

@@ -28,7 +28,7 @@ TARN_INLINE std::byte* const* blocks_of(const KvCacheView& cache, const Row& row
 }
 
 TARN_INLINE std::byte* keys_of(const KvCacheView& cache, std::byte* block, int kv_head) {
-  return block + cache.layer_at + kv_head * cache.head_bytes;
+  return block + cache.layer_offset + kv_head * cache.head_bytes;
 }
 
 // encode() is called by whole warps, in which each eight lanes hold one quantization block.
@@ -163,7 +163,7 @@ struct Head {
 // One head's part of a KeyTransform, which starts at `first`. The whole warp must call it, and each eight lanes hold
 // one group of the Hadamard transform.
 TARN_INLINE Quad smoothed(Quad x, int quad, int size, const float* shift, const float* factors, int first) {
-  static_assert(kMixedChannels == 4 * kQuadsPerScale);
+  static_assert(kHadamardSize == 4 * kQuadsPerScale);
   TARN_UNROLL
   for (int i = 0; i < 4; ++i) {
     const int at = first + 4 * quad + i;
@@ -177,9 +177,9 @@ TARN_INLINE Quad smoothed(Quad x, int quad, int size, const float* shift, const 
     TARN_UNROLL
     for (int step = 1; step < kQuadsPerScale; step *= 2)
       value = __shfl_xor_sync(0xFFFFFFFFU, value, step) + ((quad & step) == 0 ? value : -value);
-    value *= kMixingScale;
+    value *= kHadamardScale;
   }
-  return quad / kQuadsPerScale < size / kMixedChannels ? transformed : x;
+  return quad / kQuadsPerScale < size / kHadamardSize ? transformed : x;
 }
 
 // A warp takes one head of queries, keys or values.

@@ -32,7 +32,7 @@ void launch(Queue queue, const ElementwiseJob& job) {
 }
 
 void launch(Queue queue, const QuantizeJob& job) {
-  run(queue, quantize, job, {ceil_div(job.x.rows * (job.x.cols / ActivationSpan::kValues), 64)}, 64);
+  run(queue, quantize, job, {ceil_div(job.x.rows * (job.x.cols / QuantizedBlock::kValues), 64)}, 64);
 }
 
 void launch(Queue queue, const MatmulJob& job) {
@@ -67,8 +67,9 @@ void launch(Queue queue, const AttentionJob& job) {
 
 void launch(Queue queue, const DeltaRuleJob& job) {
   const DeltaShape& s = job.shape;
-  run(queue, prepare_delta_heads, job, {job.out.rows, 2 * s.key_heads + s.value_heads}, kWarp);
-  run(queue, gated_delta_rule, job, {job.out.rows, s.state_tiles()}, kWarp, s.key_size * kSlabCols * sizeof(float));
+  run(queue, prepare_delta_heads, job, {job.out.rows, 2 * s.num_key_heads + s.num_value_heads}, kWarp);
+  run(queue, gated_delta_rule, job, {job.out.rows, s.state_tiles()}, kWarp,
+      s.key_head_dim * kStateTileCols * sizeof(float));
 }
 
 }  // namespace tarn::cuda

@@ -36,8 +36,8 @@ TARN_INLINE float add_group(float sum, int offset_dot, Factors weights, Factors 
 }
 
 template <int kGroupSize>
-TARN_INLINE Factors factors_of(const ActivationSpan& x_block, int first) {
-  return {x_block.scale, kGroupSize == ActivationSpan::kValues ? x_block.sum : x_block.half_sums[first / 16]};
+TARN_INLINE Factors factors_of(const QuantizedBlock& x_block, int first) {
+  return {x_block.scale, kGroupSize == QuantizedBlock::kValues ? x_block.sum : x_block.half_sums[first / 16]};
 }
 
 // Tokens past the end repeat the last one, and apply_epilogue() drops them.
@@ -45,8 +45,8 @@ TARN_INLINE Index bounded_token(const MatmulJob& job, int token) {
   return min(token, static_cast<int>(job.x.rows) - 1);
 }
 
-TARN_INLINE const ActivationSpan& block_at(const MatmulJob& job, int token, int col) {
-  constexpr int kValues = ActivationSpan::kValues;
+TARN_INLINE const QuantizedBlock& block_at(const MatmulJob& job, int token, int col) {
+  constexpr int kValues = QuantizedBlock::kValues;
   return job.x_blocks[bounded_token(job, token) * (job.weights.cols / kValues) + col / kValues];
 }
 
@@ -72,8 +72,8 @@ TARN_INLINE float add_dot_product(float sum, const Group& group, const MatmulJob
   if constexpr (Group::kGroupSize == 1) {
     return fmaf(group.value, job.x.row(bounded_token(job, token))[col], sum);
   } else {
-    const ActivationSpan x_block = (&block_at(job, token, col))[g * Group::kGroupSize / ActivationSpan::kValues];
-    const int first = g * Group::kGroupSize % ActivationSpan::kValues;
+    const QuantizedBlock x_block = (&block_at(job, token, col))[g * Group::kGroupSize / QuantizedBlock::kValues];
+    const int first = g * Group::kGroupSize % QuantizedBlock::kValues;
     int dot = kOffsetBits;
     TARN_UNROLL
     for (int i = 0; i < Group::kGroupSize / 4; ++i) dot = dot4(group.codes[i], x_block.q[first / 4 + i], dot);
@@ -89,7 +89,7 @@ TARN_INLINE void select_expert(MatmulJob& job) {
   const Index input = blockIdx.x / job.routing.outputs_per_input;
   job.weights.data = expert_addresses(job.routing)[0];
   job.x = {job.x.row(input), 1, job.x.cols, job.x.stride};
-  if (job.x_blocks != nullptr) job.x_blocks += input * (job.weights.cols / ActivationSpan::kValues);
+  if (job.x_blocks != nullptr) job.x_blocks += input * (job.weights.cols / QuantizedBlock::kValues);
   job.out.data = job.out.row(blockIdx.x);
 }
 
@@ -157,11 +157,11 @@ struct alignas(16) QuantizedSlice {
   // A thread fetches 32 columns of one row and of one token.
   TARN_INLINE void fetch(const MatmulJob& job, int first_col) {
     const int line = thread_index() % kTile;
-    const int at = thread_index() / kTile * ActivationSpan::kValues;
+    const int at = thread_index() / kTile * QuantizedBlock::kValues;
     if (first_col + at >= job.weights.cols) return;
-    const ActivationSpan x_block = block_at(job, first_tile_token() + line, first_col + at);
+    const QuantizedBlock x_block = block_at(job, first_tile_token() + line, first_col + at);
     TARN_UNROLL
-    for (int first = 0; first < ActivationSpan::kValues; first += kGroupSize) {
+    for (int first = 0; first < QuantizedBlock::kValues; first += kGroupSize) {
       const auto group = group_of<kType>(job.weights, first_tile_row() + line, first_col + at + first);
       TARN_UNROLL
       for (int i = 0; i < kGroupSize / 4; ++i) {

@@ -27,7 +27,7 @@ __global__ void top_k_routing(TopKRoutingJob job) {
     if (thread_index() == 0) choices[slot] = {expert, expf(best - max_logit)};
   }
   float unused = 0;
-  for (int i = thread_index(); !job.normalizes && i < experts; i += kWarp) unused += expf(logits[i] - max_logit);
+  for (int i = thread_index(); !job.renormalize && i < experts; i += kWarp) unused += expf(logits[i] - max_logit);
   total += warp_sum(unused);
   for (int slot = 0; thread_index() == 0 && slot < job.top_k; ++slot) {
     choices[slot].weight /= total;

@@ -72,10 +72,10 @@ __global__ void elementwise(ElementwiseJob job) {
 
 // A thread takes one quantization block.
 __global__ void quantize(QuantizeJob job) {
-  const Index blocks_per_row = job.x.cols / ActivationSpan::kValues;
+  const Index blocks_per_row = job.x.cols / QuantizedBlock::kValues;
   const Index index = index_in_grid();
   if (index >= job.x.rows * blocks_per_row) return;
-  const float* x = job.x.row(index / blocks_per_row) + index % blocks_per_row * ActivationSpan::kValues;
+  const float* x = job.x.row(index / blocks_per_row) + index % blocks_per_row * QuantizedBlock::kValues;
   Quad quads[8];
   int largest = 0;
   TARN_UNROLL
@@ -84,12 +84,12 @@ __global__ void quantize(QuantizeJob job) {
     TARN_UNROLL
     for (const float value : quads[i].at) largest = max(largest, magnitude_bits(value));
   }
-  ActivationSpan block = {};
+  QuantizedBlock block = {};
   block.scale = bits_as<float>(largest) / 127;
   const float factor = reciprocal(block.scale);
   int sums[2] = {};
   TARN_UNROLL
-  for (int i = 0; i < ActivationSpan::kValues; ++i) {
+  for (int i = 0; i < QuantizedBlock::kValues; ++i) {
     const int code = code_of(quads[i / 4].at[i % 4] * factor, -127, 127);
     block.q[i / 4] |= (static_cast<U32>(code) & 0xFFU) << (i % 4 * 8);
     sums[i / 16] += code;
@@ -108,8 +108,8 @@ __global__ void rope_table(const __grid_constant__ RopeTableJob job) {
   const double turns = job.rows[blockIdx.x].position * job.frequencies[thread_index()] * kTurnsPerRadian;
   float* cos = job.out.row(blockIdx.x) + thread_index();
   sincospif(static_cast<float>(2 * (turns - rint(turns))), cos + pairs, cos);
-  cos[0] *= job.magnitude;
-  cos[pairs] *= job.magnitude;
+  cos[0] *= job.attention_factor;
+  cos[pairs] *= job.attention_factor;
 }
 
 }  // namespace
