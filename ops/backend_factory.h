@@ -41,8 +41,8 @@ class BackendFactory {
   virtual Index matrix_bytes(DType type, Index rows, Index cols) const = 0;
   virtual Index expert_index_bytes(const Experts& /*experts*/) const { return 0; }
 
-  // As the back end's Backend::can_narrow_a_step.
-  virtual bool can_narrow_a_step() const { return false; }
+  // As the back end's Backend::can_run_row_subset.
+  virtual bool can_run_row_subset() const { return false; }
 
   // Upper bounds on the temporaries that an operation takes besides its result, for at most this many rows.
   virtual Index matmul_scratch_bytes(Index rows, std::span<const Linear* const> layers) const = 0;

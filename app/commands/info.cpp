@@ -27,11 +27,11 @@ OrderedJson names_of(const Range& items, Name name) {
 OrderedJson describe_gpus() {
   if (const std::optional<std::string> lack = cli::lack_of_gpus()) return {{"summary", *lack}};
   OrderedJson gpus;
-  for (int index = 0; const cuda::GpuFacts& gpu : cuda::list_gpus()) {
+  for (int index = 0; const cuda::GpuInfo& gpu : cuda::list_gpus()) {
     gpus[cli::DeviceFlag{index++}.text()] = {{"summary", gpu.name},
                                              {"capability", gpu.capability / 10.0},
                                              {"memory_bytes", gpu.memory_bytes},
-                                             {"gb_a_second", static_cast<double>(gpu.bytes_a_second) / 1e9},
+                                             {"gb_a_second", static_cast<double>(gpu.bytes_per_second) / 1e9},
                                              {"pools", gpu.has_pools}};
   }
   return gpus;

@@ -36,21 +36,22 @@ void check_attention(const ModelConfig& config, Index layer) {
 }
 
 void check_delta_net(const GatedDeltaNetConfig& net) {
-  require_size("the delta net's number of key heads", net.key_heads, 4096);
-  require_size("the delta net's number of value heads", net.value_heads, 4096);
-  require_size("the delta net's key size", net.key_size, kMaxDeltaKeySize);
-  require_size("the delta net's value size", net.value_size, 4096);
+  require_size("the delta net's number of key heads", net.num_key_heads, 4096);
+  require_size("the delta net's number of value heads", net.num_value_heads, 4096);
+  require_size("the delta net's key size", net.key_head_dim, kMaxDeltaKeyDim);
+  require_size("the delta net's value size", net.value_head_dim, 4096);
   require_size("the length of the delta net's convolution", net.conv_kernel_size, kMaxConvKernelSize);
-  require_sound(net.value_heads % net.key_heads == 0, "the delta net's number of value heads", net.value_heads);
-  if (net.value_size % kSlabCols != 0) {
-    throw Error(fmt::format("a delta net with values of {} is not supported", net.value_size),
-                fmt::format("use a model with a multiple of {}", kSlabCols));
+  require_sound(net.num_value_heads % net.num_key_heads == 0, "the delta net's number of value heads",
+                net.num_value_heads);
+  if (net.value_head_dim % kStateTileCols != 0) {
+    throw Error(fmt::format("a delta net with values of {} is not supported", net.value_head_dim),
+                fmt::format("use a model with a multiple of {}", kStateTileCols));
   }
 }
 
 void check_moe(const MoeConfig& moe) {
   require_size("the number of experts", moe.num_experts, kMaxExperts);
-  require_size("the number of experts used", moe.num_experts_per_token, std::min(moe.num_experts, kMaxExpertsUsed));
+  require_size("the number of experts used", moe.num_experts_per_token, std::min(moe.num_experts, kMaxTopK));
   require_size("the experts' width", moe.intermediate_size);
 }
 

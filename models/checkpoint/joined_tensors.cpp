@@ -40,7 +40,7 @@ std::vector<TensorPart> parts_in_layer(const ModelConfig& config, const LayerCon
   if (net != nullptr && rest == "attn_qkv_gate.weight")
     return {{prefix + "attn_qkv.weight", net->channels()}, {prefix + "attn_gate.weight", net->value_cols()}};
   if (net != nullptr && rest == "ssm_beta_alpha.weight")
-    return {{prefix + "ssm_beta.weight", net->value_heads}, {prefix + "ssm_alpha.weight", net->value_heads}};
+    return {{prefix + "ssm_beta.weight", net->num_value_heads}, {prefix + "ssm_alpha.weight", net->num_value_heads}};
   if (config.layout.fused_projections && layer.mlp && rest == "ffn_up.weight") {
     const Index rows = layer.mlp->intermediate_size;
     return {{prefix + "ffn_gate.weight", rows}, {prefix + "ffn_up.weight", rows}};
@@ -51,7 +51,7 @@ std::vector<TensorPart> parts_in_layer(const ModelConfig& config, const LayerCon
 // Files store the experts' biases as a matrix, and the shared expert's gate as a vector. Each is used as the other.
 StoredTensor reshaped(std::string_view name, StoredTensor tensor) {
   const Index values = tensor.rows * tensor.cols;
-  if (tensor.recipe || is_quantized(tensor.type)) return tensor;
+  if (tensor.generator || is_quantized(tensor.type)) return tensor;
   if (name.ends_with("_exps.bias")) std::tie(tensor.rows, tensor.cols) = std::pair(values, 1);
   if (name.ends_with(kSharedExpertGate)) std::tie(tensor.rows, tensor.cols) = std::pair(1, values);
   return tensor;

@@ -44,13 +44,13 @@ Floats Decoder::run_step(const Batch& batch, Index rows, FunctionRef<void(Index 
                      ops_.temporary(rows, config_.hidden_size),
                      ops_.temporary(rows, attn_width),
                      ops_.temporary(rows, attn_width),
-                     ops_.temporary(rows, weights_.rope.channels()),
-                     ops_.temporary(rows, weights_.local_rope.channels()),
+                     ops_.temporary(rows, weights_.rope.rotary_dim()),
+                     ops_.temporary(rows, weights_.local_rope.rotary_dim()),
                      ops_.temporary(rows, num_layers * config_.per_layer_input_size),
                      ops_.temporary(rows, num_adapters_)};
   embed(pass);
   const Index outputs = std::ssize(batch.output_rows);
-  if (first_kv_shared_layer_ == num_layers || outputs == 0 || outputs == rows || !ops_.can_narrow_a_step())
+  if (first_kv_shared_layer_ == num_layers || outputs == 0 || outputs == rows || !ops_.can_run_row_subset())
     return run_layers(pass, 0, num_layers, before_layer);
 
   // KV-shared layers write no cache, so only the output rows need to go through them.
@@ -88,7 +88,7 @@ Floats Decoder::run_layers(const Pass& pass, Index first, Index end,
 
 Floats Decoder::logits(Tensor hidden) const {
   Floats out;
-  ops_.together([&] {
+  ops_.parallel_region([&] {
     out = ops_.linear(ops_.rms_norm(hidden, weights_.output_norm), {&weights_.output});
     if (config_.logit_softcap > 0) ops_.soft_cap(static_cast<float>(config_.logit_softcap), out);
   });
@@ -96,8 +96,8 @@ Floats Decoder::logits(Tensor hidden) const {
 }
 
 void Decoder::embed(const Pass& pass) const {
-  ops_.rotation(pass.batch, weights_.rope, pass.cos_sin);
-  if (config_.local_rope) ops_.rotation(pass.batch, weights_.local_rope, pass.local_cos_sin);
+  ops_.rope_table(pass.batch, weights_.rope, pass.cos_sin);
+  if (config_.local_rope) ops_.rope_table(pass.batch, weights_.local_rope, pass.local_cos_sin);
   if (num_adapters_ > 0) ops_.build_lora_mask(pass.batch, pass.lora_mask);
   const float scale = config_.scale_embeddings ? std::sqrt(static_cast<float>(config_.hidden_size)) : 1;
   ops_.embed(weights_.embedding(), scale, pass.batch, pass.x);

@@ -105,14 +105,14 @@ class Describer {
 
   GatedDeltaNet delta_net(const GatedDeltaNetConfig& c) const {
     return {projection("attn_qkv", c.channels(), hidden_size_),
-            projection("ssm_beta", c.value_heads, hidden_size_),
-            projection("ssm_alpha", c.value_heads, hidden_size_),
+            projection("ssm_beta", c.num_value_heads, hidden_size_),
+            projection("ssm_alpha", c.num_value_heads, hidden_size_),
             {c, source_.upload(source_.values(prefix_ + std::string(kConv1d), c.channels(), c.conv_kernel_size, {})),
-             vector("ssm_a", c.value_heads), vector("ssm_dt.bias", c.value_heads)}};
+             vector("ssm_a", c.num_value_heads), vector("ssm_dt.bias", c.num_value_heads)}};
   }
 
   MixerOutput delta_net_output(const GatedDeltaNetConfig& c) const {
-    return {norm("ssm_norm", c.value_size),
+    return {norm("ssm_norm", c.value_head_dim),
             projection("attn_gate", c.value_cols(), hidden_size_),
             kSilu,
             projection("ssm_out", hidden_size_, c.value_cols()),
@@ -132,9 +132,9 @@ class Describer {
                        layer.activation};
     for (Index i = 0; i < c.num_experts; ++i) {
       const std::string name = fmt::format("experts.{}.ffn_", i);
-      result.experts.each.push_back({linear(name + "gate", c.intermediate_size, hidden_size_),
-                                     linear(name + "up", c.intermediate_size, hidden_size_),
-                                     linear(name + "down", hidden_size_, c.intermediate_size)});
+      result.experts.all.push_back({linear(name + "gate", c.intermediate_size, hidden_size_),
+                                    linear(name + "up", c.intermediate_size, hidden_size_),
+                                    linear(name + "down", hidden_size_, c.intermediate_size)});
     }
     if (c.kind == MoeKind::kParallel) result.experts.scales = vector("ffn_down_exps.scale", c.num_experts);
     source_.prepare(result.experts);

@@ -66,7 +66,7 @@ KeyTransformValues derive_key_transform(const AttentionConfig& attention, const 
       // Shifting the keys moves all of a query's scores alike, but would not move its sink.
       const Pair bias = attention.sinks ? Pair{0, 0} : bias_of(keys, head * head_dim, dims);
       const Pair mean = pair < rotated_pairs ? mean_under_rope(bias, rope.frequencies[pair]) : bias;
-      const double attention_factor = pair < rotated_pairs ? rope.magnitude : 1;
+      const double attention_factor = pair < rotated_pairs ? rope.attention_factor : 1;
       const double key_power = power_of(keys, head * head_dim, dims) - mean.squared();
       double query_power = 0;
       for (Index i = 0; i < group; ++i)

@@ -114,7 +114,7 @@ bool differs_from_first_expert(const Checkpoint& checkpoint, const std::string& 
 // Not if it is quantized or rearranged while it is loaded.
 bool can_stay_in_file(const Checkpoint& checkpoint, const std::string& name, const QuantPreset* preset) {
   const StoredTensor& tensor = checkpoint.tensors.at(name);
-  return loaded_type(checkpoint, name, preset) == tensor.type && !tensor.recipe &&
+  return loaded_type(checkpoint, name, preset) == tensor.type && !tensor.generator &&
          !is_parted(checkpoint.config, name) && !name.ends_with(kConv1d);
 }
 
@@ -164,12 +164,13 @@ Weights load_weights(const Checkpoint& checkpoint, const WeightOptions& options,
   const KvLayout layout = config.kv_layout(DType::kF32, DType::kF32);
   Index next_full = 0;
   Index next_sliding = layout.layers - layout.sliding_layers;
-  Index state_at = 0;
+  Index state_offset = 0;
   for (Index i = 0; i < config.num_layers(); ++i) {
     const LayerConfig& layer = config.layers[i];
     auto& mixer = weights.layers[i].mixer;
     if (const GatedDeltaNetConfig* net = layer.delta_net())
-      std::get<GatedDeltaNet>(mixer).rule.state_at = std::exchange(state_at, state_at + net->state_floats());
+      std::get<GatedDeltaNet>(mixer).rule.state_offset =
+          std::exchange(state_offset, state_offset + net->state_floats());
     if (!layer.writes_kv()) continue;
     auto& attention = std::get<Attention>(mixer);
     attention.key_transform = loader.key_transform(i, rope_of(weights, layer.attention()->rope));

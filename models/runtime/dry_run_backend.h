@@ -45,7 +45,7 @@ class DryRunBackend final : public Backend {
   void attention(Tensor queries, const Floats& sinks, const Batch& batch, Index layer, Tensor out) override;
   void gated_delta_rule(Tensor inputs, const DeltaRule& net, const Batch& batch, Tensor out) override;
   void step(const Batch& batch, FunctionRef<void(Index rows)> work) override;
-  bool can_narrow_a_step() const override { return factory_.can_narrow_a_step(); }
+  bool can_run_row_subset() const override { return factory_.can_run_row_subset(); }
 
   // These take no memory.
   std::span<const float> read_back(Tensor /*x*/) override { return {}; }
@@ -54,7 +54,7 @@ class DryRunBackend final : public Backend {
   void scale(float /*factor*/, Tensor /*x*/) override {}
   void soft_cap(float /*cap*/, Tensor /*x*/) override {}
   void build_lora_mask(const Batch& /*batch*/, Tensor /*lora_mask*/) override {}
-  void rotation(const Batch& /*batch*/, const Rope& /*rope*/, Tensor /*out*/) override {}
+  void rope_table(const Batch& /*batch*/, const Rope& /*rope*/, Tensor /*out*/) override {}
   void rope_and_cache_kv(Tensor /*qkv*/, const HeadTransform& /*transform*/, const Batch& /*batch*/, Index /*layer*/,
                          Tensor /*queries*/) override {}
 

@@ -10,12 +10,12 @@ namespace {
 // In parts, so that the file does not stay in memory beside the loaded weights.
 void add_tensor(Checksum& sum, const StoredTensor& tensor) {
   const Index part = ceil_div(4 * kMiB, tensor.row_bytes());
-  std::vector<std::byte> made(tensor.recipe ? std::min(part, tensor.rows) * tensor.row_bytes() : 0);
+  std::vector<std::byte> made(tensor.generator ? std::min(part, tensor.rows) * tensor.row_bytes() : 0);
   for (Index first = 0; first < tensor.rows; first += part) {
     const Index rows = std::min(part, tensor.rows - first);
-    for (Index i = 0; tensor.recipe && i < rows; ++i) tensor.row(first + i, &made[i * tensor.row_bytes()]);
-    sum.add_all(
-        std::span(tensor.recipe ? made.data() : tensor.data + first * tensor.row_bytes(), rows * tensor.row_bytes()));
+    for (Index i = 0; tensor.generator && i < rows; ++i) tensor.row(first + i, &made[i * tensor.row_bytes()]);
+    sum.add_all(std::span(tensor.generator ? made.data() : tensor.data + first * tensor.row_bytes(),
+                          rows * tensor.row_bytes()));
     tensor.release_rows(first, rows);
   }
 }
@@ -24,14 +24,15 @@ void add_config(Checksum& sum, const ModelConfig& config, Index context) {
   const Rope rope = config.rope.for_context(context);
   sum.add_numbers(config.num_heads, config.num_kv_heads, config.sliding_window, config.rms_norm_eps);
   sum.add_all(std::span(rope.frequencies));
-  if (rope.magnitude != 1) sum.add_numbers(rope.magnitude);
+  if (rope.attention_factor != 1) sum.add_numbers(rope.attention_factor);
   if (const AttentionConfig* first = config.first_attention(); first != nullptr && first->q_scale != 1)
     sum.add_numbers(first->q_scale);
   if (config.logit_softcap > 0) sum.add_numbers(config.logit_softcap);
   if (const MoeConfig* first = config.first_moe()) sum.add_numbers(first->num_experts_per_token, first->norm_topk_prob);
   const Rope sliding = config.local_rope ? config.local_rope->for_context(context) : rope;
   for (Index i = 0; i < config.num_layers(); ++i) {
-    if (config.layers[i].is_sliding()) sum.add_numbers(i, sliding.magnitude).add_all(std::span(sliding.frequencies));
+    if (config.layers[i].is_sliding())
+      sum.add_numbers(i, sliding.attention_factor).add_all(std::span(sliding.frequencies));
   }
 }
 

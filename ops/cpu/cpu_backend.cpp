@@ -138,14 +138,14 @@ class CpuBackend final : public Backend {
     cpu::add_lora(context_, x, lora, lora_mask, sum);
   }
 
-  void rotation(const Batch& batch, const Rope& rope, Tensor table) override {
+  void rope_table(const Batch& batch, const Rope& rope, Tensor table) override {
     memory_.set_operation("rotation");
     const Index pairs = std::ssize(rope.frequencies);
     context_.parallel_for(batch.rows(), [&](Index row, int /*thread*/) {
       for (Index i = 0; i < pairs; ++i) {
         const auto [sin, cos] = portable::sin_cos(static_cast<double>(batch.positions[row]) * rope.frequencies[i]);
-        table.row(row)[i] = static_cast<float>(cos * rope.magnitude);
-        table.row(row)[pairs + i] = static_cast<float>(sin * rope.magnitude);
+        table.row(row)[i] = static_cast<float>(cos * rope.attention_factor);
+        table.row(row)[pairs + i] = static_cast<float>(sin * rope.attention_factor);
       }
     });
   }
@@ -166,13 +166,13 @@ class CpuBackend final : public Backend {
     cpu::gated_delta_rule(context_, inputs, net, batch, out);
   }
 
-  void together(FunctionRef<void()> work) override { context_.with_thread_pool(work); }
+  void parallel_region(FunctionRef<void()> work) override { context_.with_thread_pool(work); }
 
   void step(const Batch& batch, FunctionRef<void(Index rows)> work) override {
     context_.with_thread_pool([&] { work(batch.rows()); });
   }
 
-  bool can_narrow_a_step() const override { return true; }
+  bool can_run_row_subset() const override { return true; }
 
  private:
   // The operation's scratch, which it takes next, is traced under the same name.
@@ -198,7 +198,7 @@ class CpuBackendFactory final : public BackendFactory {
   const Kernels& host_kernels() const override { return kernels_; }
   bool uses_host_memory() const override { return true; }
   bool can_map_weights() const override { return true; }
-  bool can_narrow_a_step() const override { return true; }
+  bool can_run_row_subset() const override { return true; }
   Index matrix_bytes(DType type, Index rows, Index cols) const override { return packed_bytes(type, rows, cols); }
 
   Index matmul_scratch_bytes(Index rows, std::span<const Linear* const> layers) const override {

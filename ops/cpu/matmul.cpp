@@ -30,7 +30,7 @@ Matmul::Matmul(const Context& context, Tensor x, std::span<const Linear* const> 
       sums_(context.memory, Index{2} * context.threads, task_tokens_ * kStripRows),
       repacked_(context.memory, context.threads, mapped_strip_bytes(layers)) {
   if (!any_is_quantized(layers)) return;
-  blocks_ = Buffer<QuantizedBlock>(context.memory, x.rows, x.cols / kQuantSpan);
+  blocks_ = Buffer<QuantizedBlock>(context.memory, x.rows, x.cols / kQuantBlockSize);
   context.parallel_for(x.rows, [&](Index row, int /*thread*/) {
     context.kernels.quantize_activations(x.row(row), x.cols, blocks_.row(row));
   });
@@ -38,7 +38,7 @@ Matmul::Matmul(const Context& context, Tensor x, std::span<const Linear* const> 
 
 Index Matmul::scratch_bytes(Index rows, std::span<const Linear* const> layers, int threads) {
   const Index sums = Index{2} * threads * std::min(rows, kMaxTaskTokens) * kStripRows;
-  const Index blocks = any_is_quantized(layers) ? rows * (layers.front()->weights.cols / kQuantSpan) : 0;
+  const Index blocks = any_is_quantized(layers) ? rows * (layers.front()->weights.cols / kQuantBlockSize) : 0;
   return sums * Index{sizeof(float)} + threads * mapped_strip_bytes(layers) + blocks * Index{sizeof(QuantizedBlock)};
 }
 

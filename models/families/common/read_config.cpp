@@ -33,10 +33,10 @@ void read_mlps(const ConfigReader& in, ModelConfig& config, ConfigKey key) {
 }
 
 GatedDeltaNetConfig read_delta_net(const ConfigReader& in) {
-  const Index value_heads = in.integer(keys::kDeltaValueHeads);
-  const Index value_dim = in.is_gguf() ? in.integer(keys::kDeltaValueWidth) / std::max<Index>(value_heads, 1)
+  const Index num_value_heads = in.integer(keys::kDeltaValueHeads);
+  const Index value_dim = in.is_gguf() ? in.integer(keys::kDeltaValueWidth) / std::max<Index>(num_value_heads, 1)
                                        : in.integer(keys::kDeltaValueDim);
-  return {in.integer(keys::kDeltaKeyHeads), value_heads, in.integer(keys::kDeltaKeyDim), value_dim,
+  return {in.integer(keys::kDeltaKeyHeads), num_value_heads, in.integer(keys::kDeltaKeyDim), value_dim,
           in.integer(keys::kDeltaConvKernelSize)};
 }
 

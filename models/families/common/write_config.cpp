@@ -65,9 +65,9 @@ void write_delta_nets(const ModelConfig& config, ConfigWriter& out) {
             list_by_layer<bool>(config, [](const LayerConfig& layer) { return layer.delta_net() != nullptr; }));
   const GatedDeltaNetConfig* net = config.first_delta_net();
   if (net == nullptr) return;
-  out.integer(keys::kDeltaKeyHeads, net->key_heads);
-  out.integer(keys::kDeltaValueHeads, net->value_heads);
-  out.integer(keys::kDeltaKeyDim, net->key_size);
+  out.integer(keys::kDeltaKeyHeads, net->num_key_heads);
+  out.integer(keys::kDeltaValueHeads, net->num_value_heads);
+  out.integer(keys::kDeltaKeyDim, net->key_head_dim);
   out.integer(keys::kDeltaValueWidth, net->value_cols());
   out.integer(keys::kDeltaConvKernelSize, net->conv_kernel_size);
 }

@@ -73,7 +73,8 @@ Order value_head_order(const GatedDeltaNetConfig& shape, Index first, Index size
   return [=](Index place) {
     if (place < first) return place;
     const Index head = (place - first) / size;
-    const Index grouped = head % shape.key_heads * (shape.value_heads / shape.key_heads) + head / shape.key_heads;
+    const Index grouped =
+        head % shape.num_key_heads * (shape.num_value_heads / shape.num_key_heads) + head / shape.num_key_heads;
     return place + (grouped - head) * size;
   };
 }
@@ -82,7 +83,7 @@ Order value_head_order(const GatedDeltaNetConfig& shape, Index first, Index size
 const GatedDeltaNetConfig* reordered_delta_net(const ModelConfig& config, std::string_view name) {
   const LayerConfig* layer = layer_config_of(config, name);
   const GatedDeltaNetConfig* net = layer != nullptr ? layer->delta_net() : nullptr;
-  return net != nullptr && net->value_heads != net->key_heads ? net : nullptr;
+  return net != nullptr && net->num_value_heads != net->num_key_heads ? net : nullptr;
 }
 
 }  // namespace
@@ -108,8 +109,8 @@ StoredTensor with_rows_in_order(const ModelConfig& config, std::string_view name
     return picked_rows(tensor, tensor.rows, value_head_order(*net, first, size));
   };
   if (name.ends_with(".attn_qkv.weight") || name.ends_with(kConv1d))
-    return ordered(2 * net->key_cols(), net->value_size);
-  if (name.ends_with(".attn_gate.weight")) return ordered(0, net->value_size);
+    return ordered(2 * net->key_cols(), net->value_head_dim);
+  if (name.ends_with(".attn_gate.weight")) return ordered(0, net->value_head_dim);
   for (const char* of_heads : {".ssm_beta.weight", ".ssm_alpha.weight", ".ssm_a", ".ssm_dt.bias"}) {
     if (name.ends_with(of_heads)) return ordered(0, 1);
   }
@@ -119,7 +120,7 @@ StoredTensor with_rows_in_order(const ModelConfig& config, std::string_view name
 StoredTensor with_cols_in_order(const ModelConfig& config, std::string_view name, const StoredTensor& tensor) {
   const GatedDeltaNetConfig* net = reordered_delta_net(config, name);
   if (net == nullptr || !name.ends_with(".ssm_out.weight")) return tensor;
-  return picked_cols(tensor, value_head_order(*net, 0, net->value_size));
+  return picked_cols(tensor, value_head_order(*net, 0, net->value_head_dim));
 }
 
 }  // namespace tarn
