@@ -72,7 +72,7 @@ void DryRunBackend::fused_moe(Tensor x, Tensor /*logits*/, const Experts& expert
 }
 
 void DryRunBackend::add_lora(Tensor x, const LoraWeights& lora, Tensor /*lora_mask*/, Tensor sum) {
-  add_linear(linear(x, {&lora.a}), lora.up, sum);
+  add_linear(linear(x, {&lora.a}), lora.b, sum);
 }
 
 void DryRunBackend::attention(Tensor queries, const Floats& /*sinks*/, const Batch& batch, Index layer,
