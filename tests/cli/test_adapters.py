@@ -86,9 +86,9 @@ def test_what_is_no_adapter_for_this_model(small, model, adapters, tmp_path):
 
     assert "is 32 x 64 and the model's is 128 x 256" in refusal(model, adapters[0])
     assert "qwen3 and the model's is llama" in refusal(small, write_adapter(tmp_path / "q.gguf", "tiny-qwen3"))
-    assert "give it to --lora" in refusal(adapters[0], small)
+    assert "as its adapter (see -m and --lora)" in refusal(adapters[0], small)
     assert "not a LoRA adapter" in refusal(small, small)
     assert "adapter_config.json" in refusal(small, tmp_path)
-    assert "not a GGUF file; give --lora" in refusal(small, __file__)
+    assert "or a .gguf adapter (see --lora)" in refusal(small, __file__)
     assert "no such file" in refusal(small, tmp_path / "gone:0.5")
     assert "my-adapter:0.5" in refusal(small, f"{adapters[0]}:half", 2)

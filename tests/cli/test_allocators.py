@@ -119,7 +119,7 @@ def test_a_recurrent_model_at_the_limit_still_runs_requests_side_by_side(synth, 
     job = ("batch", "-m", synth("micro-qwen35", "q4_0"), "-i", tmp_path / "in.txt", "-o", "-", "-n", 60, "-np", 4)
     result = tarn(*job, "-c", 32768, "--memory-limit", "8MiB", "--allocator", allocator)
     assert (result.returncode, len(result.stdout.splitlines())) == (0, 8), result.stderr
-    assert b"-c is lowered" in result.stderr
+    assert b"the context is lowered" in result.stderr
     assert b"memory for the states" not in result.stderr
 
 

@@ -156,7 +156,7 @@ def test_a_refused_job_runs_with_what_it_says_it_needs(small, allocator, graphs)
 def test_a_refusal_names_what_would_help(model):
     job = ("score", "-m", model, "-p", "1" * 70, "--device", "cuda", "--memory-limit")
     for flags, remedy, cure in (
-        ((), "give --graphs off", ("--graphs", "off")),
+        ((), "turn graphs off (see --memory-limit and --graphs)", ("--graphs", "off")),
         (("--allocator", "cuda-pool"), "try another allocator", ("--allocator", "bfc")),
     ):
         limit = re.search(r"needs (\d+MiB)", error_of(on_gpu(*job, "1KiB", *cure)))[1]

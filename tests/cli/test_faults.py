@@ -95,7 +95,7 @@ def test_a_containers_limits_are_obeyed_and_its_page_cache_counts_as_free(model,
     assert (machine["threads"], machine["available_bytes"]) == (1, 16 << 20)
     result = in_own_mounts(setup, "run", "-m", model, "-p", "a", "-n", 2)
     assert result.returncode == 0
-    assert b"-c is lowered" in result.stderr
+    assert b"the context is lowered" in result.stderr
 
 
 def test_slurms_allotment_bounds_the_threads():

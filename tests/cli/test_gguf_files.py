@@ -62,7 +62,7 @@ def test_every_truncation_is_called_so(path):
         ({"general.architecture": "mamba"}, "'mamba' is not supported"),
         ({"general.architecture": "clip"}, "vision projector"),
         ({"general.type": "imatrix"}, "importance matrix"),
-        ({"adapter.type": "lora"}, "give it to --lora"),
+        ({"adapter.type": "lora"}, "as its adapter (see -m and --lora)"),
         ({"general.alignment": 0}, "alignment"),
         ({"llama.block_count": None}, "llama.block_count is missing"),
         ({"llama.block_count": 4096}, "blk.1.attn_norm.weight is missing"),
@@ -142,7 +142,7 @@ def test_shards(path):
     assert "shard 2 of 2 is missing" in error_of(load(first))
     synth_gguf.write(second, {"split.no": 1, "split.count": 2}, TENSORS[4:], 1)
     assert score(first, [1, 2, 3]) == score(write(path), [1, 2, 3])
-    assert "give -m the first" in error_of(load(second))
+    assert "give the first one (see -m)" in error_of(load(second))
 
 
 def test_early_phi_files_get_the_window_and_the_end_token_that_they_lack(tmp_path):

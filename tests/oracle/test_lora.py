@@ -102,7 +102,7 @@ def test_one_for_another_model_is_refused_with_the_mismatch(tmp_path):
     save(tmp_path)
     job = ("info", "-m", tmp_path, "--lora", tmp_path / "a")
     assert "its blk.0.attn_q.weight is 240 x 96 and the model's is 96 x 96" in error_of(tarn(*job))
-    assert "give it to --lora" in error_of(tarn("info", "-m", tmp_path / "a"))
+    assert "as its adapter (see -m and --lora)" in error_of(tarn("info", "-m", tmp_path / "a"))
     config = tmp_path / "a/adapter_config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"init_lora_weights": "pissa"}))
     assert "pissa" in error_of(tarn(*job))
