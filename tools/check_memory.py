@@ -14,7 +14,7 @@ from measuring import SCRATCH, TARN, json_from, synthetic_model
 
 MIB = 2**20
 # A shape, its weights, the context, the sequences at once, and other flags.
-FORECASTS = [
+ESTIMATES = [
     ("smollm2-135m", "q8_0", 2048, 1, "--kv f16"),
     ("smollm2-135m", "q4_k_m", 128, 1, "--allocator malloc"),
     ("smollm2-135m", "q4_k_m", 512, 4, ""),
@@ -36,15 +36,15 @@ def peak_of_full_contexts(flags: tuple[object, ...], context: int, parallel: int
     return int(json_from(TARN, "batch", *flags, *files, "--raw", "--ignore-eos", "--json")["peak_rss_bytes"])
 
 
-def forecasts() -> Iterator[Row]:
-    yield "| model | flags | forecast | peak RSS | error |\n" + "| --- " * 5 + "|", True
-    for shape, mix, context, parallel, others in FORECASTS:
+def estimates() -> Iterator[Row]:
+    yield "| model | flags | estimate | peak RSS | error |\n" + "| --- " * 5 + "|", True
+    for shape, mix, context, parallel, others in ESTIMATES:
         settings = f"-c {context} -np {parallel} {others}".strip()
         flags = ("-m", synthetic_model(mix, shape), *settings.split())
-        forecast = json_from(TARN, "info", *flags, "--json")["memory"]["total_bytes"]
+        estimate = json_from(TARN, "info", *flags, "--json")["memory"]["total_bytes"]
         peak = peak_of_full_contexts(flags, context, parallel)
-        sizes = f"{forecast / MIB:.0f} MiB | {peak / MIB:.0f} MiB | {forecast / peak - 1:+.1%}"
-        yield f"| {shape}-{mix} | `{settings}` | {sizes} |", abs(forecast / peak - 1) <= 0.05
+        sizes = f"{estimate / MIB:.0f} MiB | {peak / MIB:.0f} MiB | {estimate / peak - 1:+.1%}"
+        yield f"| {shape}-{mix} | `{settings}` | {sizes} |", abs(estimate / peak - 1) <= 0.05
 
 
 def sizes_during(arguments: list[str], lines: Iterator[str], count: int, at_once: int) -> list[int]:
@@ -94,7 +94,7 @@ def soaks() -> Iterator[Row]:
 
 
 def main() -> None:
-    checks: dict[str, Callable[[], Iterator[Row]]] = {"forecast": forecasts, "soak": soaks}
+    checks: dict[str, Callable[[], Iterator[Row]]] = {"estimate": estimates, "soak": soaks}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=checks)
     all_hold = True

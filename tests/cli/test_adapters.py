@@ -63,12 +63,12 @@ def test_the_same_bits_whatever_the_settings_and_nearly_on_a_gpu(synth, tmp_path
     "shape", ["micro-qwen35", "micro-qwen35moe", "micro-gemma4", "micro-gemma4moe", "micro-gpt-oss"]
 )
 @pytest.mark.parametrize("is_adapted", [False, True])
-def test_the_forecast_covers_the_scratch_and_the_cache_that_a_run_takes(synth, tmp_path, shape, is_adapted):
+def test_the_estimate_covers_the_scratch_and_the_cache_that_a_run_takes(synth, tmp_path, shape, is_adapted):
     flags = ("-m", synth(shape, "q4_0"), "-c", 600, *["--lora", write_adapter(tmp_path / "a.gguf", shape)] * is_adapted)
-    forecast = tarn_json("info", *flags)["memory"]
+    estimate = tarn_json("info", *flags)["memory"]
     stats = tarn_json("run", *flags, "--raw", "-p", "1" * 590, "-n", 3)["stats"]
-    assert stats["kv_bytes"] <= forecast["kv_bytes"]
-    assert 0.7 < stats["allocator"]["temporaries"]["peak_bytes"] / forecast["scratch_bytes"] <= 1
+    assert stats["kv_bytes"] <= estimate["kv_bytes"]
+    assert 0.7 < stats["allocator"]["temporaries"]["peak_bytes"] / estimate["scratch_bytes"] <= 1
 
 
 def test_an_adapter_that_is_forgotten_or_repeated_gets_a_warning(small, adapters, tmp_path):

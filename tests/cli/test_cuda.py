@@ -27,7 +27,7 @@ def small(synth):
 
 
 def reference_cases():
-    """One mix stands for the others in a quick run, since tests/cuda has the products of every weight type."""
+    """One mix stands for the others in a quick run, since tests/cuda has the matmuls of every weight type."""
     for case in REFERENCE["cases"]:
         marks = () if case["mix"] == "q4_k_m" else pytest.mark.large
         yield pytest.param(case, id=f"{case['shape']}-{case['mix']}", marks=marks)

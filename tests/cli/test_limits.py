@@ -183,9 +183,9 @@ def test_damage_to_a_header_ends_with_an_answer_or_an_error(synth, tmp_path, sha
 
 
 @pytest.mark.large
-def test_weights_are_resident_once_and_as_forecast(synth):
+def test_weights_are_resident_once_and_as_estimate(synth):
     flags = ("-m", synth("smollm2-135m"), "-c", 256)
-    forecast = tarn_json("info", *flags)["memory"]["total_bytes"]
+    estimate = tarn_json("info", *flags)["memory"]["total_bytes"]
     peak = tarn_json("run", *flags, "--raw", "-p", "1" * 250, "--ignore-eos")["stats"]["peak_rss_bytes"]
-    assert peak == pytest.approx(forecast, rel=0.05)
+    assert peak == pytest.approx(estimate, rel=0.05)
     assert peak < 1.75 * flags[1].stat().st_size

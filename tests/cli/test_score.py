@@ -50,8 +50,8 @@ def test_the_cache_is_the_size_that_its_windows_imply(synth):
     block = 64 * 2 * 256 * 34 // 32  # one layer's keys and values, in q8
     # Five of six layers slide, over 24 tokens. They keep the block of the step, the one before it, and one to spare.
     assert stats["kv_bytes"] == (2048 // 64 + 5 * 3) * block
-    forecast = tarn_json("info", "-m", model, "-c", 2048, "-ub", 64, "--no-prefix-cache")["memory"]["kv_bytes"]
-    assert stats["kv_bytes"] <= forecast <= stats["kv_bytes"] + 5 * 2 * block
+    estimate = tarn_json("info", "-m", model, "-c", 2048, "-ub", 64, "--no-prefix-cache")["memory"]["kv_bytes"]
+    assert stats["kv_bytes"] <= estimate <= stats["kv_bytes"] + 5 * 2 * block
 
 
 def test_layers_that_store_nothing_give_the_same_bits_on_the_output_rows_alone(synth):

@@ -72,7 +72,7 @@ TEST_CASE_FIXTURE(Fixture, "nor do they where layers slide") {
   }
 }
 
-TEST_CASE_FIXTURE(RecurrentFixture, "nor where layers recur") {
+TEST_CASE_FIXTURE(RecurrentFixture, "nor with recurrent layers") {
   for (const Index blocks : {7, 15, 100}) {
     CAPTURE(blocks);
     check_against_lone_runs(model, {.context = 448,
@@ -101,7 +101,7 @@ TEST_CASE_FIXTURE(RecurrentFixture, "a state is kept within a block of where a n
   }
 }
 
-TEST_CASE_FIXTURE(RecurrentFixture, "where layers recur, wave after wave of requests computes a common prefix once") {
+TEST_CASE_FIXTURE(RecurrentFixture, "with recurrent layers, wave after wave of requests computes a common prefix once") {
   Counted counted(model, {.context = 2000, .max_num_seqs = 4, .prefix_cache = true});
   for (Token own = 10; own < 22; ++own) {
     EngineRequest request = request_of(601, 70);
