@@ -27,8 +27,9 @@ enum class ErrorCode {
 
   // The model's files.
   kNotAModel,
+  kNotInCache,
   kNotAnAdapter,
-  kAdapterAsModel,
+  kAdapterMismatch,  // with the model, or one of the two is given as the other
   kNoChatTemplate,
   kBadChatTemplate,
   kNotExportable,
@@ -90,6 +91,17 @@ auto at_place(std::string_view place, const Work& work) {
   } catch (const Error& error) {
     if (error.place().starts_with(place)) throw;
     throw error.within(place);
+  }
+}
+
+// Runs `work`, and gives this code to any Error that comes out of it without one.
+template <class Work>
+auto with_default_code(ErrorCode code, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kOther) throw;
+    throw error.with_code(code);
   }
 }
 

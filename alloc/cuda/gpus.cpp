@@ -51,8 +51,8 @@ std::vector<GpuInfo> list_gpus() {
 
 GpuInfo usable_gpu(int index) {
   if (const int count = count_gpus(); index >= count)
-    throw Error(fmt::format("there is no CUDA device {}", index),
-                fmt::format("the last is cuda:{}, as `tarn info` shows", count - 1));
+    throw Error(fmt::format("there is no CUDA device {}", index), fmt::format("the last is cuda:{}", count - 1),
+                ErrorCode::kDevice);
   GpuInfo facts = facts_of(index);
   if (facts.capability < kMinCapability) {
     throw Error(fmt::format("the CUDA device {} has compute capability {}.{}, and tarn needs 7.5 or later", facts.name,

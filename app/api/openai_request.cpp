@@ -31,14 +31,6 @@ bool is_harmless(std::string_view name, const OrderedJson& value) {
   return (name == "echo" && value == false) || (name == "best_of" && value == 1);
 }
 
-void refuse_unsupported(const OrderedJson& body) {
-  for (const auto& [name, value] : body.items()) {
-    if (is_request_field(name) || is_harmless(name, value)) continue;
-    throw Error(fmt::format("the field '{:.80}' is not supported", name), "remove it",
-                ErrorCode::kUnsupportedParameter);
-  }
-}
-
 std::optional<Index> count_in(const OrderedJson& body, std::string_view name, int lowest, int highest) {
   const OrderedJson& value = member(body, name);
   if (value.is_null()) return {};
@@ -144,9 +136,16 @@ decltype(Request::input) raw_input(const OrderedJson& body) {
 
 bool is_request_field(std::string_view name) { return contains(kFields, name) || find_setting(name) != nullptr; }
 
+void refuse_unsupported(const OrderedJson& body) {
+  for (const auto& [name, value] : body.items()) {
+    if (is_request_field(name) || is_harmless(name, value)) continue;
+    throw Error(fmt::format("the field '{:.80}' is not supported", name), "remove it",
+                ErrorCode::kUnsupportedParameter);
+  }
+}
+
 ParsedRequest parse_request(const OrderedJson& body, Endpoint endpoint, const RequestDefaults& defaults,
                             const Model& model) {
-  refuse_unsupported(body);
   Settings settings = settings_of(body, defaults.settings);
   const Index choices = count_in(body, "n", 1, 128).value_or(1);
   const std::optional<Index> top_logprobs = top_logprobs_of(body);

@@ -25,7 +25,11 @@ struct ParsedRequest {
 // Whether a body's field of this name can change the answer.
 bool is_request_field(std::string_view name);
 
-// The body has "messages" or "prompt", and not both. For a chat, a prompt is a user's message.
+// Throws for a field that tarn does not know, unless it asks for nothing.
+void refuse_unsupported(const OrderedJson& body);
+
+// The body has passed that check, and has "messages" or "prompt", and not both. For a chat, a prompt is a user's
+// message.
 ParsedRequest parse_request(const OrderedJson& body, Endpoint endpoint, const RequestDefaults& defaults,
                             const Model& model);
 

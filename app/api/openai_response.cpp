@@ -79,7 +79,10 @@ std::string_view error_code(ErrorCode code) {
     case kAdapterNotFound: return "model_not_found";
     case kMemoryLimit: return "memory_limit";
     case kNonFiniteLogits: return "model_error";
-    default: return "invalid_request";
+    case kInvalidRequest:
+    case kNoChatTemplate:
+    case kBadChatTemplate: return "invalid_request";
+    default: return "server_error";
   }
 }
 

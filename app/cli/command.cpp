@@ -82,8 +82,7 @@ Command* CommandLine::parse() {
     std::string cause = error.what();
     if (const size_t at = cause.find(": 1 required "); at != std::string::npos)
       cause.replace(at, cause.size(), " needs a value");
-    throw UsageError(fmt::format("{}", cause),
-                     fmt::format("see tarn {}--help", command == nullptr ? "" : command->get_name() + " "));
+    throw UsageError(cause, fmt::format("see tarn {}--help", command == nullptr ? "" : command->get_name() + " "));
   }
   return chosen_;
 }

@@ -8,8 +8,9 @@ std::string_view flags_for(ErrorCode code) {
   switch (code) {
     case kContextLengthExceeded: return "-c";
     case kNotAModel: return "-m";
+    case kNotInCache: return "`tarn models`";
     case kNotAnAdapter: return "--lora";
-    case kAdapterAsModel: return "-m and --lora";
+    case kAdapterMismatch: return "-m and --lora";
     case kNoChatTemplate: return "--raw and --chat-template-file";
     case kBadChatTemplate: return "--chat-template-file";
     case kNotExportable: return "--weights";

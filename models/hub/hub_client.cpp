@@ -43,7 +43,7 @@ Error refusal(const HttpResponse& response, const std::string& id) {
   }
   return Error(
       fmt::format("the hub answered with HTTP {}{}{:.200}", response.status, message.empty() ? "" : ": ", message),
-      fmt::format("{}", response.status >= 500 ? "try again later" : "check the name, HF_TOKEN and HF_ENDPOINT"));
+      response.status >= 500 ? "try again later" : "check the name, HF_TOKEN and HF_ENDPOINT");
 }
 
 HttpResponse get(const std::string& url, const std::string& id, Index first_byte, BodyReceiver on_data) {

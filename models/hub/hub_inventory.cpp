@@ -147,7 +147,8 @@ std::vector<CachedModel> list_cached_models() {
 
 Index remove_cached_model(const HubName& name) {
   const CachedRepo cache(name);
-  if (!fs::is_directory(cache.root())) throw Error("no such model in the cache", "`tarn models` lists those that are");
+  if (!fs::is_directory(cache.root()))
+    throw Error("no such model in the cache", "name one that is", ErrorCode::kNotInCache);
   const bool is_whole = name.quant.empty();
   const std::vector<fs::path> paths = is_whole ? files_under(cache.root()) : paths_of_gguf(cache, name.quant);
   refuse_paths_outside(paths);

@@ -58,14 +58,14 @@ void add_lora_pair(const std::string& name, const LoraPair& pair, double scale, 
     const auto base = checkpoint.tensors.find(part.name);
     if (base == checkpoint.tensors.end() || base->second.cols == 1)
       throw Error(fmt::format("it changes {:.128}, which the model does not have, so {}", part.name, kOtherBase),
-                  "load that one", ErrorCode::kNotAModel);
+                  "load that one", ErrorCode::kAdapterMismatch);
     rows += part.rows = base->second.rows;
     cols = base->second.cols;
   }
   if (pair.up.rows != rows || pair.down.cols != cols) {
     throw Error(fmt::format("its {} is {} x {} and the model's is {} x {}, so {}", name, pair.up.rows, pair.down.cols,
                             rows, cols, kOtherBase),
-                "load that one", ErrorCode::kNotAModel);
+                "load that one", ErrorCode::kAdapterMismatch);
   }
   for (Index first = 0; const TensorPart& part : parts) {
     checkpoint.loras.emplace(part.name, StoredLora{std::ssize(checkpoint.adapters), pair.down,
@@ -81,12 +81,12 @@ void add_gguf_adapter(const fs::path& path, double scale, Checkpoint& checkpoint
     throw Error("not a GGUF file", "give a PEFT folder, or a .gguf adapter", ErrorCode::kNotAnAdapter);
   const GgufFile file(path);
   if (file.text("adapter.type") != "lora")
-    throw Error("this GGUF is not a LoRA adapter", "if it is a model, load it as one", ErrorCode::kNotAModel);
+    throw Error("this GGUF is not a LoRA adapter", "if it is a model, load it as one", ErrorCode::kAdapterMismatch);
   const std::string_view architecture = checkpoint.config.architecture;
   if (const std::string_view theirs = file.text("general.architecture").value_or(""); theirs != architecture)
     throw Error(
         fmt::format("its architecture is {:.80} and the model's is {}, so {}", theirs, architecture, kOtherBase),
-        "load that one", ErrorCode::kNotAModel);
+        "load that one", ErrorCode::kAdapterMismatch);
   TensorMap tensors;
   file.add_tensors_to(tensors);
   checkpoint.storage.push_back(file.mapping());

@@ -54,6 +54,7 @@ class Loader final : public TensorSource {
   Loader(const Checkpoint& checkpoint, const WeightOptions& options, Backend& backend)
       : checkpoint_(checkpoint),
         preset_(options.preset),
+        is_dry_run_(options.is_dry_run),
         left_in_file_(matrices_left_in_file(checkpoint, options)),
         backend_(backend) {}
 
@@ -65,6 +66,7 @@ class Loader final : public TensorSource {
     return backend_.upload_table(stored(name));
   }
   std::vector<float> values(const std::string& name, Index rows, Index cols, InterleavedHalf half) override {
+    if (is_dry_run_) return std::vector<float>(rows * cols);
     const std::vector<float> by_rows = widen(rows_of(stored(name), half));
     stored(name).release_rows(0, stored(name).rows);
     std::vector<float> by_cols(by_rows.size());
@@ -84,6 +86,10 @@ class Loader final : public TensorSource {
   void prepare(Experts& experts) override { backend_.prepare(experts); }
 
   KeyTransform key_transform(Index layer, const Rope& rope) {
+    if (is_dry_run_) {
+      const std::vector<float> zeros(checkpoint_.config.layers[layer].attention()->kv_width());
+      return {upload(zeros), upload(zeros), upload(zeros)};
+    }
     const auto if_there = [&](char side, std::string_view suffix) {
       const std::string name = fmt::format("blk.{}.attn_{}{}", layer, side, suffix);
       return checkpoint_.tensors.contains(name) ? widen(stored(name)) : std::vector<float>();
@@ -99,6 +105,7 @@ class Loader final : public TensorSource {
 
   const Checkpoint& checkpoint_;
   const QuantPreset* preset_;
+  bool is_dry_run_;
   std::set<std::string, std::less<>> left_in_file_;
   Backend& backend_;
 };
@@ -111,11 +118,17 @@ bool differs_from_first_expert(const Checkpoint& checkpoint, const std::string& 
   return first->second.type != checkpoint.tensors.at(name).type;
 }
 
+// Whether this matrix is loaded as two, each with half of its rows: the Q projection and gate of gated attention.
+bool is_gated_q_proj(const ModelConfig& config, std::string_view name) {
+  const LayerConfig* layer = name.ends_with(".attn_q.weight") ? layer_config_of(config, name) : nullptr;
+  return layer != nullptr && layer->attention() != nullptr && layer->attention()->gated;
+}
+
 // Not if it is quantized or rearranged while it is loaded.
 bool can_stay_in_file(const Checkpoint& checkpoint, const std::string& name, const QuantPreset* preset) {
   const StoredTensor& tensor = checkpoint.tensors.at(name);
   return loaded_type(checkpoint, name, preset) == tensor.type && !tensor.generator &&
-         !is_parted(checkpoint.config, name) && !name.ends_with(kConv1d);
+         !is_gated_q_proj(checkpoint.config, name) && !name.ends_with(kConv1d);
 }
 
 Rope rope_of(const Weights& weights, RopeKind kind) {
@@ -134,11 +147,6 @@ void check_tensors(const Checkpoint& checkpoint) {
                             checkpoint.config.architecture, checkpoint.config.num_layers()),
                 "use a plain model of that family");
   }
-}
-
-bool is_parted(const ModelConfig& config, std::string_view name) {
-  const LayerConfig* layer = name.ends_with(".attn_q.weight") ? layer_config_of(config, name) : nullptr;
-  return layer != nullptr && layer->attention() != nullptr && layer->attention()->gated;
 }
 
 std::set<std::string, std::less<>> matrices_left_in_file(const Checkpoint& checkpoint, const WeightOptions& options) {

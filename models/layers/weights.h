@@ -12,13 +12,11 @@ namespace tarn {
 // Throws unless the tensors are those that the config calls for, in their shapes, and no others.
 void check_tensors(const Checkpoint& checkpoint);
 
-// Whether this matrix is loaded as two, each with half of its rows: the Q projection and gate of gated attention.
-bool is_parted(const ModelConfig& config, std::string_view name);
-
 struct WeightOptions {
   const QuantPreset* preset = nullptr;   // converts floating-point weights
   Index max_resident_bytes = kMaxBytes;  // the matrices beyond this many bytes stay in their file
   Index context = 0;                     // as asked for, which chooses between LongRoPE's two scalings
+  bool is_dry_run = false;               // only sizes matter, so no tensor is read
 };
 
 // The matrices that would not fit WeightOptions::max_resident_bytes.

@@ -20,6 +20,7 @@ void add_tensor(Checksum& sum, const StoredTensor& tensor) {
   }
 }
 
+// Released batch outputs hold this sum, so its items and their order must stay as they are.
 void add_config(Checksum& sum, const ModelConfig& config, Index context) {
   const Rope rope = config.rope.for_context(context);
   sum.add_numbers(config.num_heads, config.num_kv_heads, config.sliding_window, config.rms_norm_eps);

@@ -21,6 +21,11 @@ EngineOptions within_bounds(EngineOptions engine) {
   return engine;
 }
 
+WeightOptions for_dry_run(WeightOptions options) {
+  options.is_dry_run = true;
+  return options;
+}
+
 // Only its sizes mean anything.
 Batch dummy_batch(const KvLayout& layout, Index rows, Index outputs) {
   Batch batch = {layout, std::vector<Token>(rows), std::vector<Index>(rows), {{0, rows, 0, nullptr}}, {}};
@@ -34,7 +39,7 @@ Batch dummy_batch(const KvLayout& layout, Index rows, Index outputs) {
 MemoryEstimator::MemoryEstimator(const Checkpoint& checkpoint, const RunnerOptions& options)
     : factory_(options.backend),
       backend_(std::make_unique<DryRunBackend>(*factory_)),
-      decoder_(checkpoint, options.weights, *backend_) {}
+      decoder_(checkpoint, for_dry_run(options.weights), *backend_) {}
 
 MemoryEstimate MemoryEstimator::estimate(const EngineOptions& engine, bool scoring) const {
   const EngineOptions bounded = within_bounds(engine);

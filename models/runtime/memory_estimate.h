@@ -14,7 +14,7 @@ struct MemoryEstimate {
   Index graphs = 0;  // CUDA graphs, which take their memory from the KV cache's pool
 };
 
-// Estimates memory by a dry run of the real Decoder. It reads only the small tensors, once, and an estimate then takes
+// Estimates memory by a dry run of the real Decoder. It reads no tensor, and an estimate then takes
 // a pass or two over the layers. Absurd options get an absurd estimate, but never an overflow.
 class MemoryEstimator {
  public:

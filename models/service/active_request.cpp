@@ -9,13 +9,17 @@ ActiveRequest::ActiveRequest(const PreparedRequest& request, std::shared_ptr<Eve
       prompt_tokens_(request.prompt_tokens()),
       max_new_tokens_(request.engine.max_new_tokens) {}
 
+ActiveRequest::~ActiveRequest() {
+  if (events_) events_->close(event::Done{FinishReason::kCancelled, cached_tokens_.value_or(0)});
+}
+
 void ActiveRequest::report_progress(const Batch::Run& run, double share_done) {
   if (new_tokens_ > 0) return;
   cached_tokens_ = std::min(cached_tokens_.value_or(kUnlimited), run.first_position);
   const Index total = prompt_tokens_ - *cached_tokens_;
   const double computed =
       static_cast<double>(run.first_position - *cached_tokens_) + share_done * static_cast<double>(run.rows);
-  events_->push(event::Progress{std::min(computed, static_cast<double>(total)), total});
+  events_->report({std::min(computed, static_cast<double>(total)), total});
 }
 
 std::optional<FinishReason> ActiveRequest::add(const TokenEvent& token, Index context) {
@@ -39,7 +43,7 @@ void ActiveRequest::finish(FinishReason reason) {
   // The text that was held back may complete a stop string.
   const bool ran_out = reason == FinishReason::kLength || reason == FinishReason::kContextFull;
   if (ran_out && output_.found_stop_string()) reason = FinishReason::kStop;
-  events_->push(event::Done{reason, cached_tokens_.value_or(0)});
+  events_->close(event::Done{reason, cached_tokens_.value_or(0)});
 }
 
 void ActiveRequest::send(ReasoningParser::Text text) {

@@ -12,6 +12,9 @@ namespace tarn {
 class ActiveRequest {
  public:
   ActiveRequest(const PreparedRequest& request, std::shared_ptr<EventQueue> events);
+  ActiveRequest(ActiveRequest&&) = default;
+  // One that has not ended ends as cancelled, so that no reader waits for ever.
+  ~ActiveRequest();
 
   bool is_cancelled() const { return events_->is_cancelled(); }
   Index unread_events() const { return events_->size(); }
@@ -24,7 +27,7 @@ class ActiveRequest {
 
   // One of these two is the last call.
   void finish(FinishReason reason);
-  void fail(const Error& error) { events_->push(event::Failed{error}); }
+  void fail(const Error& error) { events_->close(event::Failed{error}); }
 
  private:
   void send(ReasoningParser::Text text);

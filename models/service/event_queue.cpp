@@ -5,18 +5,22 @@
 namespace tarn {
 
 void EventQueue::push(Event event) {
-  {
-    const std::scoped_lock lock(mutex_);
-    if (const auto* progress = std::get_if<event::Progress>(&event)) {
-      progress_ = *progress;
-    } else {
-      const bool is_last = std::holds_alternative<event::Done>(event) || std::holds_alternative<event::Failed>(event);
-      events_.push_back(std::move(event));
-      progress_.reset();
-      is_closed_ = is_last;
-    }
-  }
-  has_news_.notify_one();
+  const std::scoped_lock lock(mutex_);
+  events_.push_back(std::move(event));
+  progress_.reset();
+  has_news_.notify_all();
+}
+
+void EventQueue::report(event::Progress progress) {
+  const std::scoped_lock lock(mutex_);
+  progress_ = progress;
+  has_news_.notify_all();
+}
+
+void EventQueue::close(Event last) {
+  const std::scoped_lock lock(mutex_);
+  if (!std::exchange(is_closed_, true)) last_ = std::move(last);
+  has_news_.notify_all();
 }
 
 std::optional<Event> EventQueue::pop(std::chrono::milliseconds wait) {
@@ -24,7 +28,7 @@ std::optional<Event> EventQueue::pop(std::chrono::milliseconds wait) {
   // Even a wait of no time is a system call.
   if (wait.count() > 0) has_news_.wait_for(lock, wait, [&] { return progress_ || !events_.empty() || is_closed_; });
   if (progress_) return *std::exchange(progress_, std::nullopt);
-  if (events_.empty()) return {};
+  if (events_.empty()) return std::exchange(last_, std::nullopt);
   std::optional<Event> first = std::move(events_.front());
   events_.pop_front();
   return first;

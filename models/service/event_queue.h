@@ -14,8 +14,11 @@ namespace tarn {
 // All that the engine thread and a request's reader share: events go one way, and cancellation the other.
 class EventQueue {
  public:
-  // A Progress replaces one that has not been read. That takes no memory, so it may be pushed during a forward pass.
   void push(Event event);
+  // These two take no memory. The first replaces a Progress that has not been read, and is called during a forward
+  // pass. The second sets the last event, unless there is one already.
+  void report(event::Progress progress);
+  void close(Event last);
 
   // Nothing if no event came within `wait`, or if the last has been read.
   std::optional<Event> pop(std::chrono::milliseconds wait);
@@ -30,6 +33,7 @@ class EventQueue {
   std::condition_variable has_news_;
   std::optional<event::Progress> progress_;
   std::deque<Event> events_;
+  std::optional<Event> last_;
   bool is_closed_ = false;
   std::atomic<bool> is_cancelled_ = false;
 };

@@ -19,7 +19,6 @@ InputProcessor::InputProcessor(std::string model_name, const Tokenizer& tokenize
       tokenizer_(tokenizer),
       generation_config_(std::move(generation_config)),
       template_override_(std::move(template_override)) {
-  defaults_.date = today();
   for (const auto& [name, value] : generation_config_.sampling) {
     try {
       find_setting(name)->read(defaults_, value);
@@ -27,6 +26,12 @@ InputProcessor::InputProcessor(std::string model_name, const Tokenizer& tokenize
       log::warn("the model's own {} is ignored: {}", name, error.what());
     }
   }
+}
+
+Settings InputProcessor::with_defaults(const Settings& settings) const {
+  Settings all = defaults_.overridden_by(settings);
+  if (!all.date) all.date = today();
+  return all;
 }
 
 const ChatTemplate& InputProcessor::chat_template() const {
@@ -68,7 +73,7 @@ Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request
                                                                : source.find(tags.closes) != std::string::npos;
 
   jinja::Rendering prompt =
-      chat_template().render(std::move(variables), request.settings.date.value_or(*defaults_.date));
+      chat_template().render(std::move(variables), request.settings.date ? *request.settings.date : today());
   const auto part =
       opens_reasoning(prompt, tags.opens) ? ReasoningParser::Part::kReasoning : ReasoningParser::Part::kUnknown;
   if (request.tokenizer.special_tokens) prompt.is_quoted.assign(prompt.text.size(), false);
@@ -77,8 +82,7 @@ Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request
   return {std::move(prompt.text), std::move(tokens), part, true, may_reason};
 }
 
-PreparedRequest InputProcessor::prepare(const Request& request) const {
-  Prompt prompt = render(request);
+PreparedRequest InputProcessor::prepare(const Request& request, Prompt prompt) const {
   Settings all = with_defaults(request.settings);
   if (!all.seed) settle_seed(all);
   const bool ignores_end_tokens = all.ignore_eos == true && !all.json_schema;

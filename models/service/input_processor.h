@@ -31,8 +31,8 @@ class InputProcessor {
   InputProcessor(std::string model_name, const Tokenizer& tokenizer, GenerationConfig generation_config,
                  std::optional<TemplateOverride> template_override);
 
-  // These settings over the model's own.
-  Settings with_defaults(const Settings& settings) const { return defaults_.overridden_by(settings); }
+  // These settings over the model's own, and today's date.
+  Settings with_defaults(const Settings& settings) const;
 
   // Throws if there is none, or if it cannot be parsed. A model without one can still continue a raw text.
   const ChatTemplate& chat_template() const;
@@ -41,7 +41,8 @@ class InputProcessor {
   void warn_of_unused(const Settings& settings) const;
 
   Prompt render(const Request& request) const;
-  PreparedRequest prepare(const Request& request) const;
+  // `prompt` is what render() gave for this request.
+  PreparedRequest prepare(const Request& request, Prompt prompt) const;
 
  private:
   Prompt render_chat(const ChatInput& chat, const Request& request) const;

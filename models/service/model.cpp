@@ -58,9 +58,13 @@ AdapterSet Model::adapters_named(std::string_view name) const {
 }
 
 PreparedRequest Model::prepare(const Request& request, Index context) const {
-  PreparedRequest prepared = input_processor().prepare(request);
-  check_request(prepared.engine, {.context = context}, config());
-  return prepared;
+  const InputProcessor& input = input_processor();
+  const ModelConfig& sizes = config();
+  return with_default_code(ErrorCode::kInvalidRequest, [&] {
+    PreparedRequest prepared = input.prepare(request, input.render(request));
+    check_request(prepared.engine, {.context = context}, sizes);
+    return prepared;
+  });
 }
 
 }  // namespace tarn

@@ -49,23 +49,19 @@ Service::Service(const Checkpoint& checkpoint, const MemoryPlan& plan)
   memory_.reset_counts();
 }
 
-Service::~Service() {
-  for (auto& [id, request] : active_) request.finish(FinishReason::kCancelled);
-  for (const Submission& waiting : submissions_) waiting.events->push(event::Done{FinishReason::kCancelled, 0});
-}
-
 RequestHandle Service::submit(PreparedRequest request) {
   auto events = std::make_shared<EventQueue>();
+  ActiveRequest active(request, events);
   const std::scoped_lock lock(mutex_);
-  submissions_.push_back({std::move(request), events});
+  submissions_.push_back({std::move(request.engine), std::move(active)});
   has_submission_.notify_one();
   return RequestHandle(std::move(events));
 }
 
 bool Service::step(std::chrono::milliseconds wait, FunctionRef<void()> between_layers) {
   if (!active_.empty()) wait = {};
-  while (std::optional<Submission> submission = take_submission(std::exchange(wait, {}))) start(std::move(*submission));
-  retire_cancelled();
+  for (Submission& submission : take_submissions(wait)) start(submission);
+  drop_abandoned();
 
   const CallbackScope scope = {engine_};
   engine_.set_failure_callback([this](RequestId id, const Error& error) { remove(id).fail(error); });
@@ -77,32 +73,32 @@ bool Service::step(std::chrono::milliseconds wait, FunctionRef<void()> between_l
 }
 
 void Service::trim() {
-  retire_cancelled();
+  drop_abandoned();
   engine_.trim();
 }
 
-std::optional<Service::Submission> Service::take_submission(std::chrono::milliseconds wait) {
+std::list<Service::Submission> Service::take_submissions(std::chrono::milliseconds wait) {
   std::unique_lock lock(mutex_);
   if (wait.count() > 0) has_submission_.wait_for(lock, wait, [&] { return !submissions_.empty(); });
-  if (submissions_.empty()) return {};
-  std::optional<Submission> first = std::move(submissions_.front());
-  submissions_.pop_front();
-  return first;
+  return std::exchange(submissions_, {});
 }
 
-void Service::start(Submission submission) {
-  ActiveRequest request(submission.request, std::move(submission.events));
-  if (submission.request.engine.max_new_tokens == 0) return request.finish(FinishReason::kLength);
-  RequestId id = 0;
+void Service::start(Submission& submission) {
+  if (submission.for_engine.max_new_tokens == 0) return submission.active.finish(FinishReason::kLength);
+  std::optional<RequestId> id;
   try {
-    id = engine_.submit(std::move(submission.request.engine));
+    id = engine_.submit(std::move(submission.for_engine));
+    active_.emplace(*id, std::move(submission.active));
   } catch (const Error& error) {
-    return request.fail(error);  // it was prepared for a longer context than the memory limit has left
+    submission.active.fail(error);  // it was prepared for a longer context than the memory limit has left
+  } catch (const std::bad_alloc&) {
+    if (id) engine_.cancel(*id);
+    throw;
   }
-  active_.emplace(id, std::move(request));
 }
 
-void Service::retire_cancelled() {
+// Those that are cancelled, or no longer read.
+void Service::drop_abandoned() {
   for (auto next = active_.begin(); next != active_.end();) {
     const auto& [id, request] = *next++;
     if (request.is_cancelled()) {
@@ -114,8 +110,14 @@ void Service::retire_cancelled() {
 }
 
 void Service::on_token(const TokenEvent& token) {
-  if (const std::optional<FinishReason> reason = active_.at(token.request).add(token, engine_options_.context))
-    remove(token.request).finish(*reason);
+  std::optional<FinishReason> reason;
+  try {
+    reason = active_.at(token.request).add(token, engine_options_.context);
+  } catch (const std::bad_alloc&) {
+    remove(token.request);  // the engine will not report this token again
+    throw;
+  }
+  if (reason) remove(token.request).finish(*reason);
 }
 
 void Service::on_layer(const Batch& batch, double share_done) {

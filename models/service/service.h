@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <map>
 
 #include "models/service/active_request.h"
@@ -12,15 +13,14 @@ namespace tarn {
 // A model with its weights loaded, serving requests. It prints nothing, handles no signals, and knows no API's JSON.
 //
 // One thread, the engine thread, makes it, calls step() and destroys it; the allocators and the KV cache are its alone.
-// Other threads meet it only in submit() and in a request's EventQueue. A command with one thread plays both parts.
+// Other threads may call submit() and engine_options(), and use their handles. A command with one thread plays both
+// parts. Requests that are under way when it is destroyed end as cancelled.
 class Service {
  public:
   // Plans the memory and loads the weights; if they cannot fit, it throws first. The model must outlive it.
   Service(const Model& model, const LoadOptions& options);
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
-  // Requests that are under way end as cancelled.
-  ~Service();
 
   // For any thread, since it only queues the request.
   RequestHandle submit(PreparedRequest request);
@@ -28,8 +28,9 @@ class Service {
   // Takes in submissions and cancellations, runs one forward pass, and queues its events. With no request, it waits up
   // to `wait` for one. Returns whether there was a pass to run.
   //
-  // A fault of one request fails that one alone. If the step throws, for lack of memory or from `between_layers`,
-  // nothing is lost: the next step takes up from the last event.
+  // A fault of one request fails that one alone. If the forward pass throws, for lack of memory or from
+  // `between_layers`, nothing is lost: the next step takes up from the last event. If the heap itself runs out, the
+  // requests that it fails end as cancelled.
   bool step(
       std::chrono::milliseconds wait = {}, FunctionRef<void()> between_layers = [] {});
 
@@ -46,15 +47,15 @@ class Service {
 
  private:
   struct Submission {
-    PreparedRequest request;
-    std::shared_ptr<EventQueue> events;
+    EngineRequest for_engine;
+    ActiveRequest active;
   };
 
   Service(const Checkpoint& checkpoint, const MemoryPlan& plan);
 
-  std::optional<Submission> take_submission(std::chrono::milliseconds wait);
-  void start(Submission submission);
-  void retire_cancelled();
+  std::list<Submission> take_submissions(std::chrono::milliseconds wait);
+  void start(Submission& submission);
+  void drop_abandoned();
   void on_token(const TokenEvent& token);
   void on_layer(const Batch& batch, double share_done);
   ActiveRequest remove(RequestId id);
@@ -68,7 +69,7 @@ class Service {
 
   std::mutex mutex_;  // for submissions_
   std::condition_variable has_submission_;
-  std::deque<Submission> submissions_;
+  std::list<Submission> submissions_;
 };
 
 }  // namespace tarn

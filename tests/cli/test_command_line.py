@@ -69,7 +69,7 @@ def test_the_profile_names_each_operation(model):
     assert "profile_s" not in tarn_json(*job[:-1])[0]
 
 
-def test_info_forecasts_a_full_context(synth):
+def test_info_estimates_a_full_context(synth):
     model = synth("tiny-llama3", "f32")
     info = tarn_json("info", "-m", model, "-c", 1024)
     parameters = 1024 * 256 + 256 + 2 * (2 * 256 + 256 * (2 * 256 + 2 * 64 + 3 * 768))

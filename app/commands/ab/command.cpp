@@ -77,9 +77,9 @@ Order prepare(const AbFlags& flags, Comparison& comparison) {
   }
   const Model model = cli::open_model({.model = flags.common.model, .loras = flags.engine.loras});
   order.model_path = model.path();
-  model.checkpoint();
+  model.checkpoint();  // its faults come before the text's
   order.workload = make_workload(flags, model);
-  load_options_for(order.workload, flags.engine, model, {});
+  load_options_for(order.workload, flags.engine, model, {});  // throws if the workload does not fit the context
   comparison.workload = flags.workload;
   const cli::DeviceFlag device = *flags.engine.device;
   comparison.subject =
@@ -156,8 +156,8 @@ void compare(const std::vector<std::string>& arguments, const AbFlags& flags) {
   run_rounds(arguments, flags, order, comparison);
 
   if (comparison.baseline() == nullptr)
-    throw Error("no allocator got through",
-                fmt::format("{} {}", comparison.arms[0].allocator, comparison.arms[0].failure));
+    throw Error(
+        fmt::format("no allocator got through; {} {}", comparison.arms[0].allocator, comparison.arms[0].failure));
   comparison.subject += fmt::format("; {} rounds", comparison.rounds);
   comparison.judge();
   if (comparison.why_no_cuda_pool) log::info("{} is left out: {}", kCudaPool, *comparison.why_no_cuda_pool);

@@ -40,7 +40,12 @@ bool asks_for_chat(const OrderedJson& request, const OrderedJson& body, bool is_
 
 Task Planner::plan(const Entry& entry) const {
   if (entry.failure) throw Error(*entry.failure);
+  return with_default_code(ErrorCode::kInvalidRequest, [&] { return read(entry); });
+}
+
+Task Planner::read(const Entry& entry) const {
   const OrderedJson& body = body_of(entry.request);
+  openai::refuse_unsupported(body);
   const auto endpoint =
       asks_for_chat(entry.request, body, is_raw_) ? openai::Endpoint::kChat : openai::Endpoint::kCompletion;
   // A request's seed follows from its id, and so not from its place or its shard.
@@ -48,14 +53,18 @@ Task Planner::plan(const Entry& entry) const {
   defaults.settings.seed =
       static_cast<Index>(Checksum().add_numbers(*defaults_.settings.seed).add(entry.custom_id).value());
   openai::ParsedRequest parsed = openai::parse_request(body, endpoint, defaults, model_);
-  try {
-    PreparedRequest prepared = model_.prepare(parsed.request, context_);
-    parsed.request.input = {};  // the tokens are all that is still needed of it
-    return {std::move(parsed), std::move(prepared)};
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::kContextLengthExceeded) throw;
-    throw error.with_remedy("shorten it, or run it apart with a larger context");  // this job could not resume with one
-  }
+  PreparedRequest prepared = prepare(parsed.request);
+  parsed.request.input = {};  // the tokens are all that is still needed of it
+  return {std::move(parsed), std::move(prepared)};
+}
+
+// A batch has its own remedy for a long prompt, since the job could not resume with another context.
+PreparedRequest Planner::prepare(const Request& request) const {
+  PreparedRequest prepared = model_.prepare(request, kUnlimited);
+  if (prepared.prompt_tokens() < context_) return prepared;
+  throw Error(fmt::format("the prompt has {} tokens, which leaves no room in the context of {}",
+                          prepared.prompt_tokens(), context_),
+              "shorten it, or run it apart with a larger context", ErrorCode::kContextLengthExceeded);
 }
 
 }  // namespace tarn::batch

@@ -26,6 +26,9 @@ class Planner {
   Index context() const { return context_; }
 
  private:
+  Task read(const Entry& entry) const;
+  PreparedRequest prepare(const Request& request) const;
+
   const Model& model_;
   openai::RequestDefaults defaults_;
   bool is_raw_;

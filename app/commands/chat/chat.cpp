@@ -104,10 +104,10 @@ void Chat::clear() {
 // Returns false if it is stopped before its first word.
 bool Chat::answer(Conversation next, Index seed) {
   const Index dropped_before = next.dropped_turns;
-  fit(next);
+  Prompt prompt = fit(next);
   Request request = request_for(next, next.dropped_turns);
   request.settings.seed = seed;
-  PreparedRequest prepared = model_.prepare(request, context());
+  PreparedRequest prepared = model_.input_processor().prepare(request, std::move(prompt));
   if (next.dropped_turns > dropped_before) {
     log::warn("the context of {} tokens is full, so the model no longer sees the oldest {}; raise -c to keep more",
               context(), count_of(next.dropped_turns, "turn"));
@@ -131,16 +131,15 @@ bool Chat::answer(Conversation next, Index seed) {
 }
 
 // Drops the oldest turns until there is room for an answer.
-void Chat::fit(Conversation& conversation) const {
+Prompt Chat::fit(Conversation& conversation) const {
   const Index asked = conversation.settings.max_tokens.value_or(-1);
   const Index most =
       context() - std::clamp<Index>(std::min(asked < 0 ? kUnlimited : asked, context() / 4), 1, kMaxRoomForAnswer);
-  const auto size_without = [&](Index turns) {
-    return std::ssize(model_.input_processor().render(request_for(conversation, turns)).tokens);
-  };
-  if (size_without(conversation.dropped_turns) <= most) return;
+  Prompt prompt = render(conversation, conversation.dropped_turns);
+  if (std::ssize(prompt.tokens) <= most) return prompt;
 
   const Index last = conversation.turns() - 1;
+  const auto size_without = [&](Index turns) { return std::ssize(render(conversation, turns).tokens); };
   if (const Index alone = size_without(last); alone >= context()) {
     throw Error(
         fmt::format("this message takes {} tokens with the system prompt, and the context holds {}", alone, context()),
@@ -156,16 +155,24 @@ void Chat::fit(Conversation& conversation) const {
   };
   // Each drop means computing the rest again, so it frees more than it must, though not at the cost of the latest turn.
   conversation.dropped_turns = std::max(fewest_to_drop(most), std::min(fewest_to_drop(most * 3 / 4), last - 1));
+  return render(conversation, conversation.dropped_turns);
+}
+
+Prompt Chat::render(const Conversation& conversation, Index dropped_turns) const {
+  return model_.input_processor().render(request_for(conversation, dropped_turns));
 }
 
 Request Chat::request_for(const Conversation& conversation, Index dropped_turns) const {
-  return {ChatInput{conversation.visible_messages(dropped_turns)}, conversation.settings, options_.tokenizer};
+  Request request = {ChatInput{conversation.visible_messages(dropped_turns)}, conversation.settings,
+                     options_.tokenizer};
+  if (!request.settings.date) request.settings.date = date_;
+  return request;
 }
 
 std::vector<Token> Chat::tokens_of(const Conversation& conversation) const {
   if (conversation.turns() == conversation.dropped_turns) return {};
   try {
-    return model_.input_processor().render(request_for(conversation, conversation.dropped_turns)).tokens;
+    return render(conversation, conversation.dropped_turns).tokens;
   } catch (const Error&) {
     return {};  // a template may insist that the user speaks last
   }

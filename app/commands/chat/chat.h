@@ -49,7 +49,8 @@ class Chat {
  private:
   Conversation adopt(Conversation conversation) const;
   bool answer(Conversation next, Index seed);
-  void fit(Conversation& conversation) const;
+  Prompt fit(Conversation& conversation) const;
+  Prompt render(const Conversation& conversation, Index dropped_turns) const;
   Request request_for(const Conversation& conversation, Index dropped_turns) const;
   std::vector<Token> tokens_of(const Conversation& conversation) const;
   void replace(Conversation next);
@@ -61,6 +62,7 @@ class Chat {
   const Model& model_;
   RunnerOptions runner_options_;
   ChatOptions options_;
+  std::tm date_ = today();  // a new one at midnight would change the prompt, and so miss the prefix cache
   std::optional<SessionFile> session_;
   Service service_;
   Conversation conversation_;

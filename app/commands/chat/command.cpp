@@ -141,7 +141,7 @@ class ChatCommand final : public cli::EngineCommand {
     load.engine.drafts = generate_.drafts.value_or(true);
     load.engine.prefix_cache = !engine_flags().no_prefix_cache;
     load.min_context = kMinContext;
-    model.input_processor().chat_template();
+    model.input_processor().chat_template();  // throws if there is none
     model.input_processor().warn_of_unused(generate_.settings);
 
     const ChatOptions options = {.settings = generate_.settings,

@@ -27,7 +27,7 @@ void refuse_overlap(const MappedFile& file, std::vector<std::span<const std::byt
 
 void throw_adapter_as_model() {
   throw Error("this is an adapter and not a model", "load its base model, and this as its adapter",
-              ErrorCode::kAdapterAsModel);
+              ErrorCode::kAdapterMismatch);
 }
 
 void throw_truncated(const MappedFile& file, std::string_view missing_part) {
