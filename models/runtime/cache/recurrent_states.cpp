@@ -24,6 +24,7 @@ bool RecurrentStates::can_resume_at(const BlockTable& table, Index tokens) const
 void RecurrentStates::acquire(BlockTable& table) {
   BlockTable::Recurrent& own = table.recurrent_;
   own.previous_tokens = 0;
+  own.requested_checkpoint = 0;  // whoever still waits asks again
   for (size_t i = 0; is_enabled() && i < own.buffers.size(); ++i) {
     if (own.buffers[i] == nullptr) own.buffers[i] = reinterpret_cast<float*>(parts_.acquire(own.slots[i]));
   }
@@ -51,6 +52,7 @@ void RecurrentStates::roll_back(BlockTable& table, Index tokens) {
   }
   own.tokens = tokens;
   own.previous_tokens = 0;
+  own.requested_checkpoint = 0;  // whoever still waits asks again
   if (own.latest_checkpoint >= tokens / kBlockTokens) own.latest_checkpoint.reset();
 }
 
