@@ -41,10 +41,11 @@ auto options_of(const AttentionConfig& a) { return std::tuple(a.q_scale, a.unsca
 auto options_of(const MoeConfig& moe) { return std::tuple(moe.num_experts_per_token, moe.norm_topk_prob); }
 
 // The architecture and add_config imply that all layers have the options of the first, and the usual RoPE for their
-// kind. This adds the exceptions.
+// kind. This adds the exceptions, each with the options that it departs from.
 void add_layer_exceptions(Checksum& sum, const ModelConfig& config, Index index) {
   const auto add_if_different = [&](std::string_view what, const auto& own, const auto& usual) {
-    if (own != usual) std::apply([&](auto... values) { sum.add(what).add_numbers(index, values...); }, own);
+    if (own == usual) return;
+    std::apply([&](auto... values) { sum.add(what).add_numbers(index, values...); }, std::tuple_cat(own, usual));
   };
   const LayerConfig& layer = config.layers[index];
   add_if_different("activation", options_of(layer.activation), options_of(config.layers.front().activation));
