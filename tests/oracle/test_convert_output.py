@@ -6,7 +6,7 @@ import pytest
 import tokenizers
 import torch
 import transformers
-from driver import mean_difference, score, tarn_json, tokenize
+from driver import error_of, mean_difference, score, tarn, tarn_json, tokenize
 from reference import logprobs_of
 from test_folders import IDS, MODELS, edit_config, save, save_in_mxfp4
 
@@ -48,6 +48,15 @@ def test_a_gpt_oss_file_that_is_older_than_the_key_for_rounding_in_yarn(tmp_path
     path = convert(tmp_path, "bf16")
     path.write_bytes(path.read_bytes().replace(b"yarn_truncate", b"yarn_whatever"))
     assert mean_difference(score(path, IDS, "--kv", "f32")["logprobs"], expected) < 1e-4
+
+
+def test_layers_without_rope_that_gguf_cannot_name_are_refused(tmp_path):
+    save(tmp_path, "smollm3")
+    add_tokenizer(tmp_path)
+    edit_config(tmp_path, no_rope_layers=[1] * 5)
+    assert "no_rope_layers" in error_of(
+        tarn("convert", "-m", tmp_path, "--weights", "f16", "-o", tmp_path / "out.gguf")
+    )
 
 
 def test_mxfp4_is_kept_as_it_is(tmp_path):

@@ -108,6 +108,7 @@ MODELS = {
     "gemma4-moe": ("gemma4_text", GEMMA4 | GEMMA4_MOE),
     "gemma4-unified": ("gemma4_unified_text", {key: value for key, value in GEMMA4.items() if "per_layer" not in key}),
     "gpt-oss": ("gpt_oss", GPT_OSS | {"intermediate_size": 160, "rope_parameters": YARN | {"truncate": False}}),
+    "smollm3": ("smollm3", {"num_hidden_layers": 5, "pad_token_id": 0}),
 }
 
 
@@ -163,6 +164,22 @@ def test_the_older_spelling_of_rotation_settings(tmp_path):
     expected = logprobs_of(save(tmp_path, "llama3"), IDS)
     scaling = {key: value for key, value in LLAMA3.items() if key != "rope_theta"}
     edit_config(tmp_path, rope_parameters=None, rope_theta=500, rope_scaling=scaling)
+    assert mean_difference(score(tmp_path, IDS, "--kv", "f32")["logprobs"], expected) < 1e-4
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"no_rope_layers": [0, 1, 1, 1, 0]},
+        {"no_rope_layers": None, "no_rope_layer_interval": 2},
+        {"use_sliding_window": True, "sliding_window": 20, "layer_types": None},
+    ],
+)
+def test_other_layers_without_rope(tmp_path, changes):
+    usual = logprobs_of(save(tmp_path, "smollm3"), IDS)
+    edit_config(tmp_path, **changes)
+    expected = logprobs_of(transformers.AutoModelForCausalLM.from_pretrained(tmp_path), IDS)
+    assert mean_difference(usual, expected) > 0.01
     assert mean_difference(score(tmp_path, IDS, "--kv", "f32")["logprobs"], expected) < 1e-4
 
 
