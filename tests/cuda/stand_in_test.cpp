@@ -82,7 +82,8 @@ TEST_CASE("the stand-in catches a stale pointer in a graph") {
     Floats x = rig.upload(rig.ones, 64);
     for (int step = 0; step < 3; ++step) {
       if (is_faulty) x = rig.upload(rig.ones, 64);
-      rig.ops->step(batch_of({0}), [&](Index /*rows*/) { rig.ops->piece(0, [&] { rig.ops->rms_norm(x, rig.norm); }); });
+      rig.ops->step(batch_of({0}),
+                    [&](Index /*rows*/) { rig.ops->graph_segment(0, [&] { rig.ops->rms_norm(x, rig.norm); }); });
     }
   });
 }
@@ -109,7 +110,7 @@ TEST_CASE("the stand-in allows no synchronization and no allocation during a cap
       const Floats x = rig.upload(rig.ones, 64);
       const auto misbehave = [&] { allocates ? void(rig.upload(rig.ones, 64)) : void(rig.download(x)); };
       for (int step = 0; step < (is_faulty ? 2 : 1); ++step)
-        rig.ops->step(batch_of({0}), [&](Index /*rows*/) { rig.ops->piece(0, misbehave); });
+        rig.ops->step(batch_of({0}), [&](Index /*rows*/) { rig.ops->graph_segment(0, misbehave); });
     });
   }
 }
