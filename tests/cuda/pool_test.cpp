@@ -91,7 +91,7 @@ TEST_CASE("one pool gives up even what it was told to keep, when the other needs
 
 TEST_CASE("the pool frees what is still live when it goes") {
   const std::shared_ptr<Device> gpu = cuda::open_gpu(0);
-  UnreliableMemory system(system_receipts());
+  UnreliableMemory system(system_placeholders());
   const Index before = gpu->available_bytes();
   std::unique_ptr<Allocator> pool = gpu->make_pool(system, {});
   gpu->write(std::array{std::byte{1}}, pool->allocate(2 * kLarge));
