@@ -128,6 +128,7 @@ void Engine::advance(Sequence& sequence, std::span<const float> logits, Listener
     if (position == std::ssize(tokens)) finish = append_token(sequence, *distribution);
   } catch (const Error& error) {
     sequence.max_length = 0;
+    sequence.has_failed = true;
     if (!on_failure_) throw;
     return on_failure_(sequence.id, error);
   }

@@ -63,6 +63,8 @@ Index Scheduler::commit() {
     const Index end = run.first_position + run.rows;
     const Index accepted_end = std::min(end, std::ssize(tokens) - 1);
     if (drafted_rows_ > 0) rejected_rows += std::min(end - accepted_end, run.rows - 1);
+    // A NaN may have reached any of its rows, so none goes into the prefix cache for other requests to find.
+    if (sequence.has_failed) continue;
     // The new recurrent state includes the rejected tokens, so the next step recomputes the accepted ones.
     if (accepted_end < end && cache_.state_bytes() > 0) continue;
     cache_.commit(sequence.table, tokens.first(accepted_end));

@@ -21,6 +21,7 @@ struct Sequence {
   Index next_event;                    // the position of the next token to report
   std::unique_ptr<Proposer> proposer;  // null without speculative decoding
   bool running = false;
+  bool has_failed = false;
   std::optional<Index> reused = {};  // tokens that the prefix cache had when it first ran
   BlockTable table = {};
 

@@ -1,9 +1,14 @@
 """A request whose logits are not numbers fails, and the others go on."""
 
+import math
+import struct
+from dataclasses import replace
+
 import pytest
-from batches import body, read_lines, write_lines
+import synth_gguf
+from batches import batch, body, read_lines, write_lines
 from driver import ON_STAND_IN, TARN, error_of, tarn
-from scripted import write_adapter
+from scripted import SHAPE, Exact, write_adapter
 
 
 @pytest.mark.parametrize("program", [TARN, ON_STAND_IN], ids=["cpu", "stand-in"])
@@ -26,6 +31,22 @@ def test_an_adapter_with_nans_costs_only_its_own_requests(synth, tmp_path, progr
     assert [mixed[0], *mixed[3:]] == [alone] * 3
     assert [failure["code"] for failure in mixed[1:3]] == ["model_error"] * 2
     assert answers("mixed.jsonl", [*models, "base"], "--lora", adapter, status=3) == [*mixed, alone]
+
+
+def test_a_failed_request_leaves_no_nans_in_the_prefix_that_it_shares(tmp_path):
+    shape, damaged = replace(SHAPE, layers=2), 7
+    embedding, *others = synth_gguf.tensors(shape, "f32")
+    data = bytearray(b"".join(embedding.chunks(1)))
+    struct.pack_into("<f", data, 4 * damaged * shape.width, math.nan)
+    tensors = [Exact(embedding.name, embedding.dims, data=bytes(data)), *others]
+    synth_gguf.write(tmp_path / "model.gguf", synth_gguf.metadata("damaged", shape), tensors, 1)
+
+    bad, sound = ({"prompt": [*range(10, 40), last], "seed": 1, "max_tokens": 1, "logprobs": 0} for last in (damaged, 8))
+    flags = ("--raw", "--kv", "f32", "-np", 1)
+    failed, answered = batch(tmp_path / "model.gguf", [bad, sound], *flags, status=3)
+    assert failed["error"]["code"] == "model_error"
+    assert not answered["error"]
+    assert body(answered)["choices"] == body(batch(tmp_path / "model.gguf", [sound], *flags)[0])["choices"]
 
 
 @pytest.mark.parametrize("command", ["run", "score"])
