@@ -3,9 +3,11 @@ project(tarn VERSION 0.1.0 DESCRIPTION "run open language models on this machine
 
 option(TARN_TESTS "Build the tests" ON)
 option(TARN_WERROR "Treat warnings in the source as errors" OFF)
-option(TARN_UNITY "Compile each folder as one unit, which is quicker from cold" ON)
+option(TARN_UNITY "Compile many sources as one unit, which is quicker from cold" ON)
 option(TARN_CUDA "Build the CUDA back end, if nvcc is found" ON)
+set(TARN_NVCC all CACHE STRING "The GPU architectures to compile for: all, or for quicker tests one or none")
 set(TARN_SANITIZE "" CACHE STRING "With Clang: address, which adds UBSan and the fuzzers, or thread")
+option(TARN_SANITIZE_QUICK "With TARN_SANITIZE=address: check less, to compile and test sooner" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -45,16 +47,26 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^1
 endif()
 target_compile_options(tarn_warnings INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 
-# Each folder's sources become one unit, since most of the time goes to the headers and templates that they share.
-function(compile_by_folder target)
+# A unity build: the target's sources become one translation unit, since most of the compiler's time, and clang-tidy's,
+# goes to the headers and templates that they share. Further arguments name folders that are compiled apart.
+function(unity_build target)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    string(REPLACE ${PROJECT_SOURCE_DIR} "" folder "${folder}")
-    string(MAKE_C_IDENTIFIER "${target}_${folder}" group)
+    string(REPLACE ${PROJECT_SOURCE_DIR} "" path ${source})
+    set(group ${target})
+    foreach(folder IN LISTS ARGN)
+      if(path MATCHES "(^|/)${folder}/")
+        string(MAKE_C_IDENTIFIER ${folder} group)
+      endif()
+    endforeach()
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${TARN_UNITY} UNITY_BUILD_MODE GROUP)
+endfunction()
+
+# Lowers a target's optimization in a release build, where the default -O3 would cost compile time and gain nothing.
+function(optimize target level)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${level}>)
 endfunction()
 
 add_subdirectory(core)

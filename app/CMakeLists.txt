@@ -4,8 +4,12 @@ add_library(tarn_app OBJECT ${sources})
 target_link_libraries(tarn_app
   PUBLIC tarn_models PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::EDIT tarn_warnings)
 target_compile_definitions(tarn_app PRIVATE TARN_VERSION="${PROJECT_VERSION}")
-target_compile_options(tarn_app PRIVATE $<$<CONFIG:Release>:-O1>)  # no time is spent here but in compiling
-compile_by_folder(tarn_app)
+optimize(tarn_app -O1)
+unity_build(tarn_app commands)
 
-add_executable(tarn main.cpp)
-target_link_libraries(tarn PRIVATE tarn_app tarn_cuda tarn_warnings)
+# The tests link this with other CUDA back ends too.
+add_library(tarn_main OBJECT main.cpp)
+target_link_libraries(tarn_main PRIVATE tarn_app tarn_warnings)
+
+add_executable(tarn)
+target_link_libraries(tarn PRIVATE tarn_main tarn_app tarn_cuda)

@@ -1,4 +1,4 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(tarn_core ${sources})
 target_link_libraries(tarn_core PUBLIC spdlog::spdlog PRIVATE OpenSSL::Crypto PkgConfig::XXHASH tarn_warnings)
-compile_by_folder(tarn_core)
+unity_build(tarn_core)

@@ -1,10 +1,22 @@
-add_subdirectory(text/jinja)
+# One library of four translation units. Each folder that no part below takes is compiled with the engine.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX /text/jinja/)
+function(add_part name folders)
+  set(own_sources ${sources})
+  list(FILTER own_sources INCLUDE REGEX "^(${folders})/")
+  list(REMOVE_ITEM sources ${own_sources})
+  set(sources ${sources} PARENT_SCOPE)
+  add_library(${name} OBJECT ${own_sources})
+  target_link_libraries(${name} PUBLIC tarn_ops nlohmann_json::nlohmann_json PRIVATE ${ARGN} tarn_warnings)
+  unity_build(${name})
+endfunction()
+
+add_part(tarn_io "io|text/tokenizer" PkgConfig::PCRE2 PkgConfig::UTF8PROC sentencepiece::sentencepiece)
+add_part(tarn_grammar grammar)
+add_part(tarn_service "service|hub|text/chat|text/jinja" CURL::libcurl PkgConfig::UTF8PROC)
+optimize(tarn_service -O1)
+
 add_library(tarn_models ${sources})
 target_link_libraries(tarn_models
-  PUBLIC tarn_jinja tarn_ops
-  PRIVATE CURL::libcurl nlohmann_json::nlohmann_json PkgConfig::PCRE2 PkgConfig::UTF8PROC sentencepiece::sentencepiece
-          tarn_warnings)
-compile_by_folder(tarn_models)
+  PUBLIC tarn_ops nlohmann_json::nlohmann_json PRIVATE tarn_io tarn_grammar tarn_service tarn_warnings)
+unity_build(tarn_models)

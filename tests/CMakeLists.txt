@@ -1,15 +1,31 @@
+# The presets quick and sanitize-quick run the tests with the label "quick", and build only the programs of those.
 add_compile_options($<$<CONFIG:Release>:-O1>)
+add_compile_definitions(TARN_TEST_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/data/converted-v1.gguf")
 
-add_library(tarn_test_support alloc/property.cpp ops/oracles.cpp ops/support.cpp)
-target_link_libraries(tarn_test_support PUBLIC tarn_models doctest::doctest)
-target_compile_definitions(tarn_test_support PUBLIC TARN_EXAMPLE_PLUGIN="$<TARGET_FILE:example_plugin>")
+find_package(Python3 REQUIRED)
+find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
 
-file(GLOB unit_tests CONFIGURE_DEPENDS core/*_test.cpp alloc/*_test.cpp ops/*_test.cpp models/*_test.cpp app/*_test.cpp)
-add_executable(tarn_tests
-  main.cpp heap_count.cpp ops/checksums.cpp ${unit_tests} ${PROJECT_SOURCE_DIR}/app/commands/ab/comparison.cpp)
-target_link_libraries(tarn_tests PRIVATE tarn_test_support tarn_no_cuda nlohmann_json::nlohmann_json)
-compile_by_folder(tarn_tests)
-add_test(NAME unit COMMAND tarn_tests)
+# The further arguments choose among the tests of tests/cli.
+function(add_cli_test name)
+  add_test(NAME ${name} COMMAND ${PYTEST} -q -n auto --maxprocesses 8 ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES
+    COST 100  # the longest tests start first, and the others run beside them
+    ENVIRONMENT "TARN_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=tests:tools;OMP_WAIT_POLICY=passive")
+endfunction()
+
+add_library(tarn_test_main OBJECT main.cpp)
+target_link_libraries(tarn_test_main PUBLIC doctest::doctest)
+optimize(tarn_test_main -O0)
+
+# ThreadSanitizer gets only the tests that use threads hardest.
+if(TARN_SANITIZE STREQUAL thread)
+  add_executable(tarn_service_tests models/service_test.cpp)
+  target_link_libraries(tarn_service_tests PRIVATE tarn_test_main tarn_models tarn_no_cuda)
+  add_test(NAME service COMMAND tarn_service_tests --test-suite=service)
+  set_tests_properties(service PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+  add_cli_test(cli_threads tests/cli/test_threads.py)
+  return()
+endif()
 
 function(add_plugin name source)
   add_library(${name} MODULE ${source})
@@ -19,49 +35,46 @@ function(add_plugin name source)
   add_dependencies(tarn_tests ${name})
 endfunction()
 
+file(GLOB sources CONFIGURE_DEPENDS alloc/*.cpp ops/*.cpp)
+list(FILTER sources EXCLUDE REGEX "(_test|/checksums)\\.cpp$")
+add_library(tarn_test_support ${sources})
+target_link_libraries(tarn_test_support PUBLIC tarn_models doctest::doctest)
+target_compile_definitions(tarn_test_support PUBLIC TARN_EXAMPLE_PLUGIN="$<TARGET_FILE:example_plugin>")
+unity_build(tarn_test_support)
+
+file(GLOB sources CONFIGURE_DEPENDS ops/*_test.cpp)
+add_library(tarn_ops_cases OBJECT ops/checksums.cpp ${sources})
+target_link_libraries(tarn_ops_cases PUBLIC tarn_test_support)
+unity_build(tarn_ops_cases)
+
+file(GLOB sources CONFIGURE_DEPENDS core/*_test.cpp alloc/*_test.cpp models/*_test.cpp app/*_test.cpp)
+add_executable(tarn_tests heap_count.cpp ${sources})
+target_link_libraries(tarn_tests PRIVATE tarn_test_main tarn_ops_cases tarn_app tarn_no_cuda)
+optimize(tarn_tests -O0)
+unity_build(tarn_tests models)
+
 add_plugin(example_plugin ${PROJECT_SOURCE_DIR}/tools/example_plugin.c)
 add_plugin(odd_plugin alloc/odd_plugin.c VERSION=TARN_ALLOCATOR_VERSION)
 add_plugin(future_plugin alloc/odd_plugin.c VERSION=99)
 add_plugin(bare_malloc alloc/bare_malloc.c)
 
-add_executable(tarn_dump_tensor oracle/dump_tensor.cpp)
-target_link_libraries(tarn_dump_tensor PRIVATE tarn_models)
-add_executable(tarn_render_template oracle/render_template.cpp)
-target_link_libraries(tarn_render_template PRIVATE tarn_jinja)
-
-foreach(isa scalar avx2 avx_vnni avx512 neon)
-  if(TARGET tarn_${isa})
-    list(APPEND kernel_objects $<TARGET_OBJECTS:tarn_${isa}>)
-  endif()
-endforeach()
-
-# The VNNI kernels once more, emulated, so that they are tested on CPUs that have only AVX2.
-if(NOT SIMDE_INCLUDE_DIR)
-  message(WARNING "Skipping the emulated AVX-VNNI and AVX-512 kernels: they need SIMDe 0.7.4")
-elseif(TARGET tarn_avx512 AND NOT TARN_SANITIZE)
-  foreach(isa avx_vnni avx512)
-    set(target tarn_emulated_${isa})
-    add_library(${target} OBJECT ${PROJECT_SOURCE_DIR}/ops/cpu/kernels/kernels.cpp)
-    target_compile_definitions(${target} PRIVATE TARN_KERNELS=emulated_${isa}_kernels TARN_ISA_$<UPPER_CASE:${isa}>)
-    target_compile_options(${target} PRIVATE -mavx2 -mfma -mf16c -Wno-psabi)
-    target_include_directories(${target} SYSTEM BEFORE PRIVATE ops/emulated ${SIMDE_INCLUDE_DIR})
-    set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-    target_link_libraries(tarn_test_support PRIVATE ${target})
-  endforeach()
-  set_source_files_properties(ops/support.cpp PROPERTIES COMPILE_DEFINITIONS TARN_EMULATED_VNNI)
+if(TARN_SANITIZE_QUICK)
+  # These run the kernels and the model many times over, through code that the other tests reach too.
+  set(unit_left_out --source-file-exclude=*tests/ops/*)
+  set(cli_left_out ab allocators batch_resume convert faults threads)
+  list(TRANSFORM cli_left_out REPLACE .+ --ignore=tests/cli/test_\\0.py)
 endif()
+add_test(NAME unit COMMAND tarn_tests ${unit_left_out})
+add_test(NAME includes COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/check_includes.py)
+add_cli_test(cli -m "not (large or cuda or exhaustive)" ${cli_left_out} tests/cli)
+set_tests_properties(unit includes cli PROPERTIES LABELS quick)
 
-find_package(Python3 REQUIRED)
+if(TARN_SANITIZE)
+  add_cli_test(cli_cuda -m "cuda and not (large or exhaustive)" tests/cli)
+else()
+  add_cli_test(cli_large_and_cuda -m "(large or cuda) and not exhaustive" tests/cli)
+  add_subdirectory(oracle)
+  include(ops/kernels.cmake)
+endif()
 add_subdirectory(cuda)
 add_subdirectory(fuzz)
-
-add_test(NAME includes COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/check_includes.py)
-if(CMAKE_BUILD_TYPE STREQUAL Release)
-  add_test(NAME symbols COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/check_symbols.py ${kernel_objects})
-endif()
-
-find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
-add_test(NAME cli COMMAND ${PYTEST} -q -n auto --maxprocesses 8 -m "not large" tests/cli
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-set_tests_properties(cli PROPERTIES
-  RUN_SERIAL ON ENVIRONMENT "TARN_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=tests:tools;OMP_WAIT_POLICY=passive")

@@ -11,7 +11,7 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 45
     container:
       image: debian:12  # the formatter's and the linter's findings depend on their versions
       options: --privileged  # some tests make mount and network namespaces

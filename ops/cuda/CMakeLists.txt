@@ -21,5 +21,8 @@ target_link_libraries(tarn_cuda PUBLIC tarn_ops PRIVATE ${CUDA_RUNTIME} ${CMAKE_
 set(nvcc_options --fmad=false --expt-relaxed-constexpr -Xptxas=--warn-on-spills,--warn-on-local-memory-usage
   -Xcompiler=-Wall,-Wextra $<$<BOOL:${TARN_WERROR}>:--Werror=all-warnings>)
 target_compile_options(tarn_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
+if(TARN_NVCC STREQUAL one)
+  set_target_properties(tarn_cuda PROPERTIES CUDA_ARCHITECTURES 80)  # with PTX, so that later GPUs run it too
+endif()
 set_target_properties(tarn_cuda PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # clang-tidy reads these in the tests' build
-compile_by_folder(tarn_cuda)
+unity_build(tarn_cuda)

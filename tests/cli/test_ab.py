@@ -77,7 +77,7 @@ def test_a_trace_of_version_1_replays():
     assert result["arms"][0]["reserved_over_bound"] == 1
 
 
-@pytest.mark.parametrize("shape", ["tiny-qwen3", pytest.param("smollm2-135m", marks=pytest.mark.large)])
+@pytest.mark.parametrize("shape", ["tiny-qwen3", pytest.param("smollm2-135m", marks=pytest.mark.exhaustive)])
 def test_the_default_stays_near_the_lower_bound_in_a_prefill(synth, tmp_path, shape):
     trace = tmp_path / "trace"
     flags = ("--allocator", tarn_json("info")["allocator"])

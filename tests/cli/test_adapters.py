@@ -20,7 +20,7 @@ def adapters(tmp_path):
     return [write_adapter(tmp_path / f"{name}.gguf", "micro-llama", seed) for seed, name in enumerate(["law", "verse"])]
 
 
-@pytest.mark.parametrize("program", [TARN, ON_STAND_IN], ids=["cpu", "cuda-pool"])
+@pytest.mark.parametrize("program", [TARN, pytest.param(ON_STAND_IN, marks=pytest.mark.cuda)], ids=["cpu", "cuda-pool"])
 def test_each_request_of_a_batch_gets_its_own_adapter_and_prefixes(small, adapters, tmp_path, program):
     device = ("--allocator", "cuda-pool") if program == ON_STAND_IN else ()
 
@@ -48,6 +48,7 @@ def test_a_batch_does_not_resume_under_another_scale(small, adapters, tmp_path):
     assert "its answers were made with" in error_of(tarn(*job, f"{adapters[0]}:0.5"))
 
 
+@pytest.mark.cuda
 @pytest.mark.parametrize("shape", ["micro-qwen35moe", "micro-gemma4", "tiny-phi3"])
 def test_the_same_bits_whatever_the_settings_and_nearly_on_a_gpu(synth, tmp_path, shape):
     model, adapter = synth(shape, "f32"), write_adapter(tmp_path / "a:b.gguf", shape)

@@ -8,6 +8,8 @@ import pytest
 from batches import choices_by_id, mixed_requests, read_lines, write_lines
 from driver import BUILD, ON_STAND_IN, ROOT, commas, error_of, kernel_barriers, mean_difference, tarn, tarn_json
 
+pytestmark = pytest.mark.cuda
+
 REFERENCE = json.loads((ROOT / "tests/data/logprobs.json").read_text())
 ALLOCATORS = ["malloc", "arena", "caching", "bfc", "cuda-pool"]
 RUN = ("run", "--raw", "-p", "abc", "-n", 4, "-s", 1, "--ignore-eos")
@@ -27,9 +29,9 @@ def small(synth):
 
 
 def reference_cases():
-    """One mix stands for the others in a quick run, since tests/cuda has the products of every weight type."""
+    """One mix stands for the others in CI, since tests/cuda has the products of every weight type."""
     for case in REFERENCE["cases"]:
-        marks = () if case["mix"] == "q4_k_m" else pytest.mark.large
+        marks = () if case["mix"] == "q4_k_m" else pytest.mark.exhaustive
         yield pytest.param(case, id=f"{case['shape']}-{case['mix']}", marks=marks)
 
 

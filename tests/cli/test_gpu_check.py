@@ -8,6 +8,8 @@ import sys
 import pytest
 from driver import BUILD, ON_STAND_IN, ROOT, kernel_barriers
 
+pytestmark = pytest.mark.cuda
+
 
 def script(path, text):
     path.write_text(f"#!/bin/sh\n{text}\n")
@@ -64,10 +66,19 @@ def test_it_keeps_to_its_time(build):
     assert (status, "the time is up" in output) == (1, True)
 
 
-def test_the_pack_holds_all_that_it_needs(tmp_path):
+def test_a_build_for_one_architecture_is_not_packed(build):
+    (build / "CMakeCache.txt").write_text("//The GPU architectures\nTARN_NVCC:STRING=one\n")
+    status, output = gpu_check(build, "--pack", build / "pack")
+    assert (status, "tools/bootstrap --all" in output, (build / "pack").exists()) == (1, True, False)
+
+
+def test_the_pack_holds_all_that_it_needs(tmp_path, tmp_path_factory):
     if not (BUILD / "tarn_gpu_tests").exists():
         pytest.skip("needs a build with nvcc")
-    assert gpu_check(BUILD, "--pack", tmp_path)[0] == 0
+    programs = tmp_path_factory.mktemp("programs")  # without CMake's cache, so that any architectures will do
+    for name in ("tarn", "tarn_gpu_tests"):
+        (programs / name).symlink_to(BUILD / name)
+    assert gpu_check(programs, "--pack", tmp_path)[0] == 0
     assert sum(path.stat().st_size for path in tmp_path.rglob("*")) < 64 << 20
     _, output = gpu_check(tmp_path / "build", root=tmp_path, CUDA_VISIBLE_DEVICES="")
     assert re.search("tarn: error: .*CUDA d", output)

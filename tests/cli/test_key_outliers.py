@@ -46,7 +46,10 @@ def write_with_outliers(path, name):
     return path
 
 
-@pytest.mark.parametrize(("program", "device"), [(TARN, "cpu"), (ON_STAND_IN, "cuda")], ids=["cpu", "cuda"])
+@pytest.mark.parametrize(
+    ("program", "device"),
+    [pytest.param(TARN, "cpu", id="cpu"), pytest.param(ON_STAND_IN, "cuda", id="cuda", marks=pytest.mark.cuda)],
+)
 @pytest.mark.parametrize("name", OUTLIERS)
 def test_four_bit_keys_lose_no_more_with_outliers(synth, tmp_path, name, program, device):
     def loss(model):

@@ -1,4 +1,4 @@
-"""Every operation that is divided among threads. .ci/threads runs these under ThreadSanitizer too."""
+"""Every operation that is divided among threads. `.ci/full threads` runs these under ThreadSanitizer too."""
 
 import pytest
 import synth_gguf

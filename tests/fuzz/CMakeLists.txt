@@ -2,15 +2,18 @@
 add_library(tarn_fuzz_targets OBJECT EXCLUDE_FROM_ALL
   main.cpp model_files.cpp snapshot.cpp text.cpp user_files.cpp)
 target_link_libraries(tarn_fuzz_targets PUBLIC tarn_test_support nlohmann_json::nlohmann_json)
-compile_by_folder(tarn_fuzz_targets)
+unity_build(tarn_fuzz_targets)
 
 if(TARN_SANITIZE STREQUAL address)
   # The kernels parse nothing, and counting their branches would slow every test.
-  foreach(target tarn_core tarn_alloc tarn_jinja tarn_models tarn_app tarn_fuzz_targets)
+  foreach(target tarn_core tarn_alloc tarn_models tarn_io tarn_grammar tarn_service tarn_app tarn_fuzz_targets)
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
+    if(TARN_SANITIZE_QUICK)  # these guide only a long search, and slow every test
+      target_compile_options(${target} PRIVATE -fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth)
+    endif()
   endforeach()
   add_executable(tarn_fuzz)
   target_link_libraries(tarn_fuzz PRIVATE tarn_fuzz_targets tarn_app tarn_no_cuda -fsanitize=fuzzer)
   add_test(NAME fuzz COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/run.py --runs 1000)
-  set_tests_properties(fuzz PROPERTIES ENVIRONMENT TARN_BUILD=${PROJECT_BINARY_DIR})
+  set_tests_properties(fuzz PROPERTIES LABELS quick ENVIRONMENT TARN_BUILD=${PROJECT_BINARY_DIR})
 endif()

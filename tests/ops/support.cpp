@@ -5,17 +5,19 @@
 #include "ops/cpu/isa.h"
 
 namespace tarn::cpu {
-extern const Kernels emulated_avx_vnni_kernels;
-extern const Kernels emulated_avx512_kernels;
+// Only tarn_emulated_tests links these, and only those that this CPU cannot run natively.
+[[gnu::weak]] extern const Kernels emulated_avx_vnni_kernels;
+[[gnu::weak]] extern const Kernels emulated_avx512_kernels;
 }  // namespace tarn::cpu
 
 namespace tarn::test {
 
 std::vector<const cpu::Kernels*> all_kernels() {
   std::vector<const cpu::Kernels*> tables(cpu::supported_kernels().begin(), cpu::supported_kernels().end());
-#if defined(TARN_EMULATED_VNNI)
-  if (tables.size() > 1) tables.insert(tables.end(), {&cpu::emulated_avx_vnni_kernels, &cpu::emulated_avx512_kernels});
-#endif
+  const bool has_avx2 = tables.size() > 1;
+  for (const cpu::Kernels* emulated : {&cpu::emulated_avx_vnni_kernels, &cpu::emulated_avx512_kernels}) {
+    if (emulated != nullptr && has_avx2) tables.push_back(emulated);
+  }
   return tables;
 }
 

@@ -3,19 +3,20 @@
 import json
 import os
 import re
-import shutil
 import subprocess
+from dataclasses import replace
 
 import huggingface_hub
 import pytest
 from batches import write_lines
 from driver import BUILD, ROOT, commands, tarn
-from scripted import write_adapter
+from scripted import write_adapter, write_model
+from synth_gguf import SHAPES
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 LEFT_OUT = {
-    r"bootstrap --test|cmake --preset": "CI itself runs it",
-    r"compare_speed|--seconds 600|\.ci/threads|synthetic\.gguf|check_memory|TARN_MUTATIONS": "it takes too long",
+    r"bootstrap --(test|all)|cmake --preset|\.ci/run": "CI itself runs it",
+    r"compare_speed|--seconds 600|\.ci/full|synthetic\.gguf|check_memory|TARN_MUTATIONS": "it takes too long",
     r"--device cuda|gpu-check": "it needs a GPU; tests/cli runs its like on the stand-in",
     r"sbatch": "test_slurm.py runs it",
     r"owner/repo": "that name stands for any; tests/cli runs it on a stand-in hub",
@@ -31,9 +32,10 @@ def scripts():
 
 
 @pytest.fixture
-def folder(synth, tmp_path):
+def folder(tmp_path):
     """With the files that the commands speak of."""
-    shutil.copy(synth("micro-llama"), tmp_path / "model.gguf")
+    # Random weights seldom end an answer, so the context is what bounds it.
+    write_model(tmp_path / "model.gguf", shape=replace(SHAPES["micro-llama"], context=8192), mix="q4_0")
     for name in ("tools", "alloc"):
         (tmp_path / name).symlink_to(ROOT / name)
     (tmp_path / "build").symlink_to(BUILD)

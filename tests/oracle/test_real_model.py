@@ -44,17 +44,19 @@ def test_token_ids_of_hard_texts(tokenizer):
         assert tokenize(NAME, text) == tokenizer.encode(text), text
 
 
-def test_perplexity(tokenizer, reference, novel):
+@pytest.mark.parametrize("length", [1024, pytest.param(4096, marks=pytest.mark.exhaustive)])
+def test_perplexity(tokenizer, reference, novel, length):
     ids = tokenize(NAME, novel)
     assert ids == tokenizer.encode(novel)
-    expected = math.exp(-sum(logprobs_of(reference, ids[:4096])) / 4095)
-    assert score(NAME, ids[:4096])["perplexity"] == pytest.approx(expected, rel=0.003)
-    assert score(NAME, ids[:4096], "--weights", "q8_0")["perplexity"] == pytest.approx(expected, rel=0.01)
+    expected = math.exp(-sum(logprobs_of(reference, ids[:length])) / (length - 1))
+    assert score(NAME, ids[:length])["perplexity"] == pytest.approx(expected, rel=0.003)
+    assert score(NAME, ids[:length], "--weights", "q8_0")["perplexity"] == pytest.approx(expected, rel=0.01)
 
 
+@pytest.mark.parametrize("length", [384, pytest.param(2048, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize(("keys", "values", "bound"), [("q8", "q8", 0.001), ("q8", "q4", 0.02), ("q4", "q4", 0.08)])
-def test_a_quantized_cache_stays_close(folder, novel, keys, values, bound):
-    ids = tokenize(NAME, novel)[:2048]
+def test_a_quantized_cache_stays_close(folder, novel, keys, values, bound, length):
+    ids = tokenize(NAME, novel)[:length]
     assert score(NAME, ids, "-ctk", keys, "-ctv", values, "--against-kv", "f32")["mean_kl"] <= bound
 
 

@@ -66,7 +66,10 @@ def test_byte_level_bpe_in_both_formats(tmp_path, name):
             assert tokenize(path, text, "--no-bos") == tokenizer.encode(text).ids, text
 
 
-@pytest.mark.parametrize("name", PATTERNS)
+@pytest.mark.parametrize(
+    "name",
+    [name if name in ("qwen35", "gpt-4o") else pytest.param(name, marks=pytest.mark.exhaustive) for name in PATTERNS],
+)
 def test_long_runs_take_near_linear_time(tmp_path, name):
     """This takes about a second; quadratic work would not end within the timeout."""
     folder = save(train_byte_bpe(name), tmp_path)

@@ -13,7 +13,7 @@ class IdSet {
   bool insert(std::uint64_t hash) {
     if (4 * size_ >= 3 * slots_.size()) grow();
     if (hash == kVacant) ++hash;
-    size_t at = hash % slots_.size();
+    std::size_t at = hash % slots_.size();
     while (slots_[at] != kVacant && slots_[at] != hash) at = (at + 1) % slots_.size();
     const bool is_new = std::exchange(slots_[at], hash) == kVacant;
     size_ += is_new ? 1 : 0;
@@ -31,7 +31,7 @@ class IdSet {
   }
 
   std::vector<std::uint64_t> slots_ = std::vector(64, kVacant);
-  size_t size_ = 0;
+  std::size_t size_ = 0;
 };
 
 }  // namespace tarn::batch
