@@ -11,7 +11,7 @@ from driver import ON_STAND_IN, TARN, error_of, tarn
 from scripted import SHAPE, Exact, write_adapter
 
 
-@pytest.mark.parametrize("program", [TARN, ON_STAND_IN], ids=["cpu", "stand-in"])
+@pytest.mark.parametrize("program", [TARN, pytest.param(ON_STAND_IN, marks=pytest.mark.cuda)], ids=["cpu", "stand-in"])
 @pytest.mark.parametrize(("shape", "kv"), [("micro-llama", "q8"), ("micro-qwen35moe", "f16")])
 def test_an_adapter_with_nans_costs_only_its_own_requests(synth, tmp_path, program, shape, kv):
     adapter = write_adapter(tmp_path / "diverged.gguf", shape, has_diverged=True)
