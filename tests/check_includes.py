@@ -50,7 +50,11 @@ STRING = r'"(?:\\.|[^"\\\n])*'
 # What a file may contain only under the given folder.
 CONFINED = [
     ("a flag's name", "app/", STRING + r"(?<![\w-])(?:--[a-z]{2}|-(?:c|f|m|n|np|p|t|ub)\b)"),
-    ("output to a standard stream", "app/", r"\b(?:stdout|stderr|STD(?:OUT|ERR)_FILENO|std::c(?:out|err)|fmt::print)\b"),
+    (
+        "output to a standard stream",
+        "app/",
+        r"\b(?:stdout|stderr|STD(?:OUT|ERR)_FILENO|std::c(?:out|err)|fmt::print)\b",
+    ),
     ("CLI11", "app/cli/", r"<CLI/"),
     (
         "a call that only Linux has",

@@ -43,7 +43,9 @@ def write_adapter(path, shape="tiny-llama", seed=1, has_diverged=False, **keys):
             factors.append(synth_gguf.Tensor(base.name + ".lora_a", (base.dims[0], 4), "f16", base.rms))
             factors.append(synth_gguf.Tensor(base.name + ".lora_b", (4, base.dims[1]), "f16", 0.2))
             if has_diverged:
-                factors[-1] = Exact(factors[-1].name, factors[-1].dims, data=struct.pack("<f", math.nan) * 4 * base.dims[1])
+                factors[-1] = Exact(
+                    factors[-1].name, factors[-1].dims, data=struct.pack("<f", math.nan) * 4 * base.dims[1]
+                )
     metadata = {"general.architecture": sizes.arch, "general.type": "adapter", "adapter.type": "lora"}
     synth_gguf.write(path, metadata | {key.replace("__", "."): value for key, value in keys.items()}, factors, seed)
     return path

@@ -1,8 +1,8 @@
 #include <doctest/doctest.h>
 
 #include "alloc/adaptors/count.h"
-#include "alloc/reserve.h"
 #include "alloc/adaptors/slab.h"
+#include "alloc/reserve.h"
 #include "alloc/system.h"
 #include "core/tensor.h"
 #include "tests/alloc/property.h"

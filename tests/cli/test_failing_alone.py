@@ -41,7 +41,9 @@ def test_a_failed_request_leaves_no_nans_in_the_prefix_that_it_shares(tmp_path):
     tensors = [Exact(embedding.name, embedding.dims, data=bytes(data)), *others]
     synth_gguf.write(tmp_path / "model.gguf", synth_gguf.metadata("damaged", shape), tensors, 1)
 
-    bad, sound = ({"prompt": [*range(10, 40), last], "seed": 1, "max_tokens": 1, "logprobs": 0} for last in (damaged, 8))
+    bad, sound = (
+        {"prompt": [*range(10, 40), last], "seed": 1, "max_tokens": 1, "logprobs": 0} for last in (damaged, 8)
+    )
     flags = ("--raw", "--kv", "f32", "-np", 1)
     failed, answered = batch(tmp_path / "model.gguf", [bad, sound], *flags, status=3)
     assert failed["error"]["code"] == "model_error"
@@ -52,4 +54,6 @@ def test_a_failed_request_leaves_no_nans_in_the_prefix_that_it_shares(tmp_path):
 @pytest.mark.parametrize("command", ["run", "score"])
 def test_a_command_with_one_request_fails_with_it(synth, tmp_path, command):
     adapter = write_adapter(tmp_path / "diverged.gguf", "micro-llama", has_diverged=True)
-    assert "not a number" in error_of(tarn(command, "-m", synth("micro-llama", "q4_0"), "-p", "Hello", "--lora", adapter))
+    assert "not a number" in error_of(
+        tarn(command, "-m", synth("micro-llama", "q4_0"), "-p", "Hello", "--lora", adapter)
+    )

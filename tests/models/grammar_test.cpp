@@ -7,8 +7,8 @@
 
 #include "core/error.h"
 #include "core/utf8.h"
-#include "models/grammar/matcher.h"
 #include "models/grammar/json_schema.h"
+#include "models/grammar/matcher.h"
 
 namespace tarn::test {
 namespace {

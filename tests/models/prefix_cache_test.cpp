@@ -101,7 +101,8 @@ TEST_CASE_FIXTURE(RecurrentFixture, "a state is kept within a block of where a n
   }
 }
 
-TEST_CASE_FIXTURE(RecurrentFixture, "with recurrent layers, wave after wave of requests computes a common prefix once") {
+TEST_CASE_FIXTURE(RecurrentFixture,
+                  "with recurrent layers, wave after wave of requests computes a common prefix once") {
   Counted counted(model, {.context = 2000, .max_num_seqs = 4, .prefix_cache = true});
   for (Token own = 10; own < 22; ++own) {
     EngineRequest request = request_of(601, 70);
