@@ -21,7 +21,7 @@ file(GLOB family_files CONFIGURE_DEPENDS families/*.cpp)
 list(FILTER family_files EXCLUDE REGEX "/family\\.cpp$")
 foreach(file IN LISTS family_files)
   cmake_path(GET file STEM name)
-  string(APPEND family_declarations "namespace ${name} { std::vector<Family> describe(); }\n")
+  string(APPEND family_declarations "namespace ${name} { std::vector<Family> describe(); }  // NOLINT\n")
   string(APPEND family_calls "${name}::describe(), ")
 endforeach()
 file(CONFIGURE OUTPUT family_list.cpp CONTENT [[

@@ -10,7 +10,7 @@
 namespace tarn {
 
 // A conversation, for the chat template to render.
-struct ChatInput {
+struct ChatInput {  // NOLINT(bugprone-exception-escape): moving JSON does not throw
   OrderedJson messages;
   OrderedJson template_variables = nullptr;  // null, or an object
 };

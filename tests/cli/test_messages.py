@@ -27,7 +27,7 @@ def test_tokenize_chat_and_batch_give_a_conversation_the_same_tokens(model, tmp_
     (tmp_path / "all.json").write_text(json.dumps([*HISTORY, QUESTION]))
     assert tarn_json("tokenize", "-m", model, "--messages", tmp_path / "all.json", *template)["ids"] == expected
 
-    # These two do not show their prompts. Equal log-probabilities, and a long sampled answer, can come only of equal ones.
+    # batch and chat do not show their prompts, but only equal ones give equal log-probabilities and samples.
     sampling = ("-n", 24, "--temp", 2, "--top-k", 0, "--min-p", 0, "--ignore-eos")
     requests = [{"messages": [*HISTORY, QUESTION]}, {"url": "/v1/completions", "prompt": expected}]
     lines = batch(model, [request | {"seed": 1, "logprobs": 0} for request in requests], *template, *sampling)
