@@ -159,7 +159,7 @@ def test_a_refusal_names_what_would_help(model):
     job = ("score", "-m", model, "-p", "1" * 70, "--device", "cuda", "--memory-limit")
     for flags, remedy, cure in (
         ((), "turn graphs off (see --memory-limit and --graphs)", ("--graphs", "off")),
-        (("--allocator", "cuda-pool"), "try another allocator", ("--allocator", "bfc")),
+        (("--allocator", "cuda-pool"), "another allocator (see --allocator)", ("--allocator", "bfc")),
     ):
         limit = re.search(r"needs (\d+MiB)", error_of(on_gpu(*job, "1KiB", *cure)))[1]
         assert error_of(on_gpu(*job, limit, *flags)).endswith(remedy)
