@@ -41,6 +41,8 @@ add_library(tarn_test_support ${sources})
 target_link_libraries(tarn_test_support PUBLIC tarn_models doctest::doctest)
 target_compile_definitions(tarn_test_support PUBLIC TARN_EXAMPLE_PLUGIN="$<TARGET_FILE:example_plugin>")
 unity_build(tarn_test_support)
+# The fuzzers link this file, and not doctest, which the others call.
+set_source_files_properties(ops/support.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(GLOB sources CONFIGURE_DEPENDS ops/*_test.cpp)
 add_library(tarn_ops_cases OBJECT ops/checksums.cpp ${sources})

@@ -139,7 +139,7 @@ bool is_request_field(std::string_view name) { return contains(kFields, name) ||
 void refuse_unsupported(const OrderedJson& body) {
   for (const auto& [name, value] : body.items()) {
     if (is_request_field(name) || is_harmless(name, value)) continue;
-    throw Error(fmt::format("the field '{:.80}' is not supported", name), "remove it",
+    throw Error(fmt::format("the field '{:.80}' is not supported", name), "check its spelling, or remove it",
                 ErrorCode::kUnsupportedParameter);
   }
 }

@@ -12,7 +12,8 @@
 namespace tarn {
 namespace {
 
-// Runs a second engine, with another cache, a little ahead of the first, and measures how far their predictions part.
+// Runs a second engine, with another cache, a little ahead of the first, and measures how far their predictions
+// diverge.
 class KvComparison {
  public:
   static constexpr Index kLead = kLogitRows;  // positions whose predictions are held

@@ -18,7 +18,7 @@ std::atomic<bool> is_pending = false;
 std::atomic<void (*)()> last_act = nullptr;
 
 void exit_from_signal(std::string_view message, int status) {
-  // Several threads can fault at once, and only one may speak.
+  // Several threads can fault at once, and only one may print the error.
   static std::atomic_flag is_exiting;
   while (is_exiting.test_and_set()) pause();
   AtomicFile::remove_unfinished();

@@ -10,7 +10,7 @@ using Order = std::function<Index(Index)>;
 
 StoredTensor picked_rows(const StoredTensor& source, Index rows, Order order);
 
-// These two are for floating-point tensors without a recipe. In the second, columns become rows.
+// These two are for floating-point tensors without a RowGenerator. In the second, columns become rows.
 StoredTensor picked_cols(const StoredTensor& source, Order order);
 StoredTensor transposed(const StoredTensor& source, Index rows, Order order);
 

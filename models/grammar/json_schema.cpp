@@ -60,13 +60,13 @@ class Compiler {
 
   // A schema is compiled once, wherever it occurs, which also ties up recursion.
   Rule rule_of(const Schema& schema) {
-    const Schema essence = essence_of(schema);
-    const std::string key = essence.dump();
+    const Schema normal = normalized(schema);
+    const std::string key = normal.dump();
     effort_.spend(key.size());
     if (const auto found = known_.find(key); found != known_.end()) return found->second;
     if (++depth_ > kDeepestSchema) throw too_deep();
     const Rule rule = known_[key] = grammar_.impossible();
-    for (const Rule alternative : alternatives_of(essence)) grammar_.add_alternative(rule, alternative);
+    for (const Rule alternative : alternatives_of(normal)) grammar_.add_alternative(rule, alternative);
     --depth_;
     return rule;
   }
@@ -79,13 +79,13 @@ class Compiler {
       return value;
     };
     if (schema.contains("$ref")) {
-      const Schema target = essence_of(resolve(root_, take("$ref")));
+      const Schema target = normalized(resolve(root_, take("$ref")));
       return {rule_of(intersect(schema, target))};
     }
     if (schema.contains("allOf")) {
       for (const Schema& part : take("allOf")) {
         effort_.spend(schema.dump().size());
-        schema = intersect(std::move(schema), essence_of(part));
+        schema = intersect(std::move(schema), normalized(part));
       }
       return {rule_of(schema)};
     }
@@ -93,7 +93,7 @@ class Compiler {
     if (const bool is_exclusive = schema.contains("oneOf"); is_exclusive || schema.contains("anyOf")) {
       const Schema branches = take(is_exclusive ? "oneOf" : "anyOf");
       if (is_exclusive) require_disjoint(branches, schema.value("required", Schema()));
-      for (const Schema& branch : branches) rules.push_back(rule_of(intersect(schema, essence_of(branch))));
+      for (const Schema& branch : branches) rules.push_back(rule_of(intersect(schema, normalized(branch))));
     } else if (const std::optional<Schema> values = values_of(schema)) {
       for (const Schema& value : *values) rules.push_back(literal(value));
     } else {
@@ -143,9 +143,9 @@ class Compiler {
   }
 
   Rule set(const Schema& schema, const Schema& items, Index least, Index most) {
-    Schema essence = essence_of(items);
-    if (essence.size() == 1 && essence.contains("$ref")) essence = essence_of(resolve(root_, essence["$ref"]));
-    const std::optional<Schema> values = essence.contains("enum") ? values_of(essence) : std::nullopt;
+    Schema normal = normalized(items);
+    if (normal.size() == 1 && normal.contains("$ref")) normal = normalized(resolve(root_, normal["$ref"]));
+    const std::optional<Schema> values = normal.contains("enum") ? values_of(normal) : std::nullopt;
     if (!values || schema.contains("prefixItems")) throw not_enforced("uniqueItems", " but for the values of an enum");
     std::vector<JsonLayout::Element> elements;
     for (const Schema& value : *values) elements.push_back({literal(value), false});
@@ -173,7 +173,7 @@ class Compiler {
   Rule map(const Schema& schema) {
     const Index least = count_of(schema, "minProperties", 0);
     if (least > 1) throw not_enforced("minProperties", " above 1 without properties");
-    Schema names = intersect(essence_of(schema.value("propertyNames", Schema(true))), essence_of({{"type", "string"}}));
+    Schema names = intersect(normalized(schema.value("propertyNames", Schema(true))), normalized({{"type", "string"}}));
     Schema values = schema.value("additionalProperties", Schema(true));
     if (const Schema patterns = schema.value("patternProperties", Schema::object()); !patterns.empty()) {
       if (patterns.size() > 1) throw not_enforced("patternProperties", " with several patterns");

@@ -19,7 +19,7 @@ constexpr auto kAnnotations = std::to_array<std::string_view>(
 
 struct Keyword {
   std::string_view name;
-  std::string_view type;  // that it speaks of; empty for any
+  std::string_view type;  // that it applies to; empty for any
 };
 
 constexpr auto kKeywords = std::to_array<Keyword>({
@@ -81,27 +81,27 @@ Schema common_types(const Schema& a, const Schema& b) {
   return common;
 }
 
-void check_form(const Schema& essence) {
+void check_form(const Schema& normal) {
   for (const char* keyword : {"enum", "anyOf", "oneOf", "allOf", "required", "prefixItems"}) {
-    if (essence.contains(keyword) && !essence[keyword].is_array()) throw malformed(keyword, "a list");
+    if (normal.contains(keyword) && !normal[keyword].is_array()) throw malformed(keyword, "a list");
   }
   for (const char* keyword : {"properties", "patternProperties"}) {
-    if (essence.contains(keyword) && !essence[keyword].is_object()) throw malformed(keyword, "an object");
+    if (normal.contains(keyword) && !normal[keyword].is_object()) throw malformed(keyword, "an object");
   }
   for (const char* keyword : {"$ref", "pattern", "format"}) {
-    if (essence.contains(keyword) && !essence[keyword].is_string()) throw malformed(keyword, "a string");
+    if (normal.contains(keyword) && !normal[keyword].is_string()) throw malformed(keyword, "a string");
   }
-  if (!std::ranges::all_of(essence.value("required", Schema()), &Schema::is_string))
+  if (!std::ranges::all_of(normal.value("required", Schema()), &Schema::is_string))
     throw malformed("required", "a list of names");
-  for (const Schema& type : essence.value("type", Schema())) {
+  for (const Schema& type : normal.value("type", Schema())) {
     if (!type.is_string() || !contains(kTypes, type.get<std::string>()))
       throw malformed("type", "among " + list_names(kTypes, std::identity{}));
   }
 }
 
 Schema followed(const Schema& root, const Schema& schema) {
-  const Schema essence = essence_of(schema);
-  return essence.contains("$ref") ? essence_of(resolve(root, essence["$ref"])) : essence;
+  const Schema normal = normalized(schema);
+  return normal.contains("$ref") ? normalized(resolve(root, normal["$ref"])) : normal;
 }
 
 }  // namespace
@@ -114,22 +114,22 @@ Error malformed(std::string_view keyword, std::string_view wanted) {
   return Error(fmt::format(R"(the schema's "{}" is not {})", keyword, wanted), "correct it");
 }
 
-Schema essence_of(const Schema& schema) {
+Schema normalized(const Schema& schema) {
   if (schema.is_boolean()) return schema == true ? Schema::object() : Schema{{"enum", Schema::array()}};
   if (!schema.is_object())
     throw Error(fmt::format("a schema must be an object, and {:.80} is none", schema.dump()), "correct it");
-  Schema essence = Schema::object();
+  Schema normal = Schema::object();
   for (const auto& [name, value] : schema.items()) {
     if (contains(kAnnotations, name) || name.starts_with("x-") || name == "const") continue;
     if (std::ranges::find(kKeywords, name, &Keyword::name) == kKeywords.end()) throw not_enforced(name);
-    essence[name] = name == "type" && !value.is_array() ? Schema::array({value}) : value;
+    normal[name] = name == "type" && !value.is_array() ? Schema::array({value}) : value;
   }
-  check_form(essence);
+  check_form(normal);
   // Pydantic's tag may have a default, but it tells the alternatives apart only if it is written.
   const Schema tag = schema.contains("discriminator") ? schema["discriminator"] : Schema();
   if (tag.contains("propertyName") && tag["propertyName"].is_string())
-    essence = intersect(essence, {{"required", Schema::array({tag["propertyName"]})}});
-  return schema.contains("const") ? intersect(essence, {{"enum", Schema::array({schema["const"]})}}) : essence;
+    normal = intersect(normal, {{"required", Schema::array({tag["propertyName"]})}});
+  return schema.contains("const") ? intersect(normal, {{"enum", Schema::array({schema["const"]})}}) : normal;
 }
 
 const Schema& resolve(const Schema& root, const Schema& reference) {
@@ -170,18 +170,18 @@ bool are_tagged(const Schema& root, const Schema& branches, const Schema& requir
   const auto have_own_values = [&](const auto& tag_of) {
     ValueSet seen;
     return std::ranges::all_of(branches, [&](const Schema& branch) {
-      const Schema essence = followed(root, branch);
-      const Schema& tag = tag_of(essence);
-      effort.spend(essence.dump().size() + tag.dump().size());
+      const Schema normal = followed(root, branch);
+      const Schema& tag = tag_of(normal);
+      effort.spend(normal.dump().size() + tag.dump().size());
       const auto is_new = [&](const nlohmann::json& value) { return seen.insert(value).second; };
       return tag.contains("enum") && std::ranges::all_of(set_of(tag["enum"]), is_new);
     });
   };
   const auto is_tag = [&](const Schema& name) {
-    return have_own_values([&](const Schema& essence) {
-      const Schema properties = essence.value("properties", Schema::object());
-      const bool is_required = contains(required, name) || contains(essence.value("required", Schema()), name);
-      const bool is_sure = is_required && essence.value("type", Schema()) == Schema::array({"object"});
+    return have_own_values([&](const Schema& normal) {
+      const Schema properties = normal.value("properties", Schema::object());
+      const bool is_required = contains(required, name) || contains(normal.value("required", Schema()), name);
+      const bool is_sure = is_required && normal.value("type", Schema()) == Schema::array({"object"});
       return is_sure ? followed(root, properties.value(name.get<std::string>(), Schema(true))) : Schema();
     });
   };
@@ -218,28 +218,28 @@ bool excludes(const Schema& root, const Schema& a, const Schema& b, Schema requi
   });
 }
 
-std::vector<std::string> types_of(const Schema& essence) {
-  if (essence.contains("type")) return essence["type"];
+std::vector<std::string> types_of(const Schema& normal) {
+  if (normal.contains("type")) return normal["type"];
   std::vector<std::string> types;
   for (const Keyword& keyword : kKeywords) {
-    if (!keyword.type.empty() && essence.contains(keyword.name) && !contains(types, keyword.type))
+    if (!keyword.type.empty() && normal.contains(keyword.name) && !contains(types, keyword.type))
       types.emplace_back(keyword.type);
   }
   if (types.empty()) return {"object", "array", "string", "number", "boolean", "null"};
   return types;
 }
 
-std::optional<Schema> values_of(const Schema& essence) {
-  const Schema types = essence.value("type", Schema(kTypes));
+std::optional<Schema> values_of(const Schema& normal) {
+  const Schema types = normal.value("type", Schema(kTypes));
   const auto is_finite = [](const Schema& type) { return type == "boolean" || type == "null"; };
-  if (!essence.contains("enum") && !std::ranges::all_of(types, is_finite)) return {};
-  for (const auto& entry : essence.items()) {
-    if (essence.contains("enum") && entry.key() != "enum" && entry.key() != "type")
+  if (!normal.contains("enum") && !std::ranges::all_of(types, is_finite)) return {};
+  for (const auto& entry : normal.items()) {
+    if (normal.contains("enum") && entry.key() != "enum" && entry.key() != "type")
       throw not_enforced(entry.key(), " beside enum or const");
   }
   Schema values = Schema::array();
   ValueSet seen;
-  for (const Schema& value : essence.value("enum", Schema::array({true, false, nullptr}))) {
+  for (const Schema& value : normal.value("enum", Schema::array({true, false, nullptr}))) {
     if (allows_type(types, type_of(value)) && seen.emplace(value).second) values.push_back(value);
   }
   return values;

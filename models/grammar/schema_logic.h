@@ -16,12 +16,12 @@ Error malformed(std::string_view keyword, std::string_view wanted);
 
 // As an object without annotations, with `const` as an enum and `type` as a list. Throws for a keyword that tarn does
 // not enforce.
-Schema essence_of(const Schema& schema);
+Schema normalized(const Schema& schema);
 
 // Only within this document.
 const Schema& resolve(const Schema& root, const Schema& reference);
 
-// A schema for the values that satisfy both of these essences. Throws if there is no simple one.
+// A schema for the values that satisfy both of these normalized ones. Throws if there is no simple one.
 Schema intersect(Schema a, const Schema& b);
 
 // Whether each branch lists values that no other does, for itself or for a required property. Unlike excludes() on each
@@ -31,10 +31,10 @@ bool are_tagged(const Schema& root, const Schema& branches, const Schema& requir
 // Whether it is plain that `b` forbids each value of `a` that has the `required` properties.
 bool excludes(const Schema& root, const Schema& a, const Schema& b, Schema required, Effort& effort, int depth = 0);
 
-// The types that an essence allows, or those that its keywords speak of, or else all.
-std::vector<std::string> types_of(const Schema& essence);
+// The types that a normalized schema allows, or those that its keywords apply to, or else all.
+std::vector<std::string> types_of(const Schema& normal);
 
-// The values of an essence that lists them, or that allows only booleans and null.
-std::optional<Schema> values_of(const Schema& essence);
+// The values of a normalized schema that lists them, or that allows only booleans and null.
+std::optional<Schema> values_of(const Schema& normal);
 
 }  // namespace tarn::grammar

@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 using State = CachedModel::State;
 
-// In any snapshot, or on their way.
+// In any snapshot, or partly downloaded.
 std::vector<std::string> all_files(const CachedRepo& cache) {
   std::vector<std::string> files;
   for (const std::string& commit : cache.commits()) std::ranges::copy(cache.files(commit), std::back_inserter(files));

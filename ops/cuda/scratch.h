@@ -24,7 +24,7 @@ struct alignas(8) OnlineSoftmax {
   float total;      // of the weights
 };
 
-// Flash-decoding: a sequence's KV cache blocks are dealt round-robin to this many splits, which are summed separately
+// Flash-decoding: a sequence's KV cache blocks are assigned round-robin to this many splits, which are summed apart
 // and merged in order.
 inline constexpr int kSplits = 32;
 

@@ -42,7 +42,7 @@ def folder(tmp_path):
     for name in ("notes.txt", "prompts.txt"):
         (tmp_path / name).write_text("The soup was cold.\nThe room was warm.\n")
     (tmp_path / "schema.json").write_text('{"enum": ["yes", "no"]}')
-    (tmp_path / "chat.json").write_text(json.dumps([{"role": "user", "content": "Hello"}]))
+    (tmp_path / "messages.json").write_text(json.dumps([{"role": "user", "content": "Hello"}]))
     for name in ("in.jsonl", "requests.jsonl"):
         write_lines(tmp_path / name, [{"prompt": f"Question {i}", "max_tokens": 4} for i in range(4)])
     for name in ("my-adapter", "law", "verse.gguf"):

@@ -6,7 +6,7 @@
 
 namespace tarn::batch {
 
-// Requests are dealt out in turn, so that shards are alike even where a file is sorted by length.
+// Requests are assigned round-robin, so that shards are alike even where a file is sorted by length.
 struct Shard {
   Index index = 0;
   Index count = 1;
