@@ -7,7 +7,6 @@ option(TARN_UNITY "Compile many sources as one unit, which is quicker from cold"
 option(TARN_CUDA "Build the CUDA back end, if nvcc is found" ON)
 set(TARN_NVCC all CACHE STRING "The GPU architectures to compile for: all, or for quicker tests one or none")
 set(TARN_SANITIZE "" CACHE STRING "With Clang: address, which adds UBSan and the fuzzers, or thread")
-option(TARN_SANITIZE_QUICK "With TARN_SANITIZE=address: check less, to compile and test sooner" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

@@ -2,20 +2,13 @@ file(GLOB sources CONFIGURE_DEPENDS cpu/*.cpp quant/*.cpp)
 add_library(tarn_ops ${sources})
 target_link_libraries(tarn_ops PUBLIC tarn_alloc PRIVATE OpenMP::OpenMP_CXX tarn_warnings)
 unity_build(tarn_ops)
-if(TARN_SANITIZE_QUICK)
-  target_compile_options(tarn_ops PRIVATE -O1)  # the tests spend their time here
-endif()
 
 # One source, compiled for each instruction set with that set's flags. cpu/isa.cpp chooses at run time.
 function(add_kernels isa)
   add_library(tarn_${isa} OBJECT cpu/kernels/kernels.cpp)
   target_compile_definitions(tarn_${isa} PRIVATE TARN_KERNELS=${isa}_kernels TARN_ISA_$<UPPER_CASE:${isa}>)
   target_compile_options(tarn_${isa} PRIVATE ${ARGN})
-  if(TARN_SANITIZE_QUICK)
-    # Inline checks in unrolled loops would triple the time to compile.
-    target_compile_options(tarn_${isa} PRIVATE
-      -O1 -fno-sanitize=undefined -fno-sanitize-address-use-after-scope -fsanitize-address-outline-instrumentation)
-  elseif(TARN_SANITIZE STREQUAL thread)
+  if(TARN_SANITIZE STREQUAL thread)
     target_compile_options(tarn_${isa} PRIVATE -O1)  # the rest of that build is not optimized, to be quick
   elseif(TARN_SANITIZE STREQUAL address)
     target_compile_options(tarn_${isa} PRIVATE  # these would keep tiles out of registers

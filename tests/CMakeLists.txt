@@ -60,15 +60,9 @@ add_plugin(odd_plugin alloc/odd_plugin.c VERSION=TARN_ALLOCATOR_VERSION)
 add_plugin(future_plugin alloc/odd_plugin.c VERSION=99)
 add_plugin(bare_malloc alloc/bare_malloc.c)
 
-if(TARN_SANITIZE_QUICK)
-  # These run the kernels and the model many times over, through code that the other tests reach too.
-  set(unit_left_out --source-file-exclude=*tests/ops/*)
-  set(cli_left_out ab allocators batch_resume convert faults threads)
-  list(TRANSFORM cli_left_out REPLACE .+ --ignore=tests/cli/test_\\0.py)
-endif()
-add_test(NAME unit COMMAND tarn_tests ${unit_left_out})
+add_test(NAME unit COMMAND tarn_tests)
 add_test(NAME includes COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/check_includes.py)
-add_cli_test(cli -m "not (large or cuda or exhaustive)" ${cli_left_out} tests/cli)
+add_cli_test(cli -m "not (large or cuda or exhaustive)" tests/cli)
 set_tests_properties(unit includes cli PROPERTIES LABELS quick)
 
 if(TARN_SANITIZE)

@@ -8,9 +8,6 @@ if(TARN_SANITIZE STREQUAL address)
   # The kernels parse nothing, and counting their branches would slow every test.
   foreach(target tarn_core tarn_alloc tarn_models tarn_io tarn_grammar tarn_service tarn_app tarn_fuzz_targets)
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
-    if(TARN_SANITIZE_QUICK)  # these guide only a long search, and slow every test
-      target_compile_options(${target} PRIVATE -fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth)
-    endif()
   endforeach()
   add_executable(tarn_fuzz)
   target_link_libraries(tarn_fuzz PRIVATE tarn_fuzz_targets tarn_app tarn_no_cuda -fsanitize=fuzzer)
