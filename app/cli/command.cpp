@@ -19,7 +19,7 @@ void expand_short_forms(const CLI::App& command, std::vector<std::string>& argum
 }
 
 // People put -q and -v before the command too.
-const CLI::App* move_command_first(CLI::App& app, std::vector<std::string>& arguments) {
+CLI::App* move_command_first(CLI::App& app, std::vector<std::string>& arguments) {
   const auto is_verbosity = [](const std::string& word) {
     return contains(std::array{"-q", "-v", "--quiet", "--verbose"}, word);
   };
@@ -48,43 +48,60 @@ std::string examples_block(const std::vector<std::string>& lines) {
 
 }  // namespace
 
-CommandLine::CommandLine(std::span<const MakeCommand> commands, std::vector<std::string> arguments)
-    : arguments_(std::move(arguments)),
+CommandLine::CommandLine(std::span<const MakeCommand> makers, std::vector<std::string> arguments)
+    : makers_(makers),
+      arguments_(std::move(arguments)),
       app_(std::make_unique<CLI::App>("Run open language models on this machine", "tarn")) {
   app_->set_version_flag("--version", "tarn " TARN_VERSION, "Print the version");
   app_->set_help_flag("-h,--help", "Print this help");
   app_->require_subcommand(1);
-  for (const MakeCommand make : commands) {
-    Command* command = commands_.emplace_back(make()).get();
+  for (const MakeCommand make : makers) {
+    std::unique_ptr<Command> command = make();
     const Command::Description description = command->describe();
-    CLI::App* subcommand = app_->add_subcommand(description.name, description.summary);
-    subcommand->footer(examples_block(description.examples))->callback([this, command] { chosen_ = command; });
-    command->define(Flags(*subcommand));
+    app_->add_subcommand(description.name, description.summary)->footer(examples_block(description.examples));
+    commands_[description.name] = std::move(command);
   }
   app_->footer(examples_block({"tarn chat -m HuggingFaceTB/SmolLM2-135M-Instruct", "tarn chat --help"}));
 }
 
 CommandLine::~CommandLine() = default;
 
+Command& CommandLine::define_flags(CLI::App& subcommand) {
+  Command& command = *commands_.at(subcommand.get_name());
+  command.define(Flags(subcommand));
+  return command;
+}
+
+Outline CommandLine::outline() const {
+  CommandLine whole(makers_, {});
+  for (CLI::App* subcommand : whole.app_->get_subcommands({})) whole.define_flags(*subcommand);
+  return outline_of(*whole.app_);
+}
+
 Command* CommandLine::parse() {
   std::vector<std::string> arguments = arguments_;
-  const CLI::App* command = move_command_first(*app_, arguments);
-  if (command != nullptr) expand_short_forms(*command, arguments);
+  CLI::App* subcommand = move_command_first(*app_, arguments);
+  Command* command = nullptr;
+  if (subcommand != nullptr) {
+    command = &define_flags(*subcommand);
+    expand_short_forms(*subcommand, arguments);
+  }
   try {
     app_->parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::CallForVersion& version) {
     write_output(fmt::format("{}\n", version.what()));
     return nullptr;
   } catch (const CLI::Success&) {
-    write_output(help_text(outline_of(command == nullptr ? *app_ : *command)));
+    write_output(help_text(outline_of(subcommand == nullptr ? *app_ : *subcommand)));
     return nullptr;
   } catch (const CLI::ParseError& error) {
     std::string cause = error.what();
     if (const size_t at = cause.find(": 1 required "); at != std::string::npos)
       cause.replace(at, cause.size(), " needs a value");
-    throw UsageError(cause, fmt::format("see tarn {}--help", command == nullptr ? "" : command->get_name() + " "));
+    throw UsageError(cause,
+                     fmt::format("see tarn {}--help", subcommand == nullptr ? "" : subcommand->get_name() + " "));
   }
-  return chosen_;
+  return command;
 }
 
 }  // namespace tarn::cli

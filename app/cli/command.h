@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 
@@ -32,20 +33,25 @@ using MakeCommand = std::unique_ptr<Command> (*)();
 // The program's arguments, and the commands that they choose from.
 class CommandLine {
  public:
-  CommandLine(std::span<const MakeCommand> commands, std::vector<std::string> arguments);
+  CommandLine(std::span<const MakeCommand> makers, std::vector<std::string> arguments);
   ~CommandLine();
 
   // The chosen command, with its flags filled in. Null if only help or the version was asked for, and has been printed.
   Command* parse();
 
   const std::vector<std::string>& arguments() const { return arguments_; }
-  Outline outline() const { return outline_of(*app_); }
+
+  // Of the program, with the flags of every command.
+  Outline outline() const;
 
  private:
+  // CLI11 compares each new flag with all the others, so only the commands that are needed get theirs.
+  Command& define_flags(CLI::App& subcommand);
+
+  std::span<const MakeCommand> makers_;
   std::vector<std::string> arguments_;
-  std::vector<std::unique_ptr<Command>> commands_;
+  std::map<std::string, std::unique_ptr<Command>> commands_;  // by name
   std::unique_ptr<CLI::App> app_;
-  Command* chosen_ = nullptr;
 };
 
 }  // namespace tarn::cli
