@@ -18,7 +18,8 @@ inline Error too_deep() { return Error("the schema nests too deeply", "flatten i
 class Effort {
  public:
   void spend(size_t schema_bytes) {
-    if ((bytes_ += 64 + schema_bytes) > 64 * kMiB) throw too_large();
+    bytes_ += 64 + schema_bytes;
+    if (bytes_ > 64 * kMiB) throw too_large();
   }
 
  private:

@@ -91,9 +91,8 @@ std::string next_page(std::string_view links) {
   return "";
 }
 
-const std::string& checked_hash(const std::string& hash) {
+void check_hash(const std::string& hash) {
   if (!is_hash(hash)) throw odd_answer(fmt::format("has '{:.80}' where a hash belongs", hash));
-  return hash;
 }
 
 bool stays_in_folder(std::string_view path) {
@@ -105,7 +104,10 @@ bool stays_in_folder(std::string_view path) {
 
 RemoteRepo::RemoteRepo(const HubName& name, std::string commit) : id_(name.id()), commit_(std::move(commit)) {
   const std::string api = fmt::format("{}/api/models/{}", hub_endpoint(), id_);
-  if (commit_.empty()) commit_ = checked_hash(field<std::string>(ask(api + "/revision/main", id_).body, "sha", ""));
+  if (commit_.empty()) {
+    commit_ = field<std::string>(ask(api + "/revision/main", id_).body, "sha", "");
+    check_hash(commit_);
+  }
   std::string url = fmt::format("{}/tree/{}?recursive=true", api, commit_);
   for (int pages = 0; !url.empty(); ++pages) {
     if (pages == 1000) throw odd_answer("does not end");
@@ -136,7 +138,7 @@ const RemoteFile& RemoteRepo::file(const std::string& name) const {
   const RemoteFile& file = files_.at(name);
   // A repository that is closed to this user is listed with its hashes masked.
   if (file.hash.starts_with('*')) throw gated(id_);
-  checked_hash(file.hash);
+  check_hash(file.hash);
   if (file.size < 0 || file.size > Index{1} << 46) throw odd_answer(fmt::format("has no likely size for {}", name));
   return file;
 }

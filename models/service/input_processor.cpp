@@ -72,8 +72,7 @@ Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request
   const bool may_think = variables.contains(kThinkingVariable) ? variables[kThinkingVariable] != false
                                                                : source.find(tags.closes) != std::string::npos;
 
-  jinja::Rendering prompt =
-      chat_template().render(std::move(variables), request.settings.date ? *request.settings.date : today());
+  jinja::Rendering prompt = chat_template().render(std::move(variables), *with_defaults(request.settings).date);
   const auto part =
       opens_reasoning(prompt, tags.opens) ? ReasoningParser::Part::kReasoning : ReasoningParser::Part::kUnknown;
   if (request.tokenizer.special_tokens) prompt.is_quoted.assign(prompt.text.size(), false);

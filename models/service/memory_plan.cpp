@@ -158,9 +158,8 @@ Error MemoryPlan::refusal(Index context) const {
   const Index total = total_of(reserved);
   const Index slack = total - total_of(live);
   const std::string cause = fmt::format(
-      "this job needs {}MiB (weights {}, a KV cache of {} tokens {}, temporaries {}, {}allocator overhead {}), which "
-      "is "
-      "over {}",
+      "this job needs {}MiB (weights {}, a KV cache of {} tokens {}, temporaries {}, {}allocator overhead {}), "
+      "which is over {}",
       ceil_div(total, kMiB), format_bytes(live.weights),
       context * (options_.shares_kv_cache ? 1 : options_.engine.max_num_seqs), format_bytes(live.kv),
       format_bytes(live.scratch), live.graphs > 0 ? fmt::format("graphs {}, ", format_bytes(live.graphs)) : "",

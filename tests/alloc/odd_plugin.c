@@ -24,7 +24,8 @@ static void* create(const struct tarn_upstream* upstream, const char* options) {
   State* state = calloc(1, sizeof *state);
   state->upstream = *upstream;
   sscanf(options, "fault=%31s", state->fault);
-  sscanf(options, "delay_ns=%lf", &state->delay);
+  const char delay[] = "delay_ns=";
+  if (strncmp(options, delay, strlen(delay)) == 0) state->delay = strtod(options + strlen(delay), NULL);
   return state;
 }
 

@@ -138,6 +138,7 @@ std::vector<float> LoraProblem::run(const Target& target) const {
   Batch batch = batch_of(std::vector<Token>(tokens));
   for (Batch::Run& sequence : batch.runs) sequence.adapters = adapters_of(sequence.first_row);
   std::vector<LoraWeights> loras;
+  loras.reserve(std::size(kScales));
   for (Index i = 0; i < std::ssize(kScales); ++i) loras.push_back({i, a[i].upload(ops), b[i].upload(ops), kScales[i]});
   const Floats input = target.upload(x, kInFeatures);
   const Floats sum = target.upload(residual, kOutFeatures);

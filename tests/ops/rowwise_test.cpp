@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "tests/ops/support.h"
 
@@ -79,8 +80,8 @@ TEST_CASE("quantizing loses no more than the step allows, with the same bits on 
 }
 
 TEST_CASE("every finite half survives the way to a float and back, and a tie goes to the even one") {
-  std::vector<std::uint16_t> halves;
-  for (std::uint16_t magnitude = 0; magnitude < 0x7C00; ++magnitude) halves.push_back(magnitude);
+  std::vector<std::uint16_t> halves(0x7C00);
+  std::iota(halves.begin(), halves.end(), 0);
   std::vector<float> values(halves.size());
   cpu::decode_row(DType::kF16, reinterpret_cast<const std::byte*>(halves.data()), std::ssize(halves), values.data());
   for (size_t i = 0; i < 0x7C00; ++i) {

@@ -35,7 +35,7 @@ Json answer(Json request) {
 
 int main() try {
   std::ios::sync_with_stdio(false);
-  for (std::string line; std::getline(std::cin, line);) std::cout << answer(Json::parse(line)) << std::endl;
+  for (std::string line; std::getline(std::cin, line);) std::cout << answer(Json::parse(line)) << '\n' << std::flush;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

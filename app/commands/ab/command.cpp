@@ -127,6 +127,7 @@ void run_rounds(const std::vector<std::string>& arguments, const AbFlags& flags,
   const Index rounds_that_fit = warm_up(arguments, flags, order, comparison, bar);
   comparison.rounds = flags.rounds.value_or(rounds_that_fit);
   std::vector<Arm*> turns;
+  turns.reserve(comparison.arms.size());
   for (Arm& arm : comparison.arms) turns.push_back(&arm);
   std::mt19937 random(std::random_device{}());
   for (Index round = 0, done = 0; round < comparison.rounds; ++round) {

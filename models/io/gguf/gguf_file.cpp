@@ -45,7 +45,8 @@ class GgufFile::Reader {
   template <class T>
   T read() {
     T value;
-    std::memcpy(&value, bytes(sizeof value).data(), sizeof value);
+    const std::string_view stored = bytes(sizeof value);
+    std::memcpy(&value, stored.data(), stored.size());
     return value;
   }
 

@@ -22,14 +22,15 @@ struct Spending {
 inline thread_local Spending spending;
 
 inline void spend_steps(size_t steps) {
-  if ((spending.steps += steps) > kMaxSteps)
-    throw Error(fmt::format("the template takes more than {} steps", kMaxSteps));
+  spending.steps += steps;
+  if (spending.steps > kMaxSteps) throw Error(fmt::format("the template takes more than {} steps", kMaxSteps));
 }
 
 inline void spend_reading(size_t characters) { spend_steps(characters / 8); }
 
 inline void spend_bytes(size_t bytes) {
-  if ((spending.bytes += bytes) > kMaxBytes)
+  spending.bytes += bytes;
+  if (spending.bytes > kMaxBytes)
     throw Error(fmt::format("the template makes more than {} bytes of values", kMaxBytes));
 }
 
