@@ -63,9 +63,12 @@ function(unity_build target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${TARN_UNITY} UNITY_BUILD_MODE GROUP)
 endfunction()
 
-# Lowers a target's optimization in a release build, where the default -O3 would cost compile time and gain nothing.
-function(optimize target level)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${level}>)
+# Lowers the optimization of a target whose compile time matters more than its speed. The defaults are -O3 in a release
+# build, and -O1 with AddressSanitizer.
+function(optimize target)
+  cmake_parse_arguments(level "" "RELEASE;SANITIZE" "" ${ARGN})
+  target_compile_options(${target} PRIVATE
+    $<$<CONFIG:Release>:${level_RELEASE}> $<$<CONFIG:Sanitize>:${level_SANITIZE}>)
 endfunction()
 
 add_subdirectory(core)

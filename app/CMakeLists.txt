@@ -4,7 +4,7 @@ add_library(tarn_app OBJECT ${sources})
 target_link_libraries(tarn_app
   PUBLIC tarn_models PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::EDIT tarn_warnings)
 target_compile_definitions(tarn_app PRIVATE TARN_VERSION="${PROJECT_VERSION}")
-optimize(tarn_app -O1)
+optimize(tarn_app RELEASE -O1 SANITIZE -O0)
 unity_build(tarn_app commands)
 
 # The tests link this with other CUDA back ends too.

@@ -14,7 +14,7 @@ endfunction()
 add_part(tarn_io "io|text/tokenizer" PkgConfig::PCRE2 PkgConfig::UTF8PROC sentencepiece::sentencepiece)
 add_part(tarn_grammar grammar)
 add_part(tarn_service "service|hub|text/chat|text/jinja" CURL::libcurl PkgConfig::UTF8PROC)
-optimize(tarn_service -O1)
+optimize(tarn_service RELEASE -O1 SANITIZE -O0)
 
 # The list of families is made from the names of their files, so that a new one needs no other edit.
 file(GLOB family_files CONFIGURE_DEPENDS families/*.cpp)

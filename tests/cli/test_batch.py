@@ -29,6 +29,7 @@ def test_answers_depend_on_nothing_but_their_request(model):
     assert [len(shard) for shard in shards] == [14, 13, 13]
 
 
+@pytest.mark.slow
 def test_a_tight_memory_limit_makes_requests_wait_and_changes_no_answer(model, tmp_path):
     requests = [{"prompt": f"{i} " + "7" * 50, "max_tokens": 700, "ignore_eos": True} for i in range(12)]
     source = write_lines(tmp_path / "in.jsonl", requests)
@@ -226,6 +227,7 @@ def test_an_answer_does_not_wait_for_the_next_request(model):
         assert process.wait() == 0
 
 
+@pytest.mark.slow
 def test_more_answers_than_may_wait_behind_a_slow_one(model):
     requests = [{"prompt": "a", "max_tokens": 300, "ignore_eos": True}, *[{"prompt": "a", "max_tokens": 0}] * 2500]
     assert [line["custom_id"] for line in batch(model, requests)] == [f"line-{i}" for i in range(1, 2502)]

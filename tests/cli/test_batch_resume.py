@@ -55,6 +55,7 @@ def long_answers(model):
     return list(choices_by_id(batch(model, mixed_requests(200))).items())
 
 
+@pytest.mark.slow
 def test_twenty_kills(long_job, long_answers):
     rng, kills = random.Random(1), 0
     while kills < 20:
@@ -220,6 +221,7 @@ def test_an_output_of_version_1_resumes(model, tmp_path):
     assert "upgrade" in error_of(job.run())
 
 
+@pytest.mark.slow
 def test_progress_is_a_bar_on_a_terminal_and_lines_in_a_log(model, tmp_path):
     job = Job(model, tmp_path, [{"prompt": "a", "max_tokens": 20}] * 50000)
     with Terminal(*job.command) as terminal:

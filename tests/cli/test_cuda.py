@@ -35,14 +35,24 @@ def reference_cases():
         yield pytest.param(case, id=f"{case['shape']}-{case['mix']}", marks=marks)
 
 
-@pytest.mark.parametrize("case", list(reference_cases()))
-def test_logprobs_follow_llama_cpp_in_both_warp_orders(synth, case):
-    is_float = case["mix"] in ("f32", "f16", "bf16")
+def is_float(case):
+    return case["mix"] in ("f32", "f16", "bf16")
+
+
+def gpu_logprobs(synth, case, **options):
     job = ("score", "-m", synth(case["shape"], case["mix"]), "--ids", commas(REFERENCE["ids"]), "--graphs", "off")
-    job += ("--allocator", "cuda-pool", "--kv", "f32" if is_float else "q8")
-    forward = gpu_json(*job)["logprobs"]
-    assert mean_difference(forward, case["logprobs"]) < (0.002 if is_float else 0.15)
-    assert gpu_json(*job, stand_in="reverse=1")["logprobs"] == forward
+    return gpu_json(*job, "--allocator", "cuda-pool", "--kv", "f32" if is_float(case) else "q8", **options)["logprobs"]
+
+
+@pytest.mark.parametrize("case", list(reference_cases()))
+def test_logprobs_follow_llama_cpp(synth, case):
+    assert mean_difference(gpu_logprobs(synth, case), case["logprobs"]) < (0.002 if is_float(case) else 0.15)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("case", list(reference_cases()))
+def test_the_order_of_warps_changes_no_bit(synth, case):
+    assert gpu_logprobs(synth, case, stand_in="reverse=1") == gpu_logprobs(synth, case)
 
 
 @pytest.mark.parametrize("barrier", kernel_barriers())

@@ -80,6 +80,7 @@ def test_an_answer_beyond_those_limits_still_resumes(model, tmp_path):
     assert tarn_json(*job)["resumed"] == 1
 
 
+@pytest.mark.slow
 def test_wide_unions_are_within_the_limits(tmp_path):
     fields = {f"field{i}": {"type": "string", "description": "Some words " * 9} for i in range(10)}
     kinds = [

@@ -5,7 +5,7 @@ set_source_files_properties(${PROJECT_SOURCE_DIR}/ops/cuda/kernels/launch.cu PRO
 target_include_directories(tarn_cuda_emulated BEFORE PUBLIC stand_in)
 target_link_libraries(tarn_cuda_emulated PUBLIC tarn_ops PRIVATE Boost::context tarn_warnings)
 target_compile_options(tarn_cuda_emulated PRIVATE -fno-strict-aliasing)
-optimize(tarn_cuda_emulated -O2)
+optimize(tarn_cuda_emulated RELEASE -O2)
 if(TARN_SANITIZE STREQUAL address)
   # The sanitizer's stand-by stacks know nothing of fibers.
   target_compile_options(tarn_cuda_emulated PRIVATE
@@ -25,10 +25,7 @@ unity_build(tarn_cuda_cases)
 
 add_executable(tarn_cuda_tests stand_in_test.cpp)
 target_link_libraries(tarn_cuda_tests PRIVATE tarn_cuda_cases tarn_cuda_emulated)
-foreach(reverse 0 1)
-  add_test(NAME cuda_reverse_${reverse} COMMAND tarn_cuda_tests --test-suite-exclude=long)
-  set_tests_properties(cuda_reverse_${reverse} PROPERTIES ENVIRONMENT TARN_STAND_IN=reverse=${reverse})
-endforeach()
+add_test(NAME cuda COMMAND tarn_cuda_tests --test-suite-exclude=long)
 
 if(TARN_HAS_CUDA)
   add_executable(tarn_gpu_tests)

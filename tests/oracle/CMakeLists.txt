@@ -2,4 +2,5 @@
 foreach(driver dump_tensor render_template)
   add_executable(tarn_${driver} ${driver}.cpp)
   target_link_libraries(tarn_${driver} PRIVATE tarn_models)
+  optimize(tarn_${driver} RELEASE -O0)
 endforeach()
