@@ -63,8 +63,8 @@ function(unity_build target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${TARN_UNITY} UNITY_BUILD_MODE GROUP)
 endfunction()
 
-# Lowers the optimization of a target whose compile time matters more than its speed. The defaults are -O3 in a release
-# build, and -O1 with AddressSanitizer.
+# Sets a target's optimization level, to trade its speed against compile time. The defaults are -O3 in a release build,
+# and -O1 for the tests and under AddressSanitizer.
 function(optimize target)
   cmake_parse_arguments(level "" "RELEASE;SANITIZE" "" ${ARGN})
   target_compile_options(${target} PRIVATE

@@ -25,7 +25,10 @@ unity_build(tarn_cuda_cases)
 
 add_executable(tarn_cuda_tests stand_in_test.cpp)
 target_link_libraries(tarn_cuda_tests PRIVATE tarn_cuda_cases tarn_cuda_emulated)
-add_test(NAME cuda COMMAND tarn_cuda_tests --test-suite-exclude=long)
+foreach(reverse 0 1)
+  add_test(NAME cuda_reverse_${reverse} COMMAND tarn_cuda_tests --test-suite-exclude=long)
+  set_tests_properties(cuda_reverse_${reverse} PROPERTIES ENVIRONMENT TARN_STAND_IN=reverse=${reverse})
+endforeach()
 
 if(TARN_HAS_CUDA)
   add_executable(tarn_gpu_tests)
