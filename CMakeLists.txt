@@ -47,20 +47,9 @@ endif()
 target_compile_options(tarn_warnings INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 
 # A unity build: the target's sources become one translation unit, since most of the compiler's time, and clang-tidy's,
-# goes to the headers and templates that they share. Further arguments name folders that are compiled apart.
+# goes to the headers and templates that they share.
 function(unity_build target)
-  get_target_property(sources ${target} SOURCES)
-  foreach(source IN LISTS sources)
-    string(REPLACE ${PROJECT_SOURCE_DIR} "" path ${source})
-    set(group ${target})
-    foreach(folder IN LISTS ARGN)
-      if(path MATCHES "(^|/)${folder}/")
-        string(MAKE_C_IDENTIFIER ${folder} group)
-      endif()
-    endforeach()
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-  endforeach()
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${TARN_UNITY} UNITY_BUILD_MODE GROUP)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${TARN_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
 # Sets a target's optimization level, to trade its speed against compile time. The defaults are -O3 in a release build,
@@ -71,12 +60,13 @@ function(optimize target)
     $<$<CONFIG:Release>:${level_RELEASE}> $<$<CONFIG:Sanitize>:${level_SANITIZE}>)
 endfunction()
 
-add_subdirectory(core)
-add_subdirectory(alloc)
-add_subdirectory(ops)
-add_subdirectory(ops/cuda)
-add_subdirectory(models)
+# Ninja starts its jobs in this order, so the longest come first.
 add_subdirectory(app)
+add_subdirectory(models)
+add_subdirectory(ops/cuda)
+add_subdirectory(ops)
+add_subdirectory(alloc)
+add_subdirectory(core)
 include(tools/packaging.cmake)
 
 if(TARN_TESTS)

@@ -5,7 +5,7 @@ target_link_libraries(tarn_app
   PUBLIC tarn_models PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::EDIT tarn_warnings)
 target_compile_definitions(tarn_app PRIVATE TARN_VERSION="${PROJECT_VERSION}")
 optimize(tarn_app RELEASE -O1 SANITIZE -O0)
-unity_build(tarn_app commands)
+unity_build(tarn_app)
 
 # The tests link this with other CUDA back ends too.
 add_library(tarn_main OBJECT main.cpp)

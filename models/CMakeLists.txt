@@ -1,20 +1,16 @@
-# One library of four translation units. Each folder that no part below takes is compiled with the engine.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+# One library of two translation units. What runs once for a model, a schema or a request is optimized less.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS
+  io/*.cpp hub/*.cpp service/*.cpp text/chat/*.cpp text/jinja/*.cpp
+  grammar/grammar_cache.cpp grammar/json_*.cpp grammar/schema_*.cpp)
+list(FILTER cold_sources EXCLUDE REGEX "/hf_experts\\.cpp$")  # it loops over weights
+list(REMOVE_ITEM sources ${cold_sources})
 
-function(add_part name folders)
-  set(own_sources ${sources})
-  list(FILTER own_sources INCLUDE REGEX "^(${folders})/")
-  list(REMOVE_ITEM sources ${own_sources})
-  set(sources ${sources} PARENT_SCOPE)
-  add_library(${name} OBJECT ${own_sources})
-  target_link_libraries(${name} PUBLIC tarn_ops nlohmann_json::nlohmann_json PRIVATE ${ARGN} tarn_warnings)
-  unity_build(${name})
-endfunction()
-
-add_part(tarn_io "io|text/tokenizer" PkgConfig::PCRE2 PkgConfig::UTF8PROC sentencepiece::sentencepiece)
-add_part(tarn_grammar grammar)
-add_part(tarn_service "service|hub|text/chat|text/jinja" CURL::libcurl PkgConfig::UTF8PROC)
-optimize(tarn_service RELEASE -O1 SANITIZE -O0)
+add_library(tarn_models_cold OBJECT ${cold_sources})
+target_link_libraries(tarn_models_cold
+  PUBLIC tarn_ops nlohmann_json::nlohmann_json PRIVATE CURL::libcurl PkgConfig::UTF8PROC tarn_warnings)
+optimize(tarn_models_cold RELEASE -O1 SANITIZE -O0)
+unity_build(tarn_models_cold)
 
 # The list of families is made from the names of their files, so that a new one needs no other edit.
 file(GLOB family_files CONFIGURE_DEPENDS families/*.cpp)
@@ -34,5 +30,6 @@ std::vector<std::vector<Family>> describe_family_files() { return {@family_calls
 
 add_library(tarn_models ${sources} ${CMAKE_CURRENT_BINARY_DIR}/family_list.cpp)
 target_link_libraries(tarn_models
-  PUBLIC tarn_ops nlohmann_json::nlohmann_json PRIVATE tarn_io tarn_grammar tarn_service tarn_warnings)
+  PUBLIC tarn_ops nlohmann_json::nlohmann_json
+  PRIVATE tarn_models_cold PkgConfig::PCRE2 PkgConfig::UTF8PROC sentencepiece::sentencepiece tarn_warnings)
 unity_build(tarn_models)

@@ -10,7 +10,7 @@
 namespace tarn::test {
 namespace {
 
-struct Fixture {
+struct AllocatorFixture {
   Allocator& make(std::string_view name) { return *(allocator = choose_allocator(name).make(system)); }
   Buffer<char> take(Index bytes) const { return {*allocator, 1, bytes}; }
 
@@ -20,7 +20,7 @@ struct Fixture {
 
 }  // namespace
 
-TEST_CASE_FIXTURE(Fixture,
+TEST_CASE_FIXTURE(AllocatorFixture,
                   "every allocator gives aligned blocks that never overlap, keep their contents, and all go back") {
   for (const std::string& name : all_allocators()) {
     CAPTURE(name);
@@ -29,7 +29,7 @@ TEST_CASE_FIXTURE(Fixture,
 }
 
 #if defined(TARN_ADDRESS_SANITIZER)
-TEST_CASE_FIXTURE(Fixture, "what is free, and what lies between blocks, is poisoned") {
+TEST_CASE_FIXTURE(AllocatorFixture, "what is free, and what lies between blocks, is poisoned") {
   for (const char* name : {"arena", "caching", "bfc"}) {
     make(name);
     const Buffer<char> first = take(1024);
@@ -41,7 +41,7 @@ TEST_CASE_FIXTURE(Fixture, "what is free, and what lies between blocks, is poiso
 }
 #endif
 
-TEST_CASE_FIXTURE(Fixture, "the arena merges its chunks into one, and then stays away from its upstream") {
+TEST_CASE_FIXTURE(AllocatorFixture, "the arena merges its chunks into one, and then stays away from its upstream") {
   make("arena");
   const auto work = [&] { const std::array blocks = {take(1000), take(3 * kMiB), take(2 * kMiB)}; };
   work();
@@ -53,7 +53,8 @@ TEST_CASE_FIXTURE(Fixture, "the arena merges its chunks into one, and then stays
   CHECK(system.calls == calls);
 }
 
-TEST_CASE_FIXTURE(Fixture, "caching serves nearby sizes from one class, and drops what has been idle longest") {
+TEST_CASE_FIXTURE(AllocatorFixture,
+                  "caching serves nearby sizes from one class, and drops what has been idle longest") {
   make("caching:cap=20000");
   const void* block = take(4200).data();
   CHECK(take(5000).data() == block);
@@ -65,7 +66,8 @@ TEST_CASE_FIXTURE(Fixture, "caching serves nearby sizes from one class, and drop
   CHECK(system.live_bytes == 5120 + 10240);
 }
 
-TEST_CASE_FIXTURE(Fixture, "with match=exact, caching drops everything once nothing is live and it is over its cap") {
+TEST_CASE_FIXTURE(AllocatorFixture,
+                  "with match=exact, caching drops everything once nothing is live and it is over its cap") {
   make("caching:match=exact:cap=10000");
   take(4200);
   take(4200);
@@ -79,7 +81,7 @@ TEST_CASE_FIXTURE(Fixture, "with match=exact, caching drops everything once noth
   CHECK(system.live_blocks == 0);
 }
 
-TEST_CASE_FIXTURE(Fixture, "bfc takes the best fit, merges neighbours, and doubles its regions") {
+TEST_CASE_FIXTURE(AllocatorFixture, "bfc takes the best fit, merges neighbours, and doubles its regions") {
   make("bfc:region=64KiB");
   std::array blocks = {take(4000), take(100), take(1000), take(100)};
   const std::array<const void*, 2> holes = {blocks[0].data(), blocks[2].data()};

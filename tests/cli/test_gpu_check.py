@@ -32,7 +32,7 @@ def gpu_check(build, *flags, root=ROOT, **env):
 
 @pytest.mark.large
 def test_it_measures(build):
-    flags = ("--shape", "tiny-llama3", "--tokens", 3, "--rounds", 1)
+    flags = ("--shape", "micro-llama", "--tokens", 3, "--rounds", 1)
     status, output = gpu_check(build, *flags, "--only", "graphs", "speed", "allocators")
     assert status == 0, output
     assert len(re.findall(r"graphs \w+: prefill \d+, decode [\d.]+ tokens/s \([\d.]+% of 1 GB/s\)", output)) == 6

@@ -21,7 +21,9 @@ def test_llama_cpps_vectors(vocabulary):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("unit", ["a", " ", "\n", "7", "<", "é", "\u0301"])
+@pytest.mark.parametrize(
+    "unit", ["a", " ", "é", *(pytest.param(unit, marks=pytest.mark.exhaustive) for unit in "\n7<\u0301")]
+)
 def test_megabytes_of_one_character(vocabulary, unit):
     """This takes a few seconds; quadratic work would not end within the timeout."""
     text = unit * (2**21 // len(unit.encode()))

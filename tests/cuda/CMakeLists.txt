@@ -11,7 +11,7 @@ if(TARN_SANITIZE STREQUAL address)
   target_compile_options(tarn_cuda_emulated PRIVATE
     -fsanitize-address-use-after-return=never -fno-sanitize-address-use-after-scope)
 endif()
-unity_build(tarn_cuda_emulated stand_in)
+unity_build(tarn_cuda_emulated)
 
 add_executable(tarn_on_stand_in)
 target_link_libraries(tarn_on_stand_in PRIVATE tarn_main tarn_app tarn_cuda_emulated)

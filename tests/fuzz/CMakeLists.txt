@@ -7,7 +7,7 @@ unity_build(tarn_fuzz_targets)
 
 if(TARN_SANITIZE STREQUAL address)
   # The kernels parse nothing, and counting their branches would slow every test.
-  foreach(target tarn_core tarn_alloc tarn_models tarn_io tarn_grammar tarn_service tarn_app tarn_fuzz_targets)
+  foreach(target tarn_core tarn_alloc tarn_models tarn_models_cold tarn_app tarn_fuzz_targets)
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
   add_executable(tarn_fuzz)
