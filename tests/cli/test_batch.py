@@ -17,6 +17,7 @@ def text_of(line, index=0):
     return body(line)["choices"][index]["message"]["content"]
 
 
+@pytest.mark.slow
 def test_answers_depend_on_nothing_but_their_request(model):
     requests = list(mixed_requests(40))
     alone = batch(model, requests, "-np", 1, "--no-prefix-cache")

@@ -78,6 +78,7 @@ def test_twenty_kills(long_job, long_answers):
     assert long_job.answers() == long_answers
 
 
+@pytest.mark.slow
 def test_signals_a_second_run_and_a_full_disk(long_job, long_answers):
     for ending in (signal.SIGINT, signal.SIGTERM):
         with long_job.start("-np", 1) as process:
