@@ -85,8 +85,8 @@ void EngineFlags::define(const Flags& flags, Sweep* sweep) {
                "Read the weights beyond this from the file at each step, slowly (only if they do not fit)");
   const Parser<const cpu::Kernels*> isa = [](const std::string& name) { return &cpu::find_kernels(name); };
   define_sweepable(group, "--isa", "NAME", kernels, swept(&Sweep::kernels),
-                   isa.suggesting("scalar avx2 avx-vnni avx512 neon"),
-                   "scalar, avx2, avx-vnni, avx512 or neon (the best that the CPU has)");
+                   isa.suggesting("scalar avx2 avx-vnni avx512bw avx512 neon"),
+                   "scalar, avx2, avx-vnni, avx512bw, avx512 or neon (the best that the CPU has)");
   group.flag("--no-prefix-cache", no_prefix_cache, "Compute every prompt in full");
   define_device(group, *this);
 }

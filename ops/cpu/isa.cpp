@@ -16,6 +16,7 @@ namespace tarn::cpu {
 extern const Kernels scalar_kernels;
 extern const Kernels avx2_kernels;
 extern const Kernels avx_vnni_kernels;
+extern const Kernels avx512bw_kernels;
 extern const Kernels avx512_kernels;
 extern const Kernels neon_kernels;
 
@@ -38,8 +39,9 @@ std::vector<const Kernels*> detect() {
   tables.push_back(&avx2_kernels);
   if (has_avx_vnni()) tables.push_back(&avx_vnni_kernels);
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni")) {
-    tables.push_back(&avx512_kernels);
+      __builtin_cpu_supports("avx512vl")) {
+    tables.push_back(&avx512bw_kernels);
+    if (__builtin_cpu_supports("avx512vnni")) tables.push_back(&avx512_kernels);
   }
 #elif defined(__aarch64__)
   if (cpu_has_dotprod()) tables.push_back(&neon_kernels);
@@ -59,7 +61,7 @@ const Kernels& find_kernels(std::string_view isa) {
     if (kernels->isa == isa) return *kernels;
   }
   const std::string choices = list_names(supported_kernels(), &Kernels::isa);
-  constexpr std::array<std::string_view, 4> kElsewhere = {"avx2", "avx-vnni", "avx512", "neon"};
+  constexpr std::array<std::string_view, 5> kElsewhere = {"avx2", "avx-vnni", "avx512bw", "avx512", "neon"};
   if (std::find(kElsewhere.begin(), kElsewhere.end(), isa) == kElsewhere.end()) {
     throw UsageError(fmt::format("'{}' is unknown", isa), fmt::format("choose from {}", choices));
   }

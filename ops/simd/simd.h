@@ -13,6 +13,8 @@
 
 #if defined(TARN_ISA_AVX512)
 #include "ops/simd/simd_avx512.h"
+#elif defined(TARN_ISA_AVX512BW)
+#include "ops/simd/simd_avx512bw.h"
 #elif defined(TARN_ISA_AVX_VNNI)
 #include "ops/simd/simd_avx_vnni.h"
 #elif defined(TARN_ISA_AVX2)

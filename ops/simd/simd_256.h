@@ -11,10 +11,8 @@ namespace tarn::cpu {
 namespace {
 
 inline constexpr int kLanes = 8;
+inline constexpr int kRegisters = 16;
 
-inline constexpr int kTileVectors = 2;
-inline constexpr int kTileTokens = 4;
-inline constexpr int kFloatTileTokens = 6;
 inline constexpr int kValueTileQueries = 3;
 
 using F32 = float __attribute__((vector_size(32)));

@@ -2,70 +2,27 @@
 
 #include "ops/simd/simd_256.h"
 
-// AVX2, which has to build its dot product from narrower ones.
+// AVX2.
 namespace tarn::cpu {
 namespace {
 
 inline constexpr const char* kIsa = "avx2";
 
-// maddubs saturates at 16 bits, which two products of 8-bit codes can pass. Those are split into their nibbles.
-template <int kBits>
-struct Codes {
-  static constexpr int kPlanes = kBits == 8 ? 2 : 1;
-  // How many results of maddubs, each two products with at most 127, a 16-bit sum can take.
-  static constexpr int kRun = 32767 / (2 * 127 * ((1 << kBits / kPlanes) - 1));
-  U32 planes[kPlanes];
-};
+using I16 = std::int16_t __attribute__((vector_size(32)));
 
-template <int kBits>
-TARN_INLINE Codes<kBits> to_codes(U32 bytes) {
-  if constexpr (kBits == 8) {
-    return {{bytes & 0x0F0F0F0FU, bytes >> 4 & 0x0F0F0F0FU}};
-  } else {
-    return {{bytes}};
-  }
+TARN_INLINE I32 broadcast_four(const std::int8_t* from) {
+  return I32(_mm256_broadcast_ss(reinterpret_cast<const float*>(from)));
 }
 
-template <class Group, int kTokens, int kVectors>
-TARN_INLINE void dot(const Group* groups, const std::int8_t* x, Index stride, const I32 (&starts)[kTokens],
-                     I32 (&dots)[kTokens][kVectors]) {
-  using GroupCodes = Codes<Group::kBits>;
-  constexpr int kWords = Group::kGroupSize / 4;
-  constexpr int kRun = GroupCodes::kRun < kWords ? GroupCodes::kRun : kWords;
-  TARN_UNROLL
-  for (int pass = 0; pass < GroupCodes::kPlanes * kWords / kRun; ++pass) {
-    const int plane = pass * kRun / kWords;
-    __m256i narrow[kTokens][kVectors];
-    // Hiding the rows' addresses stops GCC from spilling one plane's broadcasts to keep them for the next.
-    const std::int8_t* rows[kTokens];
-    TARN_UNROLL
-    for (int t = 0; t < kTokens; ++t) {
-      rows[t] = x + t * stride;
-      asm volatile("" : "+r"(rows[t]));
-    }
-    TARN_UNROLL
-    for (int i = 0; i < kRun; ++i) {
-      const Index word = (pass * kRun + i) % kWords;
-      TARN_UNROLL
-      for (int t = 0; t < kTokens; ++t) {
-        const auto four = __m256i(_mm256_broadcast_ss(reinterpret_cast<const float*>(rows[t] + 4 * word)));
-        TARN_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          const __m256i pairs = _mm256_maddubs_epi16(__m256i(groups[v].codes[word].planes[plane]), four);
-          narrow[t][v] = i == 0 ? pairs : _mm256_add_epi16(narrow[t][v], pairs);
-          asm("" : "+x"(narrow[t][v]));  // or GCC reorders the sums and spills them
-        }
-      }
-    }
-    TARN_UNROLL
-    for (int i = 0; i < kTokens * kVectors; ++i) {
-      const int t = i / kVectors;
-      const int v = i % kVectors;
-      const auto wide = I32(_mm256_madd_epi16(narrow[t][v], _mm256_set1_epi16(plane == 0 ? 1 : 16)));
-      dots[t][v] = (pass == 0 ? starts[t] : dots[t][v]) + wide;
-    }
-  }
+// In each 16 bits, two unsigned bytes · two signed bytes, saturated.
+TARN_INLINE I16 multiply_pairs(U32 codes, I32 x) { return I16(_mm256_maddubs_epi16(__m256i(codes), __m256i(x))); }
+
+// In each lane, the sum of its two halves, times the factor.
+TARN_INLINE I32 widen_pairs(I16 pairs, std::int16_t factor) {
+  return I32(_mm256_madd_epi16(__m256i(pairs), _mm256_set1_epi16(factor)));
 }
 
 }  // namespace
 }  // namespace tarn::cpu
+
+#include "ops/simd/dot_maddubs.h"

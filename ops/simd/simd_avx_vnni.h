@@ -15,4 +15,4 @@ TARN_INLINE I32 add_dot(I32 sum, U32 codes, std::int32_t four) {
 }  // namespace
 }  // namespace tarn::cpu
 
-#include "ops/simd/vnni_dot.h"
+#include "ops/simd/dot_vnni.h"

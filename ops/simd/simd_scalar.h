@@ -11,11 +11,8 @@ namespace {
 
 inline constexpr const char* kIsa = "scalar";
 inline constexpr int kLanes = 1;
+inline constexpr int kRegisters = 16;  // for vectors
 
-// The register tile of a GEMM: vectors of weight rows, by tokens.
-inline constexpr int kTileVectors = 2;
-inline constexpr int kTileTokens = 2;
-inline constexpr int kFloatTileTokens = 2;
 inline constexpr int kValueTileQueries = 1;
 
 using F32 = float;
@@ -71,28 +68,7 @@ TARN_INLINE U32 look_up(const std::uint8_t (&table)[16], U32 indices) {
   return entries;
 }
 
-// Four unsigned codes of kBits bits a lane, in the form that dot() wants.
-template <int kBits>
-using Codes = U32;
-
-template <int kBits>
-TARN_INLINE Codes<kBits> to_codes(U32 bytes) {
-  return bytes;
-}
-
-// dots[t][v] = starts[t] + the codes of groups[v] · the bytes at x + t * stride. Integers, so exact in any order.
-template <class Group, int kTokens, int kVectors>
-TARN_INLINE void dot(const Group* groups, const std::int8_t* x, Index stride, const I32 (&starts)[kTokens],
-                     I32 (&dots)[kTokens][kVectors]) {
-  for (int t = 0; t < kTokens; ++t) {
-    for (int v = 0; v < kVectors; ++v) {
-      const auto* codes = reinterpret_cast<const std::uint8_t*>(groups[v].codes);
-      I32 sum = starts[t];
-      for (int i = 0; i < Group::kGroupSize; ++i) sum += codes[i] * x[t * stride + i];
-      dots[t][v] = sum;
-    }
-  }
-}
-
 }  // namespace
 }  // namespace tarn::cpu
+
+#include "ops/simd/dot_scalar.h"

@@ -1,6 +1,6 @@
 # The checks of the kernels that concern their instruction sets.
 if(CMAKE_BUILD_TYPE STREQUAL Release)
-  foreach(isa scalar avx2 avx_vnni avx512 neon)
+  foreach(isa scalar avx2 avx_vnni avx512bw avx512 neon)
     if(TARGET tarn_${isa})
       list(APPEND kernel_objects $<TARGET_OBJECTS:tarn_${isa}>)
     endif()

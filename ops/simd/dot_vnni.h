@@ -7,6 +7,10 @@
 namespace tarn::cpu {
 namespace {
 
+inline constexpr int kTileVectors = 2;
+inline constexpr int kTileTokens = kRegisters == 32 ? 6 : 4;
+inline constexpr int kFloatTileTokens = kRegisters == 32 ? 8 : 6;
+
 template <int kBits>
 using Codes = U32;
 
