@@ -11,6 +11,10 @@
 
 namespace tarn {
 
+namespace cpu {
+class ScalingModel;
+}  // namespace cpu
+
 struct GraphCounts {
   Index captures;
   Index replays;
@@ -81,6 +85,11 @@ class Backend {
   // Advances each sequence from its `state` to its `next_state`, as DeltaShape describes.
   virtual void gated_delta_rule(Tensor inputs, const DeltaRule& net, const Batch& batch, Tensor out) = 0;
 
+  // For work that stays on the host, such as sampling: calls task(index) for each index below `count`, on the back
+  // end's threads if it has any. Tasks must not throw.
+  virtual void parallel_for_on_host(Index count, FunctionRef<void(Index index)> task) {
+    for (Index index = 0; index < count; ++index) task(index);
+  }
   // Keeps the threads ready between the operations in `work`, as step() does for a forward pass.
   virtual void parallel_region(FunctionRef<void()> work) { work(); }
   // Runs one forward pass; operations that take a batch may be called only within it. `work` is told how many rows its
@@ -95,6 +104,9 @@ class Backend {
   virtual void graph_segment(Index /*key*/, FunctionRef<void()> work) { work(); }
 
   virtual std::optional<GraphCounts> graph_counts() const { return {}; }
+
+  // Until this is called with null, a CPU back end divides its work for the model's threads, and has the model run it.
+  virtual void set_scaling_model(cpu::ScalingModel* /*model*/) {}
 };
 
 }  // namespace tarn

@@ -36,7 +36,7 @@ LAYERS = [
     ["app/api", "app/terminal"],
     ["app/cli"],
     ["app/commands"],
-    ["app/commands/ab", "app/commands/batch", "app/commands/chat"],
+    ["app/commands/ab", "app/commands/batch", "app/commands/bench", "app/commands/chat"],
     ["app"],
 ]
 RANK = {folder: rank for rank, folders in enumerate(LAYERS) for folder in folders}

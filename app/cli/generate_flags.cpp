@@ -17,16 +17,6 @@ std::string flag_names(const Setting& setting) {
   return fmt::format("{}--{}", letters.contains(setting.name) ? letters.at(setting.name) : "", setting.alias);
 }
 
-void define_setting(const Flags& flags, const Setting& setting, Settings& settings) {
-  const std::string help(setting.help);
-  const Parser<void> store = [&](const std::string& text) { parse_setting(setting, text, settings); };
-  if (setting.kind.empty())
-    return flags.flag(
-        flag_names(setting), [store] { store("on"); }, help);
-  flags.action(flag_names(setting), std::string(setting.kind),
-               store.suggesting(setting.kind == "on|off" ? "on off" : ""), help);
-}
-
 OrderedJson schema_from(const std::string& text) {
   try {
     return trim(text).starts_with('{') ? parse_user_json(text) : read_user_json(text);
@@ -65,6 +55,16 @@ void GenerateFlags::define(const Flags& flags) {
 std::optional<TemplateOverride> GenerateFlags::read_template() const {
   if (!template_file) return {};
   return TemplateOverride{*template_file, read_text_file(*template_file)};
+}
+
+void define_setting(const Flags& flags, const Setting& setting, Settings& settings) {
+  const std::string help(setting.help);
+  const Parser<void> store = [&](const std::string& text) { parse_setting(setting, text, settings); };
+  if (setting.kind.empty())
+    return flags.flag(
+        flag_names(setting), [store] { store("on"); }, help);
+  flags.action(flag_names(setting), std::string(setting.kind),
+               store.suggesting(setting.kind == "on|off" ? "on off" : ""), help);
 }
 
 void parse_setting(const Setting& setting, const std::string& text, Settings& settings) {

@@ -22,6 +22,9 @@ struct GenerateFlags {
   bool stats = false;
 };
 
+// The flag of one setting.
+void define_setting(const Flags& flags, const Setting& setting, Settings& settings);
+
 // From a flag's or /set's text. It adds to a list, and a schema may be the name of a file. Throws a UsageError.
 void parse_setting(const Setting& setting, const std::string& text, Settings& settings);
 

@@ -1,9 +1,11 @@
 #include "ops/cpu/context.h"
 
+#include "ops/cpu/scaling_model.h"
+
 namespace tarn::cpu {
 
 void Context::with_thread_pool(FunctionRef<void()> work) const {
-  if (threads == 1 || thread_pool != nullptr) return work();
+  if (threads == 1 || thread_pool != nullptr || scaling_model != nullptr) return work();
   struct Scope {
     ~Scope() { current = nullptr; }
     ThreadPool*& current;
@@ -14,6 +16,7 @@ void Context::with_thread_pool(FunctionRef<void()> work) const {
 }
 
 void Context::parallel_for(Index count, ThreadPool::Task task) const {
+  if (scaling_model != nullptr && count > 1) return scaling_model->parallel_for(count, task);
   if (threads > 1 && count > 1) return with_thread_pool([&] { thread_pool->parallel_for(count, task); });
   for (Index index = 0; index < count; ++index) task(index, 0);
 }

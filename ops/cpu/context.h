@@ -7,6 +7,8 @@
 
 namespace tarn::cpu {
 
+class ScalingModel;
+
 // What every CPU operation works with.
 struct Context {
   const Kernels& kernels;
@@ -14,6 +16,7 @@ struct Context {
   // Not thread-safe: an operation takes its threads' scratch as one buffer before it goes parallel.
   std::pmr::memory_resource& memory;
   mutable ThreadPool* thread_pool = nullptr;
+  ScalingModel* scaling_model = nullptr;  // takes the place of the thread pool
 
   // Keeps one thread pool running for all the operations in `work`.
   void with_thread_pool(FunctionRef<void()> work) const;

@@ -10,14 +10,19 @@
 #include "ops/cpu/matmul.h"
 #include "ops/cpu/moe.h"
 #include "ops/cpu/packing.h"
+#include "ops/cpu/scaling_model.h"
 
 namespace tarn::cpu {
 namespace {
 
+// A single row is divided too, where its values are many or slow to compute.
+constexpr Index kSoftCapTaskCols = 2048;
+constexpr Index kRopeTaskPairs = 16;
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const Kernels& kernels, int threads, Memory& memory)
-      : context_{kernels, threads, memory.temporaries()}, memory_(memory) {}
+      : context_{kernels, threads, memory.temporaries()}, threads_(threads), memory_(memory) {}
 
   Matrix upload_matrix(const StoredTensor& stored, DType type) override {
     Buffer<std::byte> packed(memory_.weights(), round_up(stored.rows, kStripRows), bytes_of(type, stored.cols));
@@ -98,8 +103,9 @@ class CpuBackend final : public Backend {
 
   void soft_cap(float cap, Tensor x) override {
     memory_.set_operation("soft_cap");
-    context_.parallel_for(x.rows,
-                          [&](Index row, int /*thread*/) { context_.kernels.soft_cap(cap, x.cols, x.row(row)); });
+    for_each_segment(x.rows, x.cols, kSoftCapTaskCols, [&](Index row, Index first, Index count) {
+      context_.kernels.soft_cap(cap, count, x.row(row) + first);
+    });
   }
 
   Floats linear(Tensor x, std::initializer_list<const Linear*> layers) override {
@@ -141,8 +147,8 @@ class CpuBackend final : public Backend {
   void rope_table(const Batch& batch, const Rope& rope, Tensor table) override {
     memory_.set_operation("rotation");
     const Index pairs = std::ssize(rope.frequencies);
-    context_.parallel_for(batch.rows(), [&](Index row, int /*thread*/) {
-      for (Index i = 0; i < pairs; ++i) {
+    for_each_segment(batch.rows(), pairs, kRopeTaskPairs, [&](Index row, Index first, Index count) {
+      for (Index i = first; i < first + count; ++i) {
         const auto [sin, cos] = portable::sin_cos(static_cast<double>(batch.positions[row]) * rope.frequencies[i]);
         table.row(row)[i] = static_cast<float>(cos * rope.attention_factor);
         table.row(row)[pairs + i] = static_cast<float>(sin * rope.attention_factor);
@@ -166,6 +172,10 @@ class CpuBackend final : public Backend {
     cpu::gated_delta_rule(context_, inputs, net, batch, out);
   }
 
+  void parallel_for_on_host(Index count, FunctionRef<void(Index index)> task) override {
+    context_.parallel_for(count, [&](Index index, int /*thread*/) { task(index); });
+  }
+
   void parallel_region(FunctionRef<void()> work) override { context_.with_thread_pool(work); }
 
   void step(const Batch& batch, FunctionRef<void(Index rows)> work) override {
@@ -174,7 +184,22 @@ class CpuBackend final : public Backend {
 
   bool can_run_row_subset() const override { return true; }
 
+  void set_scaling_model(ScalingModel* model) override {
+    context_.scaling_model = model;
+    context_.threads = model != nullptr ? model->threads() : threads_;
+  }
+
  private:
+  // A task for each `width` columns of each row.
+  void for_each_segment(Index rows, Index cols, Index width,
+                        FunctionRef<void(Index row, Index first, Index count)> work) const {
+    const Index segments = ceil_div(cols, width);
+    context_.parallel_for(rows * segments, [&](Index index, int /*thread*/) {
+      const Index first = index % segments * width;
+      work(index / segments, first, std::min(width, cols - first));
+    });
+  }
+
   // The operation's scratch, which it takes next, is traced under the same name.
   Floats output_of(std::string_view operation, Index rows, Index cols) {
     memory_.set_operation(operation);
@@ -182,6 +207,7 @@ class CpuBackend final : public Backend {
   }
 
   Context context_;
+  int threads_;
   Memory& memory_;
 };
 

@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include <algorithm>
 #include <exception>
 #include <mutex>
 
@@ -81,14 +80,12 @@ void ThreadPool::parallel_for(Index count, Task task) {
   wait_for([&] { return unfinished_.load(std::memory_order_acquire) == 0; });
 }
 
-// Guided self-scheduling, since cores differ in speed. Large claims at first keep each thread's reads sequential, and
-// small ones at the end let all threads finish together.
 bool ThreadPool::work_once(int thread) {
   for (std::uint64_t seen = unclaimed_.load(std::memory_order_relaxed);;) {
     const auto first = static_cast<Index>(seen & 0xFFFFFFFF);
     const Index left = static_cast<Index>(seen >> 32) - first;
     if (left == 0) return false;
-    const Index claimed = std::max<Index>(left / (Index{2} * threads_), 1);
+    const Index claimed = claim_size(left, threads_);
     if (!unclaimed_.compare_exchange_weak(seen, seen + claimed, std::memory_order_acquire)) continue;
     // task_ may be read only after the claim, since until then it could belong to an earlier operation.
     for (Index index = first; index < first + claimed; ++index) (*task_)(index, thread);

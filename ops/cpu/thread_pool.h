@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 
@@ -23,6 +24,11 @@ class ThreadPool {
 
   // Call it from within `main_task`. Returns once task() has been called for each index below `count`.
   void parallel_for(Index count, Task task);
+
+  // How many of the tasks that are left a thread takes at once. This is guided self-scheduling, since cores differ in
+  // speed. Large claims at first keep each thread's reads sequential, and small ones at the end let all threads finish
+  // together.
+  static Index claim_size(Index left, int threads) { return std::max<Index>(left / (Index{2} * threads), 1); }
 
  private:
   bool work_once(int thread);

@@ -66,7 +66,30 @@ def test_the_profile_names_each_operation(model):
     (result,) = tarn_json(*job)
     assert set(result["profile_s"]) >= {"attention", "linear", "add_linear", "gated", "rms_norm", "sample"}
     assert re.search(r"\n  attention +[\d.]+ ms +[\d.]+%", tarn(*job).stdout.decode())
-    assert "profile_s" not in tarn_json(*job[:-1])[0]
+    assert not {"profile_s", "scaling_model"} & set(tarn_json(*job[:-1])[0])
+
+
+def test_the_profile_models_more_cores(model):
+    job = ("bench", "-m", model, "-p", 20, "-n", 2, "-d", 5, "-r", 1, "--top-k", 0, "--profile")
+    for result in tarn_json(*job):
+        one_thread, predictions = (result["scaling_model"][key] for key in ("one_thread_step_s", "predictions"))
+        assert [prediction["n_threads"] for prediction in predictions] == [16, 64]
+        for prediction in predictions:
+            assert prediction["synchronizations"] >= 8  # two layers of four matmuls
+            assert 0 < prediction["serial_s"] < prediction["step_s"]
+            assert prediction["serial_share"] == pytest.approx(prediction["serial_s"] / one_thread)
+            assert prediction["speedup"] == pytest.approx(one_thread / prediction["step_s"])
+    assert re.search(r"not a measurement:\n  16 threads: [\d.]+ ms serial", tarn(*job).stdout.decode())
+
+
+def test_bench_stores_a_shared_prefix_once(model, tmp_path):
+    def blocks_allocated(*flags):
+        trace = tmp_path / "trace.csv"
+        job = ("bench", "-m", model, "-p", 0, "-n", 2, "-d", 640, "-np", 4, "-r", 1, "--alloc-trace", trace)
+        assert tarn_json(*job, *flags)[0]["shared_prefix"] == bool(flags)
+        return len(re.findall(r"^allocate,\d+,cache,", trace.read_text(), re.MULTILINE))
+
+    assert blocks_allocated("--shared-prefix") < blocks_allocated() / 2
 
 
 def test_info_estimates_a_full_context(synth):

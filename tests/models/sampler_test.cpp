@@ -13,11 +13,16 @@
 namespace tarn::test {
 namespace {
 
-// Straight from the definitions, with a full sort.
-std::vector<double> probabilities(const std::vector<float>& logits, const Sampling& sampling) {
+std::vector<Token> likeliest_first(const std::vector<float>& logits) {
   std::vector<Token> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater{}, [&](Token token) { return logits[token]; });
+  return order;
+}
+
+// Straight from the definitions, with a full sort.
+std::vector<double> probabilities(const std::vector<float>& logits, const Sampling& sampling) {
+  std::vector<Token> order = likeliest_first(logits);
   if (sampling.top_k > 0) order.resize(std::min<size_t>(order.size(), sampling.top_k));
   std::vector<double> p(logits.size());
   const auto normalize = [&] {
@@ -36,12 +41,25 @@ std::vector<double> probabilities(const std::vector<float>& logits, const Sampli
   return p;
 }
 
+// Rounded, so that there are ties, and with a stretch that is ruled out, as by a grammar.
+std::vector<float> large_vocabulary(std::mt19937& random, Index size) {
+  std::vector<float> logits = random_floats(random, size, 8);
+  for (float& logit : logits) logit = std::round(logit) / 4;
+  std::fill_n(logits.begin() + size / 4, size / 2, -INFINITY);
+  return logits;
+}
+
 }  // namespace
 
 TEST_CASE("samples follow the definition of each filter") {
   constexpr int kDraws = 10000;
   std::mt19937 random(1);
-  const std::vector<float> logits = random_floats(random, 50, 1.5F);
+  std::vector<float> logits = random_floats(random, 50, 1.5F);
+  SUBCASE("in a small vocabulary") {}
+  SUBCASE("with ties, spread over a larger one") {
+    const std::vector<float> few = std::exchange(logits, std::vector<float>(2100, -INFINITY));
+    for (size_t i = 0; i < few.size(); ++i) logits[i * 42] = std::round(few[i]);
+  }
   const Distribution distribution(logits, cpu::best_kernels());
   for (const Sampling sampling : {Sampling{1, 0, 1, 0},
                                   {0.5, 0, 1, 0},
@@ -63,8 +81,49 @@ TEST_CASE("samples follow the definition of each filter") {
     const std::vector<double> p = probabilities(logits, sampling);
     for (size_t token = 0; token < p.size(); ++token) {
       const double expected = kDraws * p[token];
+      if (counts[token] == expected) continue;
       CHECK(std::abs(counts[token] - expected) <= (expected == 0 ? 0 : 4.5 * std::sqrt(expected) + 1));
     }
+  }
+}
+
+TEST_CASE("a large vocabulary's softmax and top tokens match double precision and a full sort") {
+  std::mt19937 random(3);
+  for (const Index size : {129, 2049, 9000, 140001}) {
+    CAPTURE(size);
+    const std::vector<float> logits = large_vocabulary(random, size);
+    const Distribution distribution(logits, cpu::best_kernels());
+    double total = 0;
+    for (const double logit : logits) total += std::exp(logit);
+    CHECK(distribution.logprob(0) == doctest::Approx(logits[0] - std::log(total)).epsilon(1e-6));
+    const std::vector<Token> order = likeliest_first(logits);
+    CHECK(distribution.likeliest() == order[0]);
+    for (const Index count : {1, 2, 17, 40, 2000}) {
+      CAPTURE(count);
+      CHECK(std::ranges::equal(distribution.top(count), std::span(order).first(std::min(count, size))));
+    }
+  }
+}
+
+TEST_CASE("sampling gives the same bits on any threads and instruction set") {
+  std::mt19937 random(4);
+  const std::vector<float> logits = large_vocabulary(random, 9000);
+  const Penalties penalties = {1.3};
+  const auto outcomes = [&](const cpu::Kernels& kernels, Backend* backend) {
+    std::vector<float> penalized(logits.size());
+    penalties.apply(logits, std::array<Token, 2>{5, 8999}, 1, penalized, backend);
+    const Distribution distribution(penalized, kernels, backend);
+    std::vector<double> all = {distribution.logprob(8999)};
+    for (const Sampling sampling : {Sampling{}, {1, 0, 1, 0}, {1, 0, 0.3, 0}, {2, 0, 0.9, 0.05}}) {
+      for (Index position = 0; position < 5; ++position)
+        all.push_back(distribution.sample(sampling, position, system_heap()));
+    }
+    return all;
+  };
+  const std::vector<double> expected = outcomes(cpu::best_kernels(), nullptr);
+  for (const cpu::Kernels* kernels : all_kernels()) {
+    INFO(std::string_view(kernels->isa));
+    CHECK(outcomes(*kernels, Rig(*kernels, 3).backend.get()) == expected);
   }
 }
 
@@ -103,9 +162,15 @@ TEST_CASE("ties go to the lower id, and the least temperature is greedy") {
 
 TEST_CASE("logits that are no numbers are an error") {
   for (const float bad : {NAN, INFINITY}) {
-    for (const cpu::Kernels* kernels : all_kernels())
+    std::vector<float> among_ruled_out(5000, -INFINITY);
+    among_ruled_out.front() = 1;
+    among_ruled_out.back() = bad;
+    for (const cpu::Kernels* kernels : all_kernels()) {
       CHECK_THROWS_AS(Distribution(std::array{1.0F, bad, 2.0F}, *kernels), Error);
+      CHECK_THROWS_AS(Distribution(among_ruled_out, *kernels), Error);
+    }
   }
+  CHECK_THROWS_AS(Distribution(std::array{-INFINITY, -INFINITY}, cpu::best_kernels()), Error);
 }
 
 }  // namespace tarn::test

@@ -80,7 +80,7 @@ void print_row_checksums(std::mt19937& random, const cpu::Kernels& kernels) {
   kernels.soft_cap(30, kSize, y.data());
   print_checksum("soft_cap", "f32", y);
   const float top = kernels.max(x.data(), kSize);
-  print_checksum("softmax", "f32", {top, kernels.exp_sum(x.data(), kSize, top, 0.7F)});
+  print_checksum("softmax", "f32", {top, kernels.exp_sum(x.data(), kSize, top, 0.7F, -1)});
 }
 
 }  // namespace

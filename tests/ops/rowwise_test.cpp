@@ -20,7 +20,7 @@ TEST_CASE("row operations match double precision at any length, with the same bi
     double exps = 0;
     for (const double value : x) {
       squares += value * value;
-      exps += std::exp((value - top) / 16);
+      exps += value < x[0] ? 0 : std::exp((value - top) / 16);
     }
     std::vector<double> exact(3 * size);
     for (Index i = 0, half = size / 2; i < size; ++i) {
@@ -38,7 +38,7 @@ TEST_CASE("row operations match double precision at any length, with the same bi
       kernels->rope(x.data(), y.data(), size, &out[2 * size]);
       kernels->act_and_mul(kSilu, x.data(), y.data(), size, &out[size]);
       kernels->rms_norm(x.data(), y.data(), 0.5F, size, out.data());
-      out.insert(out.end(), {kernels->max(x.data(), size), kernels->exp_sum(x.data(), size, top, 1.0F / 16)});
+      out.insert(out.end(), {kernels->max(x.data(), size), kernels->exp_sum(x.data(), size, top, 1.0F / 16, x[0])});
       for (Index i = 0; i < std::ssize(out); ++i) {
         const bool may_cancel = i / size == 2;
         REQUIRE(out[i] == doctest::Approx(exact[i]).epsilon(1e-6).scale(may_cancel ? 40 : 1e-20));

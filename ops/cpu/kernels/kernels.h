@@ -102,8 +102,8 @@ struct Kernels {
   void (*smooth_head)(const float* shift, const float* factors, Index count, float* x);
 
   float (*max)(const float* x, Index count);
-  // The sum of exp((x - offset) * factor).
-  float (*exp_sum)(const float* x, Index count, float offset, float factor);
+  // The sum of exp((x - offset) * factor), over the x that are not below `floor`, which is finite.
+  float (*exp_sum)(const float* x, Index count, float offset, float factor, float floor);
 };
 
 }  // namespace tarn::cpu

@@ -88,9 +88,10 @@ inline float max(const float* x, Index count) {
   return max_of_lanes(largest);
 }
 
-inline float exp_sum(const float* x, Index count, float offset, float factor) {
+inline float exp_sum(const float* x, Index count, float offset, float factor, float floor) {
   return sum_in_parts(count, [&](Index i, F32 part) {
-    return part + exp((load_first(x + i, count - i, -kInfinity) - offset) * factor);
+    const F32 value = load_first(x + i, count - i, -kInfinity);
+    return value < floor ? part : part + exp((value - offset) * factor);
   });
 }
 
