@@ -8,7 +8,7 @@ inline constexpr Index kBlockTokens = 64;
 inline constexpr Index kMaxHeadDim = 512;
 inline constexpr Index kWholeContext = Index{1} << 30;  // the window of full attention
 
-// The size of a KeyTransform's Hadamard matrix, and the factor that makes it orthonormal.
+// The smallest Hadamard matrix that rotates a head before it is quantized, and the factor that makes it orthonormal.
 inline constexpr Index kHadamardSize = 32;
 inline constexpr float kHadamardScale = 0.17677669529663687F;
 

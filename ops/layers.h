@@ -88,8 +88,8 @@ struct Rope {
 //
 //   key = (key - shift) * key_factors;  query = query * query_factors
 //
-// Then a Hadamard transform of each whole group of kHadamardSize dimensions, in both, spreads a large dimension over
-// its quantization block. It is skipped if it is empty, or if keys are stored as floats.
+// It is skipped if it is empty, or if keys are stored as floats. A back end then rotates both by a Hadamard matrix,
+// which spreads a large dimension over all those that share its scale.
 struct KeyTransform {
   Floats shift;  // each has a value for every dimension of every KV head
   Floats key_factors;

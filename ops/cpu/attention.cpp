@@ -1,13 +1,14 @@
 #include "ops/cpu/attention.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+
+#include "ops/cpu/shared_prefixes.h"
 
 namespace tarn::cpu {
 namespace {
 
-// Queries that share a pass over the KV cache: enough to amortize its dequantization, few enough to stay in L1 and L2.
+// Queries that share a pass over the KV cache: enough to amortize reading it, few enough to stay in L2.
 constexpr Index kTaskQueries = 96;
 
 // Flash-decoding: with fewer tasks than this for each thread, the splits of one context are divided among threads too,
@@ -15,17 +16,13 @@ constexpr Index kTaskQueries = 96;
 constexpr Index kTasksPerThread = 8;
 constexpr Index kMaxSplitFloats = 4 * kMiB;
 
-// Some tokens of one sequence, with query heads that share a KV head.
+// Tokens of one sequence, or of several that share a prefix, with query heads that share a KV head.
 struct Task {
-  const Batch::Run* run;
-  Index first_row;
+  Index first_token;  // in the order of SharedPrefixes
   Index tokens;
   Index first_head;
-  Index window;
-
-  Index first_position() const { return run->first_position + first_row - run->first_row; }
-  Index first_split() const { return std::max<Index>(first_position() - window + 1, 0) / kSplitTokens; }
-  Index splits() const { return ceil_div(first_position() + tokens, kSplitTokens) - first_split(); }
+  Index first_split;
+  Index splits;
 };
 
 class Attention {
@@ -37,20 +34,21 @@ class Attention {
         queries_(queries),
         out_(out),
         padded_dim_(kv_.padded_head_dim()),
+        query_floats_(padded_dim_ + kSoftmaxExtra),
         num_heads_(queries.cols / kv_.head_dim),
-        group_(group_for(batch)),
-        task_tokens_(
-            std::min(ceil_div(kTaskQueries, group_), std::ranges::max(batch.runs, {}, &Batch::Run::rows).rows)),
-        state_floats_(task_tokens_ * group_ * (padded_dim_ + kSoftmaxExtra)),
-        tasks_(list_tasks(batch)),
-        scaled_(context.memory, context.threads, task_tokens_ * group_ * padded_dim_),
-        quantized_(context.memory, context.threads, task_tokens_ * group_ * padded_dim_ / kQuantBlockSize),
-        scores_(context.memory, context.threads, task_tokens_ * group_ * kBlockTokens) {}
+        order_(context.memory, batch, kv_, can_share_prefixes(batch)),
+        group_(choose_group()),
+        tasks_(list_tasks()),
+        task_queries_(std::ranges::max(tasks_.span(), {}, &Task::tokens).tokens * group_),
+        state_floats_(task_queries_ * query_floats_),
+        scaled_(context.memory, context.threads, task_queries_ * padded_dim_),
+        codes_(context.memory, context.threads, task_queries_ * padded_dim_),
+        scales_(context.memory, context.threads, task_queries_),
+        scores_(context.memory, context.threads, task_queries_ * kBlockTokens) {}
 
   // Both ways compute the same splits and merge them in the same order, so they give the same bits.
   void run() const {
-    Index max_splits = 0;
-    for (const Task& task : tasks_.span()) max_splits = std::max(max_splits, task.splits());
+    const Index max_splits = std::ranges::max(tasks_.span(), {}, &Task::splits).splits;
     const bool splits_in_parallel = context_.threads > 1 && max_splits > 1 &&
                                     tasks_.size() < kTasksPerThread * context_.threads &&
                                     tasks_.size() * max_splits * state_floats_ <= kMaxSplitFloats;
@@ -58,31 +56,46 @@ class Attention {
   }
 
  private:
-  // All the query heads of a KV head, unless that would leave threads with nothing to do.
-  Index group_for(const Batch& batch) const {
-    Index splits = 0;
-    for (const Batch::Run& run : batch.runs) {
-      const Index keys = std::min(run.first_position + run.rows, kv_.window);
-      splits += ceil_div(run.rows, kTaskQueries) * ceil_div(keys, kSplitTokens);
-    }
-    const Index whole = num_heads_ / kv_.num_kv_heads;
-    Index group = whole;
-    while (group > 1 && (whole % group != 0 || splits * num_heads_ / group < context_.threads)) --group;
-    return group;
+  // Sharing makes fewer and larger tasks. There must still be enough, or else room to divide their splits.
+  bool can_share_prefixes(const Batch& batch) const {
+    const Index queries = batch.rows() * num_heads_;
+    const Index longest = std::ranges::max(batch.runs, {}, &Batch::Run::first_position).first_position;
+    return queries >= kTaskQueries * context_.threads ||
+           queries * query_floats_ * ceil_div(longest + 1, kSplitTokens) <= kMaxSplitFloats;
   }
 
-  Buffer<Task> list_tasks(const Batch& batch) const {
-    Index tiles = 0;
-    for (const Batch::Run& run : batch.runs) tiles += ceil_div(run.rows, task_tokens_);
-    Buffer<Task> tasks(context_.memory, num_heads_ / group_, tiles);
-    Task* next = tasks.data();
-    for (Index head = 0; head < num_heads_; head += group_) {
-      for (const Batch::Run& run : batch.runs) {
-        for (Index first = 0; first < run.rows; first += task_tokens_) {
-          *next++ = {&run, run.first_row + first, std::min(task_tokens_, run.rows - first), head, kv_.window};
-        }
-      }
+  // Calls visit(task) for the tasks of the first head, if each has `group` heads.
+  void for_each_tile(Index group, FunctionRef<void(Task)> visit) const {
+    for (Index first = 0, tokens = 0; first < order_.tokens(); first += tokens) {
+      tokens = order_.count_sharing(first, std::min(first + ceil_div(kTaskQueries, group), order_.tokens()), 0);
+      const Index* positions = order_.positions() + first;
+      const Index first_split = std::max<Index>(positions[0] - kv_.window + 1, 0) / kSplitTokens;
+      const Index last_split = *std::max_element(positions, positions + tokens) / kSplitTokens;
+      visit({first, tokens, 0, first_split, last_split + 1 - first_split});
     }
+  }
+
+  // All the query heads of a KV head, unless that would leave threads with nothing to do.
+  Index choose_group() const {
+    const Index whole = num_heads_ / kv_.num_kv_heads;
+    for (Index group = whole; group > 1; --group) {
+      if (whole % group != 0) continue;
+      Index splits = 0;
+      for_each_tile(group, [&](Task task) { splits += task.splits; });
+      if (splits * num_heads_ / group >= context_.threads) return group;
+    }
+    return 1;
+  }
+
+  Buffer<Task> list_tasks() const {
+    Index tiles = 0;
+    for_each_tile(group_, [&](Task /*task*/) { ++tiles; });
+    Buffer<Task> tasks(context_.memory, num_heads_ / group_, tiles);
+    Index tile = 0;
+    for_each_tile(group_, [&](Task task) {
+      for (; task.first_head < num_heads_; task.first_head += group_) tasks.row(task.first_head / group_)[tile] = task;
+      ++tile;
+    });
     return tasks;
   }
 
@@ -90,11 +103,11 @@ class Attention {
     const Floats states(context_.memory, context_.threads, 2 * state_floats_);
     context_.parallel_for(tasks_.size(), [&](Index index, int thread) {
       const Task& task = tasks_.data()[index];
-      const AttentionJob job = prepare(task, thread);
+      prepare_queries(task, thread);
       float* total = states.row(thread);
-      context_.kernels.attend(job, task.first_split(), scores_.row(thread), total);
-      for (Index split = 1; split < task.splits(); ++split) {
-        context_.kernels.attend(job, task.first_split() + split, scores_.row(thread), total + state_floats_);
+      attend(task, task.first_split, thread, total);
+      for (Index split = 1; split < task.splits; ++split) {
+        attend(task, task.first_split + split, thread, total + state_floats_);
         merge(task, total + state_floats_, total);
       }
       finish(task, total);
@@ -103,58 +116,75 @@ class Attention {
 
   void run_by_splits(Index splits) const {
     const Floats states(context_.memory, tasks_.size() * splits, state_floats_);
-    context_.parallel_for(states.rows(), [&](Index index, int thread) {
-      const Task& task = tasks_.data()[index / splits];
-      if (index % splits >= task.splits()) return;
-      context_.kernels.attend(prepare(task, thread), task.first_split() + index % splits, scores_.row(thread),
-                              states.row(index));
+    // Consecutive splits stay together where they can, since each prefetches the start of the next.
+    const Index parts = std::min(splits, ceil_div(kTasksPerThread * context_.threads, tasks_.size()));
+    context_.parallel_for(tasks_.size() * parts, [&](Index index, int thread) {
+      const Task& task = tasks_.data()[index / parts];
+      const Index first = ceil_div(index % parts * task.splits, parts);
+      const Index end = ceil_div((index % parts + 1) * task.splits, parts);
+      if (first < end) prepare_queries(task, thread);
+      for (Index split = first; split < end; ++split)
+        attend(task, task.first_split + split, thread, states.row(index / parts * splits + split));
     });
     context_.parallel_for(tasks_.size(), [&](Index index, int /*thread*/) {
       const Task& task = tasks_.data()[index];
       float* total = states.row(index * splits);
-      for (Index split = 1; split < task.splits(); ++split) merge(task, states.row(index * splits + split), total);
+      for (Index split = 1; split < task.splits; ++split) merge(task, states.row(index * splits + split), total);
       finish(task, total);
     });
   }
 
   float* head_of(Tensor x, const Task& task, Index query) const {
-    return x.row(task.first_row + query / group_) + (task.first_head + query % group_) * kv_.head_dim;
+    return x.row(order_.row(task.first_token + query / group_)) + (task.first_head + query % group_) * kv_.head_dim;
   }
 
-  AttentionJob prepare(const Task& task, int thread) const {
-    const Index count = task.tokens * group_;
+  void prepare_queries(const Task& task, int thread) const {
     const float scale = 1 / std::sqrt(static_cast<float>(kv_.head_dim));
-    for (Index query = 0; query < count; ++query) {
+    for (Index query = 0; query < task.tokens * group_; ++query) {
       const float* head = head_of(queries_, task, query);
       float* scaled = scaled_.row(thread) + query * padded_dim_;
       std::fill(std::transform(head, head + kv_.head_dim, scaled, [&](float x) { return x * scale; }),
                 scaled + padded_dim_, 0.0F);
+      if (!is_quantized(kv_.key_type)) continue;
+      context_.kernels.hadamard(padded_dim_, scaled);
+      scales_.row(thread)[query] =
+          context_.kernels.quantize_query(scaled, padded_dim_, codes_.row(thread) + query * padded_dim_);
     }
-    if (is_quantized(kv_.key_type)) {
-      context_.kernels.quantize_activations(scaled_.row(thread), count * padded_dim_, quantized_.row(thread));
-    }
+  }
+
+  // One pass over a split for each stretch of the task's tokens that share it.
+  void attend(const Task& task, Index split, int thread, float* states) const {
     const Index kv_head = task.first_head / (num_heads_ / kv_.num_kv_heads);
-    return {.key_type = kv_.key_type,
-            .value_type = kv_.value_type,
-            .blocks = task.run->blocks_of(kv_),
-            .keys_offset = kv_.keys_offset(kv_head),
-            .values_offset = kv_.values_offset(kv_head),
-            .queries = {count, padded_dim_, scaled_.row(thread), padded_dim_, quantized_.row(thread)},
-            .first_position = task.first_position(),
-            .queries_per_token = group_,
-            .window = task.window};
+    const Index end = task.first_token + task.tokens;
+    for (Index first = task.first_token, tokens = 0; first < end; first += tokens) {
+      tokens = order_.count_sharing(first, end, split);
+      const Index query = (first - task.first_token) * group_;
+      const AttentionJob job = {.key_type = kv_.key_type,
+                                .value_type = kv_.value_type,
+                                .blocks = order_.run(first + tokens - 1).blocks_of(kv_),
+                                .keys_offset = kv_.keys_offset(kv_head),
+                                .values_offset = kv_.values_offset(kv_head),
+                                .padded_dim = padded_dim_,
+                                .window = kv_.window,
+                                .tokens = tokens,
+                                .queries_per_token = group_,
+                                .positions = order_.positions() + first,
+                                .queries = scaled_.row(thread) + query * padded_dim_,
+                                .query_codes = codes_.row(thread) + query * padded_dim_,
+                                .query_scales = scales_.row(thread) + query};
+      context_.kernels.attend(job, split, scores_.row(thread), states + query * query_floats_);
+    }
   }
 
   void merge(const Task& task, const float* states, float* totals) const {
-    for (Index query = 0; query < task.tokens * group_; ++query) {
-      const Index at = query * (padded_dim_ + kSoftmaxExtra);
+    for (Index at = 0; at < task.tokens * group_ * query_floats_; at += query_floats_)
       context_.kernels.merge_softmax(states + at, padded_dim_, totals + at);
-    }
   }
 
-  void finish(const Task& task, const float* totals) const {
+  void finish(const Task& task, float* totals) const {
     for (Index query = 0; query < task.tokens * group_; ++query) {
-      const float* total = totals + query * (padded_dim_ + kSoftmaxExtra);
+      float* total = totals + query * query_floats_;
+      if (is_quantized(kv_.value_type)) context_.kernels.hadamard(padded_dim_, total);  // undoes that of the values
       const float sink = sinks_ == nullptr ? -INFINITY : sinks_[task.first_head + query % group_];
       context_.kernels.finish_softmax(total, sink, padded_dim_, kv_.head_dim, head_of(out_, task, query));
     }
@@ -166,13 +196,16 @@ class Attention {
   Tensor queries_;
   Tensor out_;
   Index padded_dim_;
+  Index query_floats_;  // in one online softmax
   Index num_heads_;
+  SharedPrefixes order_;
   Index group_;  // query heads in a task
-  Index task_tokens_;
-  Index state_floats_;  // for all the queries of a task
   Buffer<Task> tasks_;
+  Index task_queries_;  // at most
+  Index state_floats_;  // for all the queries of a task
   Floats scaled_;
-  Buffer<QuantizedBlock> quantized_;
+  Buffer<std::int8_t> codes_;
+  Buffer<QueryScale> scales_;
   Floats scores_;
 };
 
@@ -188,8 +221,8 @@ Index attention_scratch_bytes(const LayerLayout& kv, Index heads, Index rows, In
   const Index states =
       std::max(2 * state * threads, std::min(kTasksPerThread * threads * splits * state, kMaxSplitFloats));
   return (states + threads * queries * (padded_dim + kBlockTokens)) * Index{sizeof(float)} +
-         threads * queries * padded_dim / kQuantBlockSize * Index{sizeof(QuantizedBlock)} +
-         rows * heads * Index{sizeof(Task)};
+         threads * queries * (padded_dim + Index{sizeof(QueryScale)}) + rows * heads * Index{sizeof(Task)} +
+         SharedPrefixes::bytes_for(rows);
 }
 
 void attention(const Context& context, Tensor queries, const Floats& sinks, const Batch& batch, Index layer,

@@ -4,8 +4,7 @@
 #include "ops/quant/quantized_block.h"
 #include "ops/simd/simd.h"
 
-// Round-to-nearest quantization in blocks of 32, for activations, the KV cache, and weights that are quantized while
-// loading.
+// Round-to-nearest quantization in blocks of 32, for activations, and weights that are quantized while loading.
 namespace tarn::cpu {
 namespace {
 
@@ -55,8 +54,8 @@ TARN_INLINE float store_scale(float scale, std::byte* block) {
   return reciprocal(from_half(half));
 }
 
-// Converts 32 values to and from a block as a file stores it, for each type of the KV cache. decode() gives the vector
-// that starts at value `i`.
+// Converts 32 values to a block as a file stores it. The floating-point types, which the KV cache stores in this way,
+// also have decode(), which gives the vector that starts at value `i`.
 template <DType kType>
 struct Codec;
 
@@ -84,9 +83,6 @@ struct Codec<DType::kQ8_0> {
     const float factor = store_scale(largest_magnitude(x) / 127, block);
     for (Index i = 0; i < kQuantBlockSize; i += kLanes) store_i8(block + 2 + i, codes_of(x + i, factor, -127, 127));
   }
-  TARN_INLINE static F32 decode(const std::byte* block, Index i) {
-    return to_float(load_i8(block + 2 + i)) * from_half(load<std::uint16_t>(block));
-  }
 };
 
 template <>
@@ -102,9 +98,6 @@ struct Codec<DType::kQ4_0> {
       const I32 high = codes_of(x + 16 + i, factor, -8, 7) * 16 ^ -128;
       store_i8(block + 2 + i, high + codes_of(x + i, factor, -8, 7) + 8);
     }
-  }
-  TARN_INLINE static F32 decode(const std::byte* block, Index i) {
-    return to_float((load_i8(block + 2 + i % 16) >> (i < 16 ? 0 : 4) & 15) - 8) * from_half(load<std::uint16_t>(block));
   }
 };
 

@@ -100,6 +100,17 @@ TARN_INLINE F32 exp(F32 x) {
   return x < -80.0F ? F32{} : series * power;
 }
 
+// For x <= 0, where a relative error of 1e-4 will do. exp(0) is exact. Below -50 it gives 0, which leaves room to scale
+// the result without reaching subnormal numbers.
+TARN_INLINE F32 fast_exp(F32 x) {
+  constexpr float kBiasedRounder = kRounder + 127;  // leaves a float's biased exponent in the low bits
+  const F32 shifted = fma(x, splat(1.44269504F), splat(kBiasedRounder));
+  const F32 rest = fma(x, splat(1.44269504F), kBiasedRounder - shifted);
+  const F32 cubic =
+      fma(fma(fma(splat(0.05500893F), rest, splat(0.24221097F)), rest, splat(0.69328293F)), rest, splat(1));
+  return x < -50.0F ? F32{} : cubic * bits_as<F32>(bits_as<U32>(shifted) << 23);
+}
+
 // Covers `count` items with tiles: calls visit(first, size), where the size is a constant of at most kSize.
 template <int kSize, class Visitor>
 TARN_INLINE void for_each_tile(Index count, const Visitor& visit, Index first = 0) {

@@ -14,6 +14,8 @@ inline constexpr int kLanes = 8;
 inline constexpr int kRegisters = 16;
 
 inline constexpr int kValueTileQueries = 3;
+inline constexpr int kIntegerTileQueries = 4;
+inline constexpr int kUnsignedBias = 0;
 
 using F32 = float __attribute__((vector_size(32)));
 using I32 = std::int32_t __attribute__((vector_size(32)));

@@ -19,6 +19,8 @@ inline constexpr int kLanes = 16;
 inline constexpr int kRegisters = 32;
 
 inline constexpr int kValueTileQueries = 8;
+inline constexpr int kIntegerTileQueries = 8;
+inline constexpr int kUnsignedBias = 0;
 
 using F32 = float __attribute__((vector_size(64)));
 using I32 = std::int32_t __attribute__((vector_size(64)));

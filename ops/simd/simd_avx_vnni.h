@@ -12,6 +12,10 @@ TARN_INLINE I32 add_dot(I32 sum, U32 codes, std::int32_t four) {
   return I32(_mm256_dpbusd_avx_epi32(__m256i(sum), __m256i(codes), _mm256_set1_epi32(four)));
 }
 
+TARN_INLINE I32 add_byte_products(I32 sum, U32 unsigned_bytes, U32 signed_bytes) {
+  return I32(_mm256_dpbusd_avx_epi32(__m256i(sum), __m256i(unsigned_bytes), __m256i(signed_bytes)));
+}
+
 }  // namespace
 }  // namespace tarn::cpu
 

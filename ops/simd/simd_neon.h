@@ -16,6 +16,7 @@ inline constexpr int kLanes = 4;
 inline constexpr int kRegisters = 32;
 
 inline constexpr int kValueTileQueries = 3;
+inline constexpr int kIntegerTileQueries = 8;
 
 using F32 = float32x4_t;
 using I32 = int32x4_t;
@@ -53,6 +54,12 @@ TARN_INLINE void store_f16(std::byte* to, F32 x) {
 
 TARN_INLINE U32 look_up(const std::uint8_t (&table)[16], U32 indices) {
   return vreinterpretq_u32_u8(vqtbl1q_u8(vld1q_u8(table), vreinterpretq_u8_u32(indices)));
+}
+
+inline constexpr int kUnsignedBias = 128;
+
+TARN_INLINE I32 add_byte_products(I32 sum, U32 unsigned_bytes, U32 signed_bytes) {
+  return vdotq_s32(sum, vreinterpretq_s8_u32(unsigned_bytes), vreinterpretq_s8_u32(signed_bytes));
 }
 
 }  // namespace

@@ -14,6 +14,7 @@ inline constexpr int kLanes = 1;
 inline constexpr int kRegisters = 16;  // for vectors
 
 inline constexpr int kValueTileQueries = 1;
+inline constexpr int kIntegerTileQueries = 1;
 
 using F32 = float;
 using I32 = std::int32_t;
@@ -66,6 +67,18 @@ TARN_INLINE U32 look_up(const std::uint8_t (&table)[16], U32 indices) {
   U32 entries = 0;
   for (int shift = 0; shift < 32; shift += 8) entries |= U32{table[indices >> shift & 15]} << shift;
   return entries;
+}
+
+// What the instruction set wants subtracted from each of the unsigned bytes of add_byte_products(): 0, or 128 if it
+// multiplies only signed bytes.
+inline constexpr int kUnsignedBias = 0;
+
+// The sum plus four unsigned bytes · four signed bytes. The first two products must add up to a number that fits 16
+// signed bits, and so must the last two, since x86 without VNNI saturates there.
+TARN_INLINE I32 add_byte_products(I32 sum, U32 unsigned_bytes, U32 signed_bytes) {
+  for (int shift = 0; shift < 32; shift += 8)
+    sum += static_cast<std::uint8_t>(unsigned_bytes >> shift) * static_cast<std::int8_t>(signed_bytes >> shift);
+  return sum;
 }
 
 }  // namespace

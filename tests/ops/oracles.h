@@ -44,9 +44,9 @@ struct CacheTypes {
 };
 
 inline constexpr std::array kCacheTypes = {
-    CacheTypes{DType::kF32, DType::kF32, 2e-6}, CacheTypes{DType::kF16, DType::kF16, 6e-4},
+    CacheTypes{DType::kF32, DType::kF32, 2e-6},   CacheTypes{DType::kF16, DType::kF16, 6e-4},
     CacheTypes{DType::kQ8_0, DType::kQ8_0, 0.02}, CacheTypes{DType::kQ4_0, DType::kQ4_0, 0.25},
-    CacheTypes{DType::kF16, DType::kQ8_0, 0.012}};
+    CacheTypes{DType::kF16, DType::kQ8_0, 0.012}, CacheTypes{DType::kQ8_0, DType::kF16, 0.02}};
 
 double relative_error(const std::vector<float>& got, const std::vector<double>& exact);
 

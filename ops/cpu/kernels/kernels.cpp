@@ -4,6 +4,7 @@
 
 #include "ops/cpu/kernels/attention.h"
 #include "ops/cpu/kernels/delta_net.h"
+#include "ops/cpu/kernels/hadamard.h"
 #include "ops/cpu/kernels/matmul.h"
 #include "ops/cpu/kernels/rowwise.h"
 #include "ops/quant/encoders.h"
@@ -16,6 +17,10 @@ extern constinit const Kernels TARN_KERNELS = {
     .encode = encode,
     .matmul = matmul,
     .gemv_panel = gemv_panel,
+    .hadamard = hadamard,
+    .quantize_query = quantize_query,
+    .store_quantized_key = store_quantized_key,
+    .store_quantized_value = store_quantized_value,
     .attend = attend,
     .merge_softmax = merge_softmax,
     .finish_softmax = finish_softmax,

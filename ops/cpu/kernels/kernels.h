@@ -23,22 +23,33 @@ struct Operand {
   const QuantizedBlock* blocks;  // contiguous
 };
 
-// Queries that share one KV head of one sequence.
+// A query whose head is quantized to int8: query = scale * codes.
+struct QueryScale {
+  float scale;
+  std::int32_t sum;  // of the codes, to be multiplied by the keys' zero point
+};
+
+// Queries that read the same blocks of one KV head. They lie one after another, token by token.
 struct AttentionJob {
   DType key_type;
   DType value_type;
-  std::byte* const* blocks;
-  Index keys_offset;  // within a block
+  std::byte* const* blocks;  // of the last token
+  Index keys_offset;         // within a block
   Index values_offset;
-  Operand queries;  // scaled, and padded like the cache's heads
-  Index first_position;
-  Index queries_per_token;
+  Index padded_dim;
   Index window;
+
+  Index tokens;
+  Index queries_per_token;
+  const Index* positions;          // of each token; ascending, but for those that see the whole split
+  const float* queries;            // scaled and padded, for floating-point keys
+  const std::int8_t* query_codes;  // from quantize_query(), for quantized keys
+  const QueryScale* query_scales;
 };
 
 // The online softmax of one query is a row of floats: the weighted sum of the values (as wide as the padded head), the
-// partial sums of the weights, the maximum score, to which all weights are relative, and the factor by which the latest
-// block of keys rescales the earlier sums.
+// partial sums of the weights, the maximum score, to which all weights are relative, and two factors that concern the
+// latest block of keys.
 inline constexpr Index kSoftmaxExtra = 2 * kPartialSums;
 
 // The inputs of the causal convolution at one token.
@@ -79,6 +90,14 @@ struct Kernels {
   // A GEMV with just the kPanelRows rows from `first_row` on, for when there are fewer strips than threads.
   void (*gemv_panel)(DType type, const std::byte* strip, Index first_row, const Operand& x, float* sums);
 
+  // An orthonormal rotation of a padded head, in place, which is its own inverse. A quantized KV cache holds its keys
+  // and values rotated.
+  void (*hadamard)(Index padded_dim, float* x);
+  // These three quantize a head that has been rotated. `keys` and `values` are those of one KV head in a block.
+  QueryScale (*quantize_query)(const float* x, Index padded_dim, std::int8_t* codes);
+  void (*store_quantized_key)(DType type, const float* x, Index padded_dim, Index slot, std::byte* keys);
+  void (*store_quantized_value)(DType type, const float* x, Index padded_dim, Index slot, std::byte* values);
+
   // Attends to one split of the keys, and writes each query's online softmax. `scores` has kBlockTokens floats per
   // query.
   void (*attend)(const AttentionJob& job, Index split, float* scores, float* states);
@@ -98,7 +117,7 @@ struct Kernels {
   void (*soft_cap)(float cap, Index count, float* x);
   void (*add)(const float* x, float factor, Index count, float* sum);
 
-  // One head of a KeyTransform, in place. `shift` may be null.
+  // The shift and factors of a KeyTransform for one head, in place. `shift` may be null.
   void (*smooth_head)(const float* shift, const float* factors, Index count, float* x);
 
   float (*max)(const float* x, Index count);

@@ -27,28 +27,11 @@ inline void rope(const float* x, const float* cos_sin, Index count, float* out) 
   }
 }
 
-// The fast Walsh-Hadamard transform in constant geometry: every stage pairs the halves and interleaves their sums and
-// differences, which compilers can vectorize.
-TARN_INLINE void hadamard(float* x) {
-  constexpr Index kHalf = kHadamardSize / 2;
-  TARN_UNROLL
-  for (Index stage = 1; stage < kHadamardSize; stage *= 2) {
-    float before[kHadamardSize];
-    std::memcpy(before, x, sizeof before);
-    for (Index i = 0; i < kHalf; ++i) {
-      x[2 * i] = before[i] + before[kHalf + i];
-      x[2 * i + 1] = before[i] - before[kHalf + i];
-    }
-  }
-  for (Index i = 0; i < kHadamardSize; i += kLanes) store(x + i, load(x + i) * kHadamardScale);
-}
-
 inline void smooth_head(const float* shift, const float* factors, Index count, float* x) {
   for (Index i = 0; i < count; i += kLanes) {
     const F32 offset = shift == nullptr ? F32{} : load_first(shift + i, count - i);
     store_first(x + i, count - i, (load_first(x + i, count - i) - offset) * load_first(factors + i, count - i));
   }
-  for (Index first = 0; first + kHadamardSize <= count; first += kHadamardSize) hadamard(x + first);
 }
 
 TARN_INLINE F32 gated_activation(const Activation& a, F32 unbounded, F32 x) {
