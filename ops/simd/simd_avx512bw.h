@@ -19,9 +19,7 @@ TARN_INLINE I32 widen_pairs(I16 pairs, std::int16_t factor) {
 }
 
 TARN_INLINE I32 add_byte_products(I32 sum, U32 unsigned_bytes, U32 signed_bytes) {
-  sum += widen_pairs(multiply_pairs(unsigned_bytes, I32(signed_bytes)), 1);
-  asm("" : "+v"(sum));  // or GCC reorders the sums and spills them
-  return sum;
+  return sum + widen_pairs(multiply_pairs(unsigned_bytes, I32(signed_bytes)), 1);
 }
 
 }  // namespace

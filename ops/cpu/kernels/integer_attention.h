@@ -84,8 +84,7 @@ TARN_INLINE void score_tile(CacheReader keys, CacheLayout<Format> layout, Index 
   TARN_UNROLL
   for (int q = 0; q < kQueries; ++q) dots[q][0] = dots[q][1] = (kUnsignedBias - kKeyZeroPoint) * scales[q].sum + I32{};
   const CacheReader panels[] = {keys + layout.key_word(key, 0), keys + layout.key_word(key + kPanelColumns, 0)};
-  const Index lines = layout.key_lines();
-  _Pragma("GCC unroll 2") for (Index line = 0; line < lines; ++line) {
+  for (Index line = 0; line < layout.key_lines(); ++line) {
     const U32 bytes[] = {load<U32>(panels[0].at(line * kCacheLine)), load<U32>(panels[1].at(line * kCacheLine))};
     TARN_UNROLL
     for (Index field = 0; field < layout.kFields; ++field) {
@@ -116,7 +115,8 @@ TARN_INLINE void value_tile(CacheReader values, CacheLayout<Format> layout, Inde
   I32 dots[kQueries][kTilePanels] = {};
   I32 biases[kTilePanels] = {};  // what weights of zero come to
   const CacheReader panel = values + layout.value_word(dimension, 0);
-  _Pragma("GCC unroll 2") for (Index word = 0; word < kValueWords; ++word) {
+#pragma GCC unroll 1  // or GCC reorders the sums and spills them
+  for (Index word = 0; word < kValueWords; ++word) {
     U32 bytes = {};
     U32 codes[kTilePanels];
     TARN_UNROLL

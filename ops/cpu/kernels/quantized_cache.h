@@ -100,7 +100,7 @@ struct Int4Format {
     std::uint8_t codes[16];
   };
 
-  static consteval Table table_plus(int offset) {
+  static constexpr Table table_plus(int offset) {
     Table table = {};
     for (int i = 0; i < 16; ++i) table.codes[i] = offset + (i < 8 ? kMagnitudes[i] : -kMagnitudes[i - 8]);
     return table;
