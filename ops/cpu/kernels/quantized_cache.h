@@ -67,14 +67,17 @@ struct Int4Format {
     return entry;
   }
 
-  // Tries a few places for the largest value, around the last level, and gives each its least-squares scale.
+  // Tries a few places for the largest value, around the last level, and keeps the codes that point most nearly along
+  // x. Their scale preserves the length along x: that of least squares would shrink every head, and unlike noise, such
+  // a bias does not average out over tokens.
   template <int kZeroPoint>
   TARN_INLINE static std::uint16_t quantize(const float* x, Index count, std::uint8_t* fields) {
     const float largest = absolute_max(x, count);
+    const float squared_length = sum_of_squares(x, count);
     float best_fit = 0;
     float best_factor = 0;
     float best_scale = largest / 127;  // stays for zeros and for NaN
-    for (int place = 112; place <= 144; place += 8) {
+    for (int place = 104; place <= 146; place += 6) {
       const float factor = reciprocal(largest) * static_cast<float>(place);
       float levels[kMaxHeadDim];
       const float correlation = sum_in_parts(count, [&](Index i, F32 part) {
@@ -82,11 +85,11 @@ struct Int4Format {
         store(levels + i, level);
         return fma(level, bits_as<F32>(load<U32>(x + i) & 0x7FFFFFFFU), part);
       });
-      const float scale = correlation / sum_of_squares(levels, count);
-      if (scale * correlation > best_fit) {
-        best_fit = scale * correlation;
+      const float fit = correlation / sum_of_squares(levels, count) * correlation;
+      if (fit > best_fit) {
+        best_fit = fit;
         best_factor = factor;
-        best_scale = scale;
+        best_scale = smaller(squared_length / correlation, kLargestHalf);  // also if both overflow
       }
     }
     for (Index i = 0; i < count; i += kLanes) {
