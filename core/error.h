@@ -33,6 +33,7 @@ enum class ErrorCode {
   kNoChatTemplate,
   kBadChatTemplate,
   kNotExportable,
+  kDraftModel,
 
   // The machine.
   kMemoryLimit,

@@ -14,6 +14,7 @@ std::string_view flags_for(ErrorCode code) {
     case kNoChatTemplate: return "--raw and --chat-template-file";
     case kBadChatTemplate: return "--chat-template-file";
     case kNotExportable: return "--weights";
+    case kDraftModel: return "-md";
     case kMemoryLimit: return "--memory-limit";
     case kWeightsTooLarge: return "--memory-limit and --resident-weights";
     case kKvCacheTooLarge: return "--memory-limit, -c, -ub and --kv";

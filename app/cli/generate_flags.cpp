@@ -45,11 +45,9 @@ void GenerateFlags::define(const Flags& flags) {
   for (const Setting& setting : all_settings()) {
     if (!contains(kTemplateSettings, setting.name)) define_setting(group, setting, settings);
   }
-  group.option("--draft", "MODE", drafts, one_of<bool>({{"off", false}, {"lookup", true}}),
-               "Speculative decoding, which changes only the speed: off, or lookup of n-grams in the context (lookup; "
-               "off in batch)");
   group.flag("--stats", stats, "Print speed and memory on standard error");
   flags.exclude("--raw", {"--system-prompt", "--chat-template-file", "--think"});
+  drafts.define(flags);
 }
 
 std::optional<TemplateOverride> GenerateFlags::read_template() const {

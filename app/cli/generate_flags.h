@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/cli/draft_flags.h"
 #include "app/cli/flags.h"
 #include "models/service/input_processor.h"
 
@@ -17,7 +18,7 @@ struct GenerateFlags {
   Settings settings;
   std::optional<std::string> system_prompt;
   std::optional<std::string> template_file;
-  std::optional<bool> drafts;
+  DraftFlags drafts;
   bool raw = false;
   bool stats = false;
 };

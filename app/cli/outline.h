@@ -12,8 +12,9 @@ namespace tarn::cli {
 
 // Flags of llama.cpp's that CLI11 would read as clusters of letters, with their long forms.
 inline const std::map<std::string, std::string> kShortForms = {
-    {"-hf", "--model"},         {"-ub", "--ubatch-size"},   {"-np", "--parallel"},   {"-ctk", "--cache-type-k"},
-    {"-ctv", "--cache-type-v"}, {"-ngl", "--n-gpu-layers"}, {"-fa", "--flash-attn"}, {"-sys", "--system-prompt"}};
+    {"-hf", "--model"},         {"-ub", "--ubatch-size"},    {"-np", "--parallel"},
+    {"-ctk", "--cache-type-k"}, {"-ctv", "--cache-type-v"},  {"-ngl", "--n-gpu-layers"},
+    {"-fa", "--flash-attn"},    {"-sys", "--system-prompt"}, {"-md", "--model-draft"}};
 
 // What help, the manual and the shells' scripts are made from, so that none can differ from what is parsed.
 struct Outline {

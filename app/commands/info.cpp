@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "alloc/cuda/gpus.h"
+#include "app/cli/draft_flags.h"
 #include "app/cli/engine_command.h"
 #include "app/commands/commands.h"
 #include "app/terminal/streams.h"
@@ -73,7 +74,8 @@ Index loading_bytes(const Checkpoint& checkpoint) {
 
 // This process has loaded all but the weights, so its own size tells what the program and the tokenizer take.
 OrderedJson describe_memory(const Checkpoint& checkpoint, LoadOptions load) {
-  const MemoryEstimate needs = MemoryEstimator(checkpoint, load.runner).estimate(load.engine, /*scoring=*/false);
+  const MemoryEstimate needs =
+      MemoryEstimator(checkpoint, load.runner, load.draft_model).estimate(load.engine, /*scoring=*/false);
   const Index scratch = needs.scratch + needs.graphs;
   Index program = 0;
   Index total = needs.weights + needs.kv + scratch;
@@ -150,6 +152,7 @@ class InfoCommand final : public cli::EngineCommand {
 
   void define(const cli::Flags& flags) override {
     common().define(flags, cli::CommonFlags::ModelFlag::kOptional);
+    drafts_.define(flags);
     define_engine(flags);
   }
 
@@ -161,10 +164,12 @@ class InfoCommand final : public cli::EngineCommand {
 
   OrderedJson describe_as_in_a_chat(const Model& model) {
     LoadOptions load = load_options(model);
-    load.engine.drafts = true;
+    drafts_.apply(model, load);
     load.engine.prefix_cache = !engine_flags().no_prefix_cache;
     return describe_model(model, load);
   }
+
+  cli::DraftFlags drafts_;
 };
 
 }  // namespace

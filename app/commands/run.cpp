@@ -63,7 +63,7 @@ class RunCommand final : public cli::EngineCommand {
     const Stopwatch loading;
     LoadOptions load = load_options(model);
     load.engine.max_num_seqs = 1;
-    load.engine.drafts = generate_.drafts.value_or(true);
+    generate_.drafts.apply(model, load);
     if (!generate_.raw) model.input_processor().warn_of_unused(request.settings);
     const PreparedRequest prepared = model.prepare(request, load.engine.context);
     load.min_context = prepared.prompt_tokens() + 1;

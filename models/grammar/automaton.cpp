@@ -24,6 +24,15 @@ Automaton::Stack Automaton::push(Frame frame) {
   return entry->second;
 }
 
+std::optional<unsigned char> Automaton::forced_byte(State state) const {
+  std::bitset<256> allowed;
+  for (const Stack stack : states_[state].stacks) allowed |= grammar_[frames_[stack].rule].bytes;
+  if (matches(state) || allowed.count() != 1) return {};
+  unsigned char byte = 0;
+  while (!allowed[byte]) ++byte;
+  return byte;
+}
+
 Automaton::State Automaton::add_transition(State state, unsigned char byte) {
   std::vector<Stack> rests;
   for (const Stack stack : states_[state].stacks) {

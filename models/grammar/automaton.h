@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <tuple>
 
 #include "models/grammar/grammar.h"
@@ -25,6 +26,8 @@ class Automaton {
   }
 
   bool matches(State state) const { return states_[state].matches; }
+  // The byte that must come next, if there is no choice.
+  std::optional<unsigned char> forced_byte(State state) const;
   bool is_large() const { return states_.size() > 1 << 14 || frames_.size() > 1 << 20; }
 
  private:

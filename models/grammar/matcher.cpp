@@ -6,6 +6,7 @@ namespace tarn::grammar {
 namespace {
 
 constexpr size_t kMaxMasks = 512;
+constexpr size_t kMaxForcedBytes = 128;
 
 }  // namespace
 
@@ -37,6 +38,26 @@ CompiledGrammar::State CompiledGrammar::after(State state, Token token) {
   const std::scoped_lock lock(mutex_);
   for (const char byte : trie_->spelling(token)) state = automaton_.next(state, byte);
   return state;
+}
+
+bool CompiledGrammar::allows(State state, Token token) {
+  return token < trie_->size() && !trie_->spelling(token).empty() && after(state, token) != Automaton::kDead;
+}
+
+std::vector<Token> CompiledGrammar::forced_tokens(State state) {
+  const std::scoped_lock lock(mutex_);
+  std::string text;
+  for (auto byte = automaton_.forced_byte(state); byte && text.size() < kMaxForcedBytes;
+       byte = automaton_.forced_byte(state)) {
+    text.push_back(static_cast<char>(*byte));
+    state = automaton_.next(state, *byte);
+  }
+  std::vector<Token> tokens;
+  for (std::string_view rest = text; const std::optional<Token> token = trie_->longest_token(rest);) {
+    tokens.push_back(*token);
+    rest.remove_prefix(trie_->spelling(*token).size());
+  }
+  return tokens;
 }
 
 const TokenTrie::Mask& CompiledGrammar::cached_mask(State state) {

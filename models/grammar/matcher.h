@@ -26,6 +26,8 @@ class CompiledGrammar {
   bool matches(State state);
   TokenTrie::Mask allowed_tokens(State state);  // with the end tokens, if the state matches
   State after(State state, Token token);
+  bool allows(State state, Token token);
+  std::vector<Token> forced_tokens(State state);
 
  private:
   const TokenTrie::Mask& cached_mask(State state);
@@ -47,6 +49,12 @@ class GrammarMatcher {
 
   // Sets the logits of the tokens that may not come next to minus infinity. It must be able to go on.
   void restrict(std::span<float> logits) const;
+
+  // For any token but an end token.
+  bool allows(Token token) const { return grammar_->allows(state_, token); }
+
+  // The start of the text that must come next, split into the longest tokens.
+  std::vector<Token> forced_tokens() const { return grammar_->forced_tokens(state_); }
 
   void accept(Token token) { state_ = grammar_->after(state_, token); }
 

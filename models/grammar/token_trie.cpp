@@ -105,6 +105,20 @@ TokenTrie::Nodes TokenTrie::nodes_of(const std::vector<Token>& sorted_tokens) co
   return nodes;
 }
 
+std::optional<Token> TokenTrie::longest_token(std::string_view bytes) const {
+  std::optional<Token> longest;
+  for (size_t at = 0; at < all_.size();) {
+    const Node node = all_[at];
+    const bool matches = node.depth < bytes.size() && node.byte == static_cast<unsigned char>(bytes[node.depth]);
+    // Of tokens that are spelled alike, the earlier one is SentencePiece's fallback for a byte.
+    const bool is_token = matches && node.token < size();
+    if (is_token && (!longest || spelling(node.token) != spelling(*longest) || node.token > *longest))
+      longest = node.token;
+    at = matches ? at + 1 : node.after_subtree;
+  }
+  return longest;
+}
+
 TokenTrie::Mask TokenTrie::allowed(Automaton& automaton, Automaton::State state) const {
   const std::optional<Index> room = plain_room(automaton, state);
   const Nodes& nodes = room ? all_but_plain_ : all_;

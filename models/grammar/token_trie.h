@@ -20,7 +20,11 @@ class TokenTrie {
   // The tokens that do not lead to kDead. Empty if there is none.
   Mask allowed(Automaton& automaton, Automaton::State state) const;
 
+  // The longest token that these bytes begin with.
+  std::optional<Token> longest_token(std::string_view bytes) const;
+
   const std::string& spelling(Token token) const { return spellings_[token]; }
+  Index size() const { return std::ssize(spellings_); }
   const std::vector<Token>& end_tokens() const { return end_tokens_; }
 
  private:

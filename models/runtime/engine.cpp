@@ -1,7 +1,6 @@
 #include "models/runtime/engine.h"
 
 #include "core/strings.h"
-#include "models/runtime/speculative/ngram_proposer.h"
 
 namespace tarn {
 namespace {
@@ -27,19 +26,19 @@ Finish accept(EngineRequest& request, Token token) {
 
 }  // namespace
 
-Engine::Engine(const ModelRunner& model, const EngineOptions& options)
+Engine::Engine(const ModelRunner& model, const EngineOptions& options, std::unique_ptr<Proposer> proposer)
     : model_(model),
       options_(options),
       cache_(options.kv_layout(model.config()), options.cache_options(model.config()), model.memory()),
-      scheduler_(options, options.kv_layout(model.config()), cache_) {}
+      drafter_(options.drafts ? std::make_unique<Drafter>(model, options.draft_clock, std::move(proposer)) : nullptr),
+      scheduler_(options, options.kv_layout(model.config()), cache_, drafter_.get()) {}
 
 RequestId Engine::submit(EngineRequest request) {
   check_request(request, options_, model_.config());
   const Index size = std::ssize(request.prompt);
   const Index max_length = size + std::min(request.max_new_tokens, options_.context - size);
   const Index first_event = request.score_prompt ? 1 : size;
-  scheduler_.add({next_id_, std::move(request), size, max_length, first_event,
-                  options_.drafts ? std::make_unique<NgramProposer>() : nullptr});
+  scheduler_.add({next_id_, std::move(request), size, max_length, first_event});
   return next_id_++;
 }
 
@@ -75,9 +74,13 @@ bool Engine::try_step(Listener listener, Index horizon) {
     if (on_progress_)
       on_progress_(batch, static_cast<double>(layer) / static_cast<double>(model_.config().num_layers()));
   };
-  report(batch, model_.decoder().forward(batch, before_layer), listener);
+  const double start = drafter_ ? drafter_->now() : 0;
+  const Floats hidden = model_.decoder().forward(batch, before_layer);
+  report(batch, hidden, listener);
+  if (drafter_) drafter_->record_step(batch, start);
+  if (drafter_ && drafter_->needs_hidden_states()) drafter_->observe(batch, hidden, scheduler_.verified_runs());
   draft_counts_.drafted += scheduler_.drafted_rows();
-  draft_counts_.accepted += scheduler_.drafted_rows() - scheduler_.commit();
+  draft_counts_.accepted += scheduler_.commit();
   return true;
 }
 
@@ -85,6 +88,7 @@ void Engine::trim() {
   scheduler_.remove_finished();
   model_.memory().set_phase("idle");
   cache_.trim();
+  if (drafter_) drafter_->trim();
   model_.memory().trim();
   longest_step_ = 0;
 }
@@ -98,23 +102,35 @@ void Engine::trim_after_long_prefill() {
   longest_step_ = 0;
 }
 
+// Not every output row needs logits, since a proposer may ask for the hidden states of all.
 void Engine::report(const Batch& batch, Tensor hidden, Listener listener) {
+  const auto needs_logits = [&](Index output) {
+    if (output == std::ssize(batch.output_rows)) return false;
+    const Index row = batch.output_rows[output];
+    return scheduler_.owner_of(row).needs_logits_at(batch.positions[row]);
+  };
+  for (Index first = 0; first < std::ssize(batch.output_rows);) {
+    Index count = 0;
+    while (count < kLogitRows && needs_logits(first + count)) ++count;
+    if (count > 0) report_rows(batch, first, hidden.row_range(first, count), listener);
+    first += std::max<Index>(count, 1);
+  }
+}
+
+void Engine::report_rows(const Batch& batch, Index first_output, Tensor hidden, Listener listener) {
   const Decoder& decoder = model_.decoder();
   const Index vocab_size = model_.config().vocab_size;
-  const Index outputs = std::ssize(batch.output_rows);
-  for (Index first = 0; first < outputs; first += kLogitRows) {
-    const Floats logits = decoder.logits(hidden.row_range(first, std::min(kLogitRows, outputs - first)));
-    const std::span<const float> values = decoder.backend().read_back(logits);
-    model_.memory().set_operation("sample");
-    for (Index i = 0; i < logits.rows(); ++i) {
-      const Index row = batch.output_rows[first + i];
-      Sequence& sequence = scheduler_.owner_of(row);
-      const Index position = batch.positions[row];
-      const bool follows_rejected_draft =
-          position + 1 != sequence.next_event || batch.tokens[row] != sequence.request.prompt[position];
-      if (sequence.done() || follows_rejected_draft) continue;
-      advance(sequence, values.subspan(i * vocab_size, vocab_size), listener);
-    }
+  const Floats logits = decoder.logits(hidden);
+  const std::span<const float> values = decoder.backend().read_back(logits);
+  model_.memory().set_operation("sample");
+  for (Index i = 0; i < logits.rows(); ++i) {
+    const Index row = batch.output_rows[first_output + i];
+    Sequence& sequence = scheduler_.owner_of(row);
+    const Index position = batch.positions[row];
+    const bool follows_rejected_draft =
+        position + 1 != sequence.next_event || batch.tokens[row] != sequence.request.prompt[position];
+    if (sequence.done() || follows_rejected_draft) continue;
+    advance(sequence, values.subspan(i * vocab_size, vocab_size), listener);
   }
 }
 
@@ -140,22 +156,11 @@ void Engine::advance(Sequence& sequence, std::span<const float> logits, Listener
 // Samples the next token, and returns whether it ends the sequence.
 Finish Engine::append_token(Sequence& sequence, const Distribution& distribution) {
   std::vector<Token>& tokens = sequence.request.prompt;
-  tokens.push_back(sample(sequence, distribution));
-  if (sequence.proposer) sequence.proposer->observe(tokens);
+  const std::optional<grammar::GrammarMatcher>& constraint = sequence.request.constraint;
+  tokens.push_back(sample_next(sequence, tokens, constraint ? &*constraint : nullptr, distribution, model_).token);
   const Finish finish = accept(sequence.request, tokens.back());
   if (finish != Finish::kNotYet) sequence.max_length = std::ssize(tokens);
   return finish;
-}
-
-Token Engine::sample(const Sequence& sequence, const Distribution& distribution) const {
-  const EngineRequest& request = sequence.request;
-  std::pmr::memory_resource& scratch = model_.memory().on_host(Pool::kTemporaries);
-  if (request.penalties.change_nothing() && !request.constraint)
-    return distribution.sample(request.sampling, sequence.next_event, scratch);
-  const Floats logits(scratch, 1, distribution.size());
-  request.penalties.apply(distribution.logits(), request.prompt, sequence.prompt_size, logits.span());
-  if (request.constraint) request.constraint->restrict(logits.span());
-  return Distribution(logits.span(), model_.kernels()).sample(request.sampling, sequence.next_event, scratch);
 }
 
 }  // namespace tarn

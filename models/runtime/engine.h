@@ -40,7 +40,8 @@ class Engine {
   // Is told of a request that cannot go on, and gets no more events. The others are not affected.
   using FailureCallback = std::function<void(RequestId, const Error&)>;
 
-  Engine(const ModelRunner& model, const EngineOptions& options);
+  // With EngineOptions::drafts, `proposer` drafts beside n-gram lookup and the grammar, which need no weights.
+  Engine(const ModelRunner& model, const EngineOptions& options, std::unique_ptr<Proposer> proposer = nullptr);
 
   // Checks the request first. One that asks for no events is done at once.
   RequestId submit(EngineRequest request);
@@ -70,20 +71,21 @@ class Engine {
   void trim();
 
   KvCache& cache() { return cache_; }
-  Index kv_bytes() const { return cache_.bytes(); }
+  Index kv_bytes() const { return cache_.bytes() + (drafter_ ? drafter_->kv_bytes() : 0); }
   DraftCounts draft_counts() const { return draft_counts_; }
 
  private:
   bool try_step(Listener listener, Index horizon);
   void trim_after_long_prefill();
   void report(const Batch& batch, Tensor hidden, Listener listener);
+  void report_rows(const Batch& batch, Index first_output, Tensor hidden, Listener listener);
   void advance(Sequence& sequence, std::span<const float> logits, Listener listener);
   Finish append_token(Sequence& sequence, const Distribution& distribution);
-  Token sample(const Sequence& sequence, const Distribution& distribution) const;
 
   const ModelRunner& model_;
   EngineOptions options_;
   KvCache cache_;
+  std::unique_ptr<Drafter> drafter_;  // null without speculative decoding
   Scheduler scheduler_;
   ProgressCallback on_progress_;
   FailureCallback on_failure_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "models/runtime/draft_model.h"
 #include "models/runtime/engine.h"
 
 namespace tarn {
@@ -36,42 +37,63 @@ Batch dummy_batch(const KvLayout& layout, Index rows, Index outputs) {
 
 }  // namespace
 
-MemoryEstimator::MemoryEstimator(const Checkpoint& checkpoint, const RunnerOptions& options)
+MemoryEstimator::MemoryEstimator(const Checkpoint& checkpoint, const RunnerOptions& options,
+                                 const Checkpoint* draft_model)
     : factory_(options.backend),
       backend_(std::make_unique<DryRunBackend>(*factory_)),
-      decoder_(checkpoint, for_dry_run(options.weights), *backend_) {}
+      decoder_(checkpoint, for_dry_run(options.weights), *backend_) {
+  if (draft_model != nullptr)
+    draft_model_ = std::make_unique<MemoryEstimator>(*draft_model, draft_model_options(options));
+}
 
 MemoryEstimate MemoryEstimator::estimate(const EngineOptions& engine, bool scoring) const {
   const EngineOptions bounded = within_bounds(engine);
   const Index longest_step = std::max<Index>(bounded.longest_step(), 1);
   const Index rows = std::min(longest_step, kMaxDryRunRows);
   const Index outputs = scoring ? rows : std::min(rows, bounded.max_sampled_rows());
-  Index scratch = step_scratch_bytes(bounded, rows, outputs, !scoring);
+  const Index sampling = scoring ? 0 : sampling_scratch_bytes(decoder_.config().vocab_size);
+  Index scratch = step_scratch_bytes(bounded, rows, outputs, sampling);
   // Unless every row is an output, the decoder may copy the outputs aside to finish them alone, which takes more.
   if (!scoring && outputs == rows && rows > 1)
-    scratch = std::max(scratch, step_scratch_bytes(bounded, rows, rows - 1, true));
-  return {.weights = backend_->weight_bytes(),
-          .kv = cache_bytes(decoder_.config(), engine),
-          .scratch = saturating_product(scratch, ceil_div(longest_step, rows)),
-          .graphs = factory_->graph_bytes(graph_capacity(longest_step))};
+    scratch = std::max(scratch, step_scratch_bytes(bounded, rows, rows - 1, sampling));
+  MemoryEstimate needs = {.weights = backend_->weight_bytes(),
+                          .kv = kv_bytes(engine),
+                          .scratch = saturating_product(scratch, ceil_div(longest_step, rows)),
+                          .graphs = factory_->graph_bytes(graph_capacity(longest_step))};
+  if (draft_model_) add_draft_model(bounded, needs);
+  return needs;
+}
+
+// Its steps lie between the target's, so the two share their scratch. It uses no graphs.
+void MemoryEstimator::add_draft_model(const EngineOptions& engine, MemoryEstimate& needs) const {
+  const EngineOptions limits = draft_model_limits(engine);
+  const Index sampling = draft_sampling_scratch_bytes(decoder_.config().vocab_size);
+  needs.weights += draft_model_->backend_->weight_bytes();
+  needs.scratch = std::max(needs.scratch, draft_model_->step_scratch_bytes(limits, limits.max_num_batched_tokens,
+                                                                           limits.max_num_seqs, sampling));
+}
+
+Index MemoryEstimator::kv_bytes(const EngineOptions& engine) const {
+  const Index own = cache_bytes(decoder_.config(), engine);
+  return draft_model_ ? own + draft_model_->kv_bytes(draft_model_limits(engine)) : own;
 }
 
 GraphCapacity MemoryEstimator::graph_capacity(Index max_step_rows) const {
   const Index rows = factory_->graph_rows(max_step_rows);
   if (rows == 0) return {};
   // A graph's outputs are padded to all its rows.
-  return {rows, step_scratch_bytes({.context = rows}, rows, rows, false)};
+  return {rows, step_scratch_bytes({.context = rows}, rows, rows, 0)};
 }
 
 // Makes the calls that Engine::step does.
-Index MemoryEstimator::step_scratch_bytes(const EngineOptions& engine, Index rows, Index outputs, bool samples) const {
+Index MemoryEstimator::step_scratch_bytes(const EngineOptions& engine, Index rows, Index outputs,
+                                          Index sampling_bytes) const {
   const Batch batch = dummy_batch(engine.kv_layout(decoder_.config()), rows, outputs);
   const Index block_tables = std::min(rows, engine.max_num_seqs) * (batch.kv.sliding_layers > 0 ? 2 : 1);
   return backend_->measure({engine.context, block_tables * ceil_div(engine.context, kBlockTokens)}, [&] {
     const Floats hidden = decoder_.forward(batch, [](Index /*layer*/) {});
     const Floats logits = decoder_.logits(Tensor(hidden).row_range(0, std::min(outputs, kLogitRows)));
-    if (samples && factory_->uses_host_memory())
-      backend_->use_scratch(sampling_scratch_bytes(decoder_.config().vocab_size));
+    if (sampling_bytes > 0 && factory_->uses_host_memory()) backend_->use_scratch(sampling_bytes);
   });
 }
 

@@ -18,24 +18,29 @@ struct MemoryEstimate {
 // a pass or two over the layers. Absurd options get an absurd estimate, but never an overflow.
 class MemoryEstimator {
  public:
-  // The checkpoint must outlive it.
-  MemoryEstimator(const Checkpoint& checkpoint, const RunnerOptions& options);
+  // The checkpoints must outlive it.
+  MemoryEstimator(const Checkpoint& checkpoint, const RunnerOptions& options, const Checkpoint* draft_model = nullptr);
 
   // `scoring` wants logits for every token, and not just for the last. One thread at a time may call this.
   MemoryEstimate estimate(const EngineOptions& engine, bool scoring) const;
+
+  // MemoryEstimate::kv alone.
+  Index kv_bytes(const EngineOptions& engine) const;
 
   // What graphs need, for steps of at most this many rows.
   GraphCapacity graph_capacity(Index max_step_rows) const;
 
  private:
-  Index step_scratch_bytes(const EngineOptions& engine, Index rows, Index outputs, bool samples) const;
+  Index step_scratch_bytes(const EngineOptions& engine, Index rows, Index outputs, Index sampling_bytes) const;
+  void add_draft_model(const EngineOptions& engine, MemoryEstimate& needs) const;
 
   std::shared_ptr<const BackendFactory> factory_;
   std::unique_ptr<DryRunBackend> backend_;
   Decoder decoder_;
+  std::unique_ptr<MemoryEstimator> draft_model_;
 };
 
-// MemoryEstimate::kv alone.
+// The most that one KV cache takes.
 Index cache_bytes(const ModelConfig& config, const EngineOptions& engine);
 
 }  // namespace tarn

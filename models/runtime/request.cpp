@@ -1,8 +1,14 @@
 #include "models/runtime/request.h"
 
 #include "core/error.h"
+#include "core/units.h"
 
 namespace tarn {
+
+double steady_seconds() {
+  static const Stopwatch stopwatch;
+  return stopwatch.seconds();
+}
 
 KvCacheOptions EngineOptions::cache_options(const ModelConfig& config) const {
   const KvLayout layout = kv_layout(config);

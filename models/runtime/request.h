@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -13,6 +14,10 @@
 // What goes into an engine.
 namespace tarn {
 
+// In seconds since any moment.
+using DraftClock = std::function<double()>;
+double steady_seconds();
+
 struct EngineOptions {
   Index context = 0;                   // the most tokens in one sequence
   Index max_num_batched_tokens = 512;  // the most in one forward pass; a longer prompt is prefilled in chunks
@@ -20,8 +25,11 @@ struct EngineOptions {
   DType key_type = DType::kQ8_0;
   DType value_type = DType::kQ8_0;
   bool prefix_cache = false;
-  bool drafts = false;              // speculative decoding, by n-gram lookup
+  bool drafts = false;              // speculative decoding
   Index cache_blocks = kUnlimited;  // with too few for max_num_seqs full contexts, sequences wait for each other
+  // The lengths of drafts follow the costs that this measures. Without one they follow typical costs, and so are the
+  // same in every run.
+  DraftClock draft_clock = steady_seconds;
 
   KvLayout kv_layout(const ModelConfig& config) const { return config.kv_layout(key_type, value_type); }
 

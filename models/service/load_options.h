@@ -13,6 +13,7 @@ struct LoadOptions {
   AllocatorChoice allocator = choose_allocator(kDefaultAllocator);
   std::optional<Index> memory_limit = {};  // by default, what is available
   std::vector<Watcher*> watchers = {};
+  const Checkpoint* draft_model = nullptr;  // for EngineOptions::drafts; it must outlive the service
 
   // If memory is short, the context is lowered, but not below this.
   Index min_context = 1;

@@ -16,6 +16,16 @@ Index with_overhead(Index bytes, double overhead) {
   return static_cast<Index>(static_cast<double>(std::min(bytes, kMaxBytes)) * overhead);
 }
 
+// The factor by which an allocator's granule may enlarge a KV cache.
+double rounding_of(const KvLayout& layout, Index granule) {
+  double rounding = 1;
+  for (const Index block : {layout.block_bytes(), layout.sliding_bytes(), layout.state_bytes}) {
+    if (block <= granule / 2) continue;
+    rounding = std::max(rounding, static_cast<double>(round_up(block, granule)) / static_cast<double>(block));
+  }
+  return rounding;
+}
+
 // A binary search from 1 to `max`. Zero if nothing fits.
 Index largest(Index max, FunctionRef<bool(Index)> fits) {
   Index fitting = 0;
@@ -32,14 +42,14 @@ MemoryPlan::MemoryPlan(const Checkpoint& checkpoint, const LoadOptions& options)
     : checkpoint_(checkpoint),
       options_(options),
       limit_(effective_memory_limit(options.memory_limit, *options.allocator.device)),
-      estimator_(std::in_place, checkpoint, options.runner) {
+      estimator_(std::in_place, checkpoint, options.runner, options.draft_model) {
   Index& resident = options_.runner.weights.max_resident_bytes;
   const bool may_limit_weights =
       options.runner.backend->can_map_weights() && !options.memory_limit && resident == kMaxBytes;
   if (may_limit_weights && !fits(with_context(std::min(options.min_context + kRoomToAnswer, options.engine.context)))) {
     resident = limit_ / 2;  // the other half is for the KV cache, and for the file's pages as they pass through
     has_limited_weights_ = true;
-    estimator_.emplace(checkpoint, options_.runner);
+    estimator_.emplace(checkpoint, options_.runner, options_.draft_model);
   }
   if (options.shares_kv_cache) shorten_step();
 }
@@ -69,7 +79,7 @@ MemoryEstimate MemoryPlan::live_bytes(EngineOptions engine) const {
   if (options_.shares_kv_cache)
     widest.max_num_seqs = std::max(engine.max_num_seqs, std::min<Index>(engine.max_num_batched_tokens, 4096));
   MemoryEstimate needs = estimator_->estimate(widest, options_.scoring);
-  needs.kv = cache_bytes(checkpoint_.config, engine);
+  needs.kv = estimator_->kv_bytes(engine);
   if (options_.second_kv_cache) {
     engine.key_type = engine.value_type = *options_.second_kv_cache;
     needs.kv += cache_bytes(checkpoint_.config, engine);
@@ -83,12 +93,9 @@ MemoryEstimate MemoryPlan::live_bytes(EngineOptions engine) const {
 MemoryEstimate MemoryPlan::reserved_bytes(const EngineOptions& engine) const {
   const MemoryEstimate live = live_bytes(engine);
   const AllocatorChoice& allocator = options_.allocator;
-  const KvLayout layout = engine.kv_layout(checkpoint_.config);
-  double rounding = 1;
-  for (const Index block : {layout.block_bytes(), layout.sliding_bytes(), layout.state_bytes}) {
-    if (block <= allocator.granule / 2) continue;
-    rounding = std::max(rounding, static_cast<double>(round_up(block, allocator.granule)) / static_cast<double>(block));
-  }
+  double rounding = rounding_of(engine.kv_layout(checkpoint_.config), allocator.granule);
+  if (const Checkpoint* draft = options_.draft_model)
+    rounding = std::max(rounding, rounding_of(engine.kv_layout(draft->config), allocator.granule));
   return {live.weights, with_overhead(live.kv, allocator.overhead * rounding) + allocator.slack,
           with_overhead(live.scratch, allocator.overhead) + allocator.slack,
           with_overhead(live.graphs, allocator.overhead)};
@@ -138,7 +145,9 @@ Index MemoryPlan::settle_context() const {
 
 MemoryOptions MemoryPlan::memory_options(const EngineOptions& settled) const {
   const MemoryEstimate needs = reserved_bytes(settled);
-  const Index padding = 4 * kCacheLine * (std::ssize(checkpoint_.tensors) + std::ssize(checkpoint_.loras));
+  Index tensors = std::ssize(checkpoint_.tensors) + std::ssize(checkpoint_.loras);
+  if (options_.draft_model != nullptr) tensors += std::ssize(options_.draft_model->tensors);
+  const Index padding = 4 * kCacheLine * tensors;
   return {.limit = limit_,
           .cache_limit = limit_ - needs.weights - needs.scratch,
           .watchers = options_.watchers,
@@ -158,9 +167,10 @@ Error MemoryPlan::refusal(Index context) const {
   const Index total = total_of(reserved);
   const Index slack = total - total_of(live);
   const std::string cause = fmt::format(
-      "this job needs {}MiB (weights {}, a KV cache of {} tokens {}, temporaries {}, {}allocator overhead {}), "
+      "this job needs {}MiB (weights {}{}, a KV cache of {} tokens {}, temporaries {}, {}allocator overhead {}), "
       "which is over {}",
       ceil_div(total, kMiB), format_bytes(live.weights),
+      options_.draft_model != nullptr ? " with the draft model's" : "",
       context * (options_.shares_kv_cache ? 1 : options_.engine.max_num_seqs), format_bytes(live.kv),
       format_bytes(live.scratch), live.graphs > 0 ? fmt::format("graphs {}, ", format_bytes(live.graphs)) : "",
       format_bytes(slack), describe_limit());

@@ -2,6 +2,7 @@
 
 #include "core/log.h"
 #include "core/units.h"
+#include "models/runtime/draft_model.h"
 
 namespace tarn {
 namespace {
@@ -45,8 +46,15 @@ Service::Service(const Checkpoint& checkpoint, const MemoryPlan& plan)
       max_unread_events_(plan.options().max_unread_events),
       memory_(plan.options().allocator, plan.memory_options(engine_options_)),
       runner_(checkpoint, announced(checkpoint, plan), memory_, engine_options_.longest_step()),
-      engine_(runner_, engine_options_) {
+      engine_(runner_, engine_options_, load_proposer(checkpoint, plan.options())) {
   memory_.reset_counts();
+}
+
+// The proposer that has weights, if any.
+std::unique_ptr<Proposer> Service::load_proposer(const Checkpoint& checkpoint, const LoadOptions& options) {
+  if (options.draft_model == nullptr) return nullptr;
+  draft_runner_.emplace(*options.draft_model, draft_model_options(options.runner), memory_, /*max_step_rows=*/0);
+  return make_draft_model_proposer(*draft_runner_, engine_options_, guess_draft_cost(*options.draft_model, checkpoint));
 }
 
 RequestHandle Service::submit(PreparedRequest request) {

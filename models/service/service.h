@@ -53,6 +53,7 @@ class Service {
 
   Service(const Checkpoint& checkpoint, const MemoryPlan& plan);
 
+  std::unique_ptr<Proposer> load_proposer(const Checkpoint& checkpoint, const LoadOptions& options);
   std::list<Submission> take_submissions(std::chrono::milliseconds wait);
   void start(Submission& submission);
   void drop_abandoned();
@@ -64,6 +65,7 @@ class Service {
   Index max_unread_events_;
   Memory memory_;
   ModelRunner runner_;
+  std::optional<ModelRunner> draft_runner_;
   Engine engine_;
   std::map<RequestId, ActiveRequest> active_;
 

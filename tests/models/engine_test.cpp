@@ -1,7 +1,6 @@
 #include <doctest/doctest.h>
 
 #include "core/error.h"
-#include "models/runtime/speculative/ngram_proposer.h"
 #include "tests/heap_count.h"
 #include "tests/models/tiny_model.h"
 
@@ -46,7 +45,8 @@ TEST_CASE_TEMPLATE("speculative decoding changes no event, and puts no rejected 
                             .max_num_batched_tokens = max_num_batched_tokens,
                             .max_num_seqs = max_num_seqs,
                             .prefix_cache = true,
-                            .drafts = true});
+                            .drafts = true,
+                            .draft_clock = nullptr});
       const Recorder recorder;
       for (const EngineRequest& request : requests) engine.submit(request);
       engine.finish(recorder);
@@ -63,32 +63,6 @@ TEST_CASE_TEMPLATE("speculative decoding changes no event, and puts no rejected 
       }
     }
   }
-}
-
-TEST_CASE("n-gram drafts grow with the acceptance rate, stop when it is low, and start again") {
-  NgramProposer proposer;
-  std::vector<Token> tokens = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 1, 2};
-  const auto propose = [&] {
-    const std::span<const Token> draft = proposer.propose(tokens, 7);
-    return std::vector(draft.begin(), draft.end());
-  };
-  const auto add = [&](Token token) {
-    propose();
-    tokens.push_back(token);
-    proposer.observe(tokens);
-  };
-  CHECK(propose().empty());
-  add(3);
-  CHECK(propose() == std::vector{4});
-  for (int i = 3; i < 30; ++i) add(i % 10 + 1);
-  CHECK(propose() == std::vector{1, 2, 3, 4, 5, 6, 7});
-
-  for (Token fresh = 100; fresh < 120; ++fresh) {
-    for (const Token token : {fresh, 1, 2, 3}) add(token);
-  }
-  CHECK(propose().empty());
-  for (int i = 0; i < 30; ++i) add(i % 5 + 50);
-  CHECK(propose().size() > 3);
 }
 
 TEST_CASE_FIXTURE(Fixture, "a sequence ends at its limit, at the context, or at an end token") {

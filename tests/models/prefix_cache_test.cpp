@@ -68,7 +68,8 @@ TEST_CASE_FIXTURE(Fixture, "nor do they where layers slide") {
                                                                        .max_num_seqs = 4,
                                                                        .prefix_cache = true,
                                                                        .drafts = true,
-                                                                       .cache_blocks = blocks});
+                                                                       .cache_blocks = blocks,
+                                                                       .draft_clock = nullptr});
   }
 }
 
@@ -80,7 +81,8 @@ TEST_CASE_FIXTURE(RecurrentFixture, "nor with recurrent layers") {
                                     .max_num_seqs = 4,
                                     .prefix_cache = true,
                                     .drafts = true,
-                                    .cache_blocks = blocks});
+                                    .cache_blocks = blocks,
+                                    .draft_clock = nullptr});
   }
 }
 

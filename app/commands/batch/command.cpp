@@ -125,7 +125,7 @@ class BatchCommand final : public cli::EngineCommand {
 
   Job job_for(const Model& model) {
     LoadOptions load = load_options(model);
-    load.engine.drafts = generate_.drafts.value_or(false);
+    generate_.drafts.apply(model, load);
     load.engine.prefix_cache = !engine_flags().no_prefix_cache;
     load.min_context = kMinContext;
     load.shares_kv_cache = true;

@@ -138,7 +138,7 @@ class ChatCommand final : public cli::EngineCommand {
     const Model model = open(generate_.read_template());
     LoadOptions load = load_options(model);
     load.engine.max_num_seqs = 1;
-    load.engine.drafts = generate_.drafts.value_or(true);
+    generate_.drafts.apply(model, load);
     load.engine.prefix_cache = !engine_flags().no_prefix_cache;
     load.min_context = kMinContext;
     model.input_processor().chat_template();  // throws if there is none

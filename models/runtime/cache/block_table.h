@@ -18,6 +18,11 @@ class BlockTable {
   float* state() const { return recurrent_.buffers[0]; }                        // the recurrent state after tokens()
   float* next_state() const { return recurrent_.buffers[1]; }                   // where a step writes the next
 
+  // These rows of a batch, for which it must have room.
+  Batch::Run run(Index first_row, Index rows, Index first_position, AdapterSet adapters) const {
+    return {first_row, rows, first_position, blocks_.data(), sliding_parts_.data(), state(), next_state(), adapters};
+  }
+
  private:
   friend class KvCache;
   friend class RecurrentStates;

@@ -1,0 +1,33 @@
+#include "app/cli/draft_flags.h"
+
+#include "models/service/draft_vocabulary.h"
+
+namespace tarn::cli {
+
+void DraftFlags::define(const Flags& flags) {
+  using enum Mode;
+  const Flags group = flags.under("Speculative decoding (it changes only the speed)");
+  group.option("--draft", "MODE", mode_,
+               one_of<Mode>({{"off", kOff}, {"lookup", kLookup}, {"model", kModel}, {"mtp", kMtp}}),
+               "off, lookup in the context, a draft model, or the model's mtp layer (mtp if it has one, else lookup)");
+  group.option("--model-draft", "MODEL", model_name_, any_text(),
+               "A small model with the same vocabulary; implies --draft model");
+}
+
+void DraftFlags::apply(const Model& target, LoadOptions& load) {
+  if (mode_ == Mode::kModel && !model_name_) throw UsageError("--draft model needs a draft model", "name one with -md");
+  if (model_name_ == "") throw UsageError("-md is empty", "give it a .gguf file, a Hugging Face folder, or owner/repo");
+  if (model_name_ && (mode_ == Mode::kLookup || mode_ == Mode::kMtp))
+    throw UsageError("-md is for --draft model", "leave out one of the two");
+  load.engine.drafts = mode_ != Mode::kOff;
+  if (!load.engine.drafts || !model_name_) return;
+  try {
+    load.draft_model = &draft_.emplace(*model_name_).model.checkpoint();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kNotAModel) throw;
+    throw error.with_code(ErrorCode::kDraftModel);
+  }
+  require_same_vocabulary(target, draft_->model);
+}
+
+}  // namespace tarn::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "app/cli/common_flags.h"
+#include "app/cli/flags.h"
+#include "models/service/load_options.h"
+#include "models/service/model.h"
+
+namespace tarn::cli {
+
+// Speculative decoding.
+class DraftFlags {
+ public:
+  void define(const Flags& flags);
+
+  // Opens any draft model, which lives as long as this does.
+  void apply(const Model& target, LoadOptions& load);
+
+ private:
+  enum class Mode { kOff, kLookup, kModel, kMtp };
+
+  // A Model cannot be moved into an optional.
+  struct Opened {
+    explicit Opened(const std::string& name) : model(open_model({.model = name})) {}
+    Model model;
+  };
+
+  std::optional<Mode> mode_;
+  std::optional<std::string> model_name_;
+  std::optional<Opened> draft_;
+};
+
+}  // namespace tarn::cli

@@ -1,0 +1,187 @@
+#include "models/runtime/drafter.h"
+
+#include "models/runtime/speculative/grammar_proposer.h"
+#include "models/runtime/speculative/ngram_proposer.h"
+
+namespace tarn {
+namespace {
+
+// A proposer that does not pay may spend this share of the time on probes. While it pays, it saves up for a short run
+// of them, so that a few misses do not put it out of work. All in steps.
+constexpr double kProbeShare = 0.015;
+constexpr double kFirstProbeBudget = 0.5;
+constexpr double kSavedPerPayingStep = 0.1;
+constexpr double kMostSaved = 4;
+
+// The most further tokens that a sequence is expected to have, over which catching up with it must pay.
+constexpr Index kPaybackTokens = 512;
+
+constexpr double kProposerTimeSmoothing = 0.25;
+
+std::vector<Draft*> pointers_to(std::span<SequenceDraft> drafts) {
+  std::vector<Draft*> pointers;
+  for (SequenceDraft& draft : drafts) pointers.push_back(&draft);
+  return pointers;
+}
+
+}  // namespace
+
+// The best draft so far for each slot of one step.
+struct Drafter::Choices {
+  void offer(size_t slot, const SequenceDraft& draft, Source& source) {
+    const std::span<const Token> added = draft.added();
+    if (added.empty()) return;
+    const Guess& guess = source.guesses[draft.id()] = {
+        std::ssize(draft.tokens()) - std::ssize(added), {added.begin(), added.end()}, draft.confidences()};
+    if (!tokens[slot].empty() && speedup.of(draft.chances()) <= speedup.of(chances[slot])) return;
+    tokens[slot] = guess.tokens;
+    chances[slot] = draft.chances();
+  }
+
+  SpeedupModel speedup;
+  std::vector<std::vector<Token>> tokens;
+  std::vector<DraftChances> chances;
+};
+
+Drafter::Source::Source(std::unique_ptr<Proposer> source, const StepCosts& costs)
+    : proposer(std::move(source)),
+      time_per_token(proposer->cost()),
+      time_per_backlog_token(proposer->cost() * costs.per_row()),
+      probe_budget(kFirstProbeBudget) {}
+
+void Drafter::Source::score(const Sequence& sequence) {
+  const auto entry = guesses.extract(sequence.id);
+  if (entry.empty()) return;
+  const Guess& guess = entry.mapped();
+  const std::span<const Token> sampled = std::span(sequence.request.prompt).subspan(guess.position);
+  for (size_t i = 0; i < std::min(sampled.size(), guess.tokens.size()); ++i) {
+    acceptance.record(guess.confidences[i], guess.tokens[i] == sampled[i]);
+    if (guess.tokens[i] != sampled[i]) break;
+  }
+}
+
+Drafter::Drafter(const ModelRunner& target, DraftClock clock, std::unique_ptr<Proposer> model_proposer)
+    : target_(target), clock_(std::move(clock)) {
+  sources_.emplace_back(std::make_unique<GrammarProposer>(), costs_);
+  sources_.emplace_back(std::make_unique<NgramProposer>(), costs_);
+  if (model_proposer) sources_.emplace_back(std::move(model_proposer), costs_);
+}
+
+std::vector<std::vector<Token>> Drafter::propose(std::span<const DraftSlot> slots, Index rows, Index max_rows) {
+  Choices choices = {SpeedupModel(costs_, rows, std::ssize(slots)), {}, {}};
+  choices.tokens.resize(slots.size());
+  choices.chances.resize(slots.size());
+  if (clock_ && !costs_.has_unit()) return choices.tokens;
+  for (Source& source : sources_) {
+    for (const DraftSlot& slot : slots) source.score(*slot.sequence);
+    if (source.proposer->cost() == 0) {
+      ask_free(source, slots, choices);
+    } else if (std::ssize(slots) <= max_rows) {
+      ask_costly(source, slots, choices);
+    }
+  }
+  const std::vector<Index> lengths = choices.speedup.best_lengths(choices.chances, max_rows);
+  for (size_t i = 0; i < slots.size(); ++i) choices.tokens[i].resize(lengths[i]);
+  return std::move(choices.tokens);
+}
+
+void Drafter::ask_free(Source& source, std::span<const DraftSlot> slots, Choices& choices) {
+  const SequenceDraft::Prospects prospects = {choices.speedup, source.acceptance, 0};
+  std::vector<SequenceDraft> drafts;
+  drafts.reserve(slots.size());
+  for (const DraftSlot& slot : slots) drafts.emplace_back(target_, slot, prospects);
+  source.proposer->propose(pointers_to(drafts));
+  for (size_t i = 0; i < slots.size(); ++i) choices.offer(i, drafts[i], source);
+}
+
+void Drafter::ask_costly(Source& source, std::span<const DraftSlot> slots, Choices& choices) {
+  const SequenceDraft::Prospects prospects = {choices.speedup, source.acceptance, source.time_per_token};
+  std::vector<SequenceDraft> drafts;
+  std::vector<size_t> slot_of_draft;
+  source.probe_budget += kProbeShare;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    DraftSlot slot = slots[i];
+    const double expected = choices.speedup.if_extended({{}, slot.rows_at_stake}, slot.max_tokens,
+                                                        source.acceptance.rate(), source.time_per_token);
+    if (choices.speedup.of(choices.chances[i]) > std::max(expected, 1.0)) continue;
+    const SequenceDraft empty(target_, slot, prospects);
+    const Index backlog = source.proposer->backlog(empty);
+    const double backlog_time = static_cast<double>(backlog) * source.time_per_backlog_token;
+    const Index tokens_left = std::min(slot.sequence->max_length - slot.sequence->next_event, kPaybackTokens);
+    const bool pays = (1 - 1 / expected) * static_cast<double>(tokens_left) > backlog_time;
+    if (!pays && source.probe_budget < backlog_time + source.time_per_token) continue;
+    const bool is_ready = backlog <= kMaxSpeculativeRows || catch_up(source, empty);
+    if (pays) {
+      if (source.probe_budget < kMostSaved) source.probe_budget += kSavedPerPayingStep;
+    } else {
+      const Index left = is_ready ? 0 : source.proposer->backlog(empty);
+      source.probe_budget -=
+          static_cast<double>(backlog - left) * source.time_per_backlog_token + (is_ready ? source.time_per_token : 0);
+      slot.max_tokens = 1;
+    }
+    if (!is_ready) continue;
+    drafts.emplace_back(target_, slot, prospects);
+    slot_of_draft.push_back(i);
+  }
+  if (drafts.empty()) return;
+  time_proposal(source, drafts);
+  for (size_t i = 0; i < drafts.size(); ++i) choices.offer(slot_of_draft[i], drafts[i], source);
+}
+
+// Returns whether the proposer is near enough to draft.
+bool Drafter::catch_up(Source& source, const Draft& draft) {
+  const Index before = source.proposer->backlog(draft);
+  const double start = now();
+  source.proposer->catch_up(draft);
+  const Index after = source.proposer->backlog(draft);
+  update_time(source.time_per_backlog_token, start, 0, before - after);
+  return after <= kMaxSpeculativeRows;
+}
+
+void Drafter::time_proposal(Source& source, std::span<SequenceDraft> drafts) {
+  Index backlog = 0;  // beyond each sequence's last token
+  for (const SequenceDraft& draft : drafts) backlog += std::max<Index>(source.proposer->backlog(draft) - 1, 0);
+  const double start = now();
+  source.proposer->propose(pointers_to(drafts));
+  const Index passes = std::ranges::max_element(drafts, {}, &SequenceDraft::attempts)->attempts();
+  update_time(source.time_per_token, start, static_cast<double>(backlog) * source.time_per_backlog_token, passes);
+}
+
+// From work on this many tokens that began at `start`, of which `other_time` was for something else.
+void Drafter::update_time(double& time_per_token, double start, double other_time, Index tokens) const {
+  if (!clock_ || tokens == 0) return;
+  const double measured = (costs_.in_steps(now() - start) - other_time) / static_cast<double>(tokens);
+  time_per_token += kProposerTimeSmoothing * (without_outlier(measured, time_per_token) - time_per_token);
+}
+
+void Drafter::record_step(const Batch& batch, double start) {
+  if (clock_ && batch.rows() <= kMaxSpeculativeRows && !batch.output_rows.empty())
+    costs_.record(batch.rows(), now() - start);
+}
+
+bool Drafter::needs_hidden_states() const {
+  return std::ranges::any_of(sources_, [](const Source& source) { return source.proposer->needs_hidden_states(); });
+}
+
+void Drafter::observe(const Batch& batch, Tensor hidden, std::span<const VerifiedRun> runs) {
+  for (const Source& source : sources_) source.proposer->observe(batch, hidden, runs);
+}
+
+void Drafter::release(RequestId id) {
+  for (Source& source : sources_) {
+    source.guesses.erase(id);
+    source.proposer->release(id);
+  }
+}
+
+void Drafter::trim() {
+  for (const Source& source : sources_) source.proposer->trim();
+}
+
+Index Drafter::kv_bytes() const {
+  Index bytes = 0;
+  for (const Source& source : sources_) bytes += source.proposer->kv_bytes();
+  return bytes;
+}
+
+}  // namespace tarn

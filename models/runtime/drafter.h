@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+
+#include "models/runtime/sequence_draft.h"
+
+namespace tarn {
+
+// Chooses each step's draft tokens, for the most tokens a second that it can expect from measured costs and calibrated
+// chances. Proposers that cost nothing are asked at every step. One with weights is asked where it promises more than
+// they do; while it does not pay, it is only probed, within a small share of the time.
+class Drafter {
+ public:
+  // `model_proposer` may be null.
+  Drafter(const ModelRunner& target, DraftClock clock, std::unique_ptr<Proposer> model_proposer);
+
+  // The tokens for each slot, at most `max_rows` in all, in a step that has `rows` without them.
+  std::vector<std::vector<Token>> propose(std::span<const DraftSlot> slots, Index rows, Index max_rows);
+
+  double now() const { return clock_ ? clock_() : 0; }
+  // Of a forward pass and its sampling, which began at that time.
+  void record_step(const Batch& batch, double start);
+
+  // These go to every proposer.
+  bool needs_hidden_states() const;
+  void observe(const Batch& batch, Tensor hidden, std::span<const VerifiedRun> runs);
+  void release(RequestId id);
+  void trim();
+  Index kv_bytes() const;
+
+ private:
+  // A draft that is yet to be compared with the sequence. That is free, and so is done even if it was not verified.
+  struct Guess {
+    Index position;
+    std::vector<Token> tokens;
+    std::vector<double> confidences;
+  };
+
+  // A proposer, and what is known of it. Times are in steps.
+  struct Source {
+    Source(std::unique_ptr<Proposer> source, const StepCosts& costs);
+    void score(const Sequence& sequence);
+
+    std::unique_ptr<Proposer> proposer;
+    Acceptance acceptance;
+    std::map<RequestId, Guess> guesses;
+    double time_per_token;
+    double time_per_backlog_token;
+    double probe_budget;
+  };
+
+  struct Choices;
+
+  void ask_free(Source& source, std::span<const DraftSlot> slots, Choices& choices);
+  void ask_costly(Source& source, std::span<const DraftSlot> slots, Choices& choices);
+  bool catch_up(Source& source, const Draft& draft);
+  void time_proposal(Source& source, std::span<SequenceDraft> drafts);
+  void update_time(double& time_per_token, double start, double other_time, Index tokens) const;
+
+  const ModelRunner& target_;
+  DraftClock clock_;
+  StepCosts costs_;
+  std::vector<Source> sources_;  // the free ones first
+};
+
+}  // namespace tarn

@@ -1,0 +1,21 @@
+#include "models/runtime/sequence.h"
+
+namespace tarn {
+
+SampledToken sample_next(const Sequence& sequence, std::span<const Token> tokens,
+                         const grammar::GrammarMatcher* constraint, const Distribution& distribution,
+                         const ModelRunner& model) {
+  const EngineRequest& request = sequence.request;
+  std::pmr::memory_resource& scratch = model.memory().on_host(Pool::kTemporaries);
+  const auto sample_from = [&](const Distribution& source) -> SampledToken {
+    const Token token = source.sample(request.sampling, std::ssize(tokens), scratch);
+    return {token, source.logprob(token)};
+  };
+  if (request.penalties.change_nothing() && constraint == nullptr) return sample_from(distribution);
+  const Floats logits(scratch, 1, distribution.size());
+  request.penalties.apply(distribution.logits(), tokens, sequence.prompt_size, logits.span());
+  if (constraint != nullptr) constraint->restrict(logits.span());
+  return sample_from(Distribution(logits.span(), model.kernels()));
+}
+
+}  // namespace tarn

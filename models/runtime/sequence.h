@@ -1,0 +1,40 @@
+#pragma once
+
+#include "models/runtime/model_runner.h"
+#include "models/runtime/request.h"
+
+namespace tarn {
+
+// A request that the engine has accepted, and how far it has come.
+struct Sequence {
+  RequestId id;
+  EngineRequest request;  // its prompt grows by the tokens sampled
+  Index prompt_size;
+  Index max_length;  // in tokens; it is lowered to end the sequence
+  Index next_event;  // the position of the next token to report
+  bool running = false;
+  bool has_failed = false;
+  std::optional<Index> reused = {};  // tokens that the prefix cache had when it first ran
+  BlockTable table = {};
+
+  bool done() const { return next_event >= max_length; }
+  // The last token predicts nothing, and so is never computed.
+  Index computable() const { return std::min(std::ssize(request.prompt), max_length - 1); }
+  Index uncomputed() const { return computable() - table.tokens(); }
+  // An event needs the logits of the token before it, which no cache holds.
+  std::span<const Token> cacheable_prefix() const { return std::span(request.prompt).first(next_event - 1); }
+  bool needs_logits_at(Index position) const { return position + 1 >= next_event; }
+};
+
+struct SampledToken {
+  Token token;
+  double logprob;  // after the penalties and the grammar
+};
+
+// Samples what follows `tokens`, as the sequence's request says. They are its own, perhaps with draft tokens after
+// them, and `constraint` is its grammar at their end, or null.
+SampledToken sample_next(const Sequence& sequence, std::span<const Token> tokens,
+                         const grammar::GrammarMatcher* constraint, const Distribution& distribution,
+                         const ModelRunner& model);
+
+}  // namespace tarn
