@@ -17,7 +17,9 @@ struct Family {
   std::string_view name;                       // general.architecture in GGUF
   std::vector<std::string_view> aliases = {};  // config.json's model_type is the name or one of these
   ModelConfig (*read)(const ConfigReader& in);
-  void (*write)(const ModelConfig& config, ConfigWriter& out) = write_llama_like;
+  void (*write)(const ModelConfig& config, ConfigWriter& out) = [](const ModelConfig& config, ConfigWriter& out) {
+    write_llama_like(config, out);
+  };
   bool supports_moe = false;  // if not, a GGUF with experts is refused by its header, before it is downloaded
   FileLayout layout = {};
   std::string_view hf_defaults = "{}";          // JSON, for the keys that config.json leaves out

@@ -34,9 +34,7 @@ ModelConfig read(const ConfigReader& in) {
 }
 
 void write(const ModelConfig& config, ConfigWriter& out) {
-  write_sizes(config, out);
-  write_feed_forward(config, out);
-  write_sliding_window(config, out, LayerPattern::all_but_every(kSlidingPeriod));
+  write_llama_like(config, out, LayerPattern::all_but_every(kSlidingPeriod));
   out.scale_vectors(".attn_q_norm.weight",
                     static_cast<float>(config.first_attention()->q_scale / gguf_q_scale(config)));
 }

@@ -19,9 +19,7 @@ ModelConfig read(const ConfigReader& in) {
 }
 
 void write(const ModelConfig& config, ConfigWriter& out) {
-  write_sizes(config, out);
-  write_feed_forward(config, out);
-  write_sliding_window(config, out, LayerPattern::all_but_every(kSlidingPeriod));
+  write_llama_like(config, out, LayerPattern::all_but_every(kSlidingPeriod));
 }
 
 }  // namespace

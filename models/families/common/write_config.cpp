@@ -13,10 +13,10 @@ std::vector<T> list_by_layer(const ModelConfig& config, auto value_of) {
 
 }  // namespace
 
-void write_llama_like(const ModelConfig& config, ConfigWriter& out) {
+void write_llama_like(const ModelConfig& config, ConfigWriter& out, const LayerPattern& assumed_sliding) {
   write_sizes(config, out);
   write_feed_forward(config, out);
-  write_sliding_window(config, out, LayerPattern::all());
+  write_sliding_window(config, out, assumed_sliding);
 }
 
 void write_sizes(const ModelConfig& config, ConfigWriter& out) {

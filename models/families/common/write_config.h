@@ -7,7 +7,8 @@
 namespace tarn {
 
 // write_sizes, write_feed_forward and write_sliding_window.
-void write_llama_like(const ModelConfig& config, ConfigWriter& out);
+void write_llama_like(const ModelConfig& config, ConfigWriter& out,
+                      const LayerPattern& assumed_sliding = LayerPattern::all());
 
 // Those of the model and of its attention.
 void write_sizes(const ModelConfig& config, ConfigWriter& out);
