@@ -2,20 +2,13 @@
 
 import math
 import struct
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import synth_gguf
+from synth_gguf import Exact
 
 SHAPE = synth_gguf.Shape("llama", 1, 64, 64, 2, 1, 32, 500, tied=False)
 END = 4
-
-
-@dataclass(frozen=True)
-class Exact(synth_gguf.Tensor):
-    data: bytes = b""
-
-    def chunks(self, seed):
-        yield self.data
 
 
 def write_model(path, script=None, shape=SHAPE, mix="f32", seed=1, **keys):

@@ -81,7 +81,8 @@ class ConvertCommand final : public cli::Command {
                });
     file.commit();
 
-    const double bits = 8 * static_cast<double>(total) / static_cast<double>(checkpoint.parameters());
+    const Index parameters = checkpoint.parameters() + (checkpoint.mtp ? checkpoint.mtp->parameters() : 0);
+    const double bits = 8 * static_cast<double>(total) / static_cast<double>(parameters);
     if (common_.json)
       write_json({{"path", output_}, {"weights", preset_->name}, {"bytes", total}, {"bits_a_weight", bits}});
     log::info("wrote {}: {}, {:.2f} bits a weight", output_, format_bytes(total), bits);

@@ -63,6 +63,9 @@ struct Checkpoint {
   std::vector<std::string> adapters;                          // their names
   std::multimap<std::string, StoredLora, std::less<>> loras;  // by the name of the matrix
   std::vector<std::shared_ptr<const void>> storage;           // keeps the tensors' bytes alive
+
+  // The multi-token prediction layer, or null. It only drafts tokens, so it is no part of the above. See mtp.h.
+  std::shared_ptr<const Checkpoint> mtp;
 };
 
 // Converts to floats, row after row.

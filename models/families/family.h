@@ -21,6 +21,7 @@ struct Family {
     write_llama_like(config, out);
   };
   bool supports_moe = false;  // if not, a GGUF with experts is refused by its header, before it is downloaded
+  bool supports_mtp = false;  // if not, a multi-token prediction layer in its files is skipped
   FileLayout layout = {};
   std::string_view hf_defaults = "{}";          // JSON, for the keys that config.json leaves out
   bool gguf_strips_after_added_tokens = false;  // its tokenizer drops white space there, which GGUF has no key for

@@ -37,6 +37,7 @@ std::vector<Family> describe() {
       .aliases = {"qwen3_5"},
       .read = read_dense,
       .write = write,
+      .supports_mtp = true,
       .layout = {.gguf_ffn_norm = "post_attention_norm", .hf_renamings = {kKeepPostAttentionNorm}, .hf_norm_offset = 1},
       .hf_defaults = R"({"head_dim": 256, "partial_rotary_factor": 0.25, "norm_topk_prob": true})"};
   Family moe = dense;

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "core/error.h"
+#include "models/checkpoint/mtp.h"
 #include "models/io/gguf/gguf_model.h"
 #include "models/io/hf/hf_model.h"
 #include "models/layers/weights.h"
@@ -13,6 +14,7 @@ Checkpoint open_checkpoint(const std::string& path) {
   return at_place(path, [&] {
     Checkpoint checkpoint = std::filesystem::is_directory(path) ? read_hf_checkpoint(path) : read_gguf_checkpoint(path);
     check_tensors(checkpoint);
+    if (checkpoint.mtp) drop_mtp_on_error(checkpoint, [&] { check_mtp_tensors(*checkpoint.mtp); });
     return checkpoint;
   });
 }

@@ -50,6 +50,16 @@ class Describer {
     return result;
   }
 
+  MtpWeights mtp() const {
+    MtpWeights result = {norm("nextn.enorm", hidden_size_),
+                         norm("nextn.hnorm", hidden_size_),
+                         linear("nextn.eh_proj", hidden_size_, 2 * hidden_size_),
+                         {},
+                         norm("nextn.shared_head_norm", hidden_size_)};
+    result.stack.layers.push_back(describe_layer(config_.layers.front()));
+    return result;
+  }
+
   Norm norm(const std::string& name, Index size, double factor = 1) const {
     return {vector(name + ".weight", size, factor), epsilon()};
   }
@@ -168,7 +178,7 @@ Weights describe_weights(const Checkpoint& checkpoint, TensorSource& source) {
   const Describer outside_layers(checkpoint, source, "");
   Weights weights;
   for (Index i = 0; i < config.num_layers(); ++i)
-    weights.layers.push_back(Describer(checkpoint, source, layer_prefix(i)).describe_layer(config.layers[i]));
+    weights.stack.layers.push_back(Describer(checkpoint, source, layer_prefix(i)).describe_layer(config.layers[i]));
   weights.output_norm = outside_layers.norm("output_norm", config.hidden_size);
   weights.output.weights =
       source.matrix(std::string(checkpoint.output_name()), config.vocab_size, config.hidden_size, {});
@@ -176,6 +186,10 @@ Weights describe_weights(const Checkpoint& checkpoint, TensorSource& source) {
     weights.untied_embedding = source.table(kEmbedding, config.vocab_size, config.hidden_size);
   if (config.per_layer_input_size > 0) weights.per_layer_embedding = outside_layers.per_layer_embedding();
   return weights;
+}
+
+MtpWeights describe_mtp_weights(const Checkpoint& mtp, TensorSource& source) {
+  return Describer(mtp, source, layer_prefix(0)).mtp();
 }
 
 }  // namespace tarn

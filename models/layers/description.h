@@ -28,5 +28,6 @@ class TensorSource {
 
 // The one list of a decoder's tensors. It leaves out what follows from them, such as RoPE frequencies.
 Weights describe_weights(const Checkpoint& checkpoint, TensorSource& source);
+MtpWeights describe_mtp_weights(const Checkpoint& mtp, TensorSource& source);
 
 }  // namespace tarn

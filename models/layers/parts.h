@@ -108,16 +108,29 @@ struct PerLayerEmbedding {
   Norm norm;
 };
 
-struct Weights {
+struct StackWeights {
   std::vector<Layer> layers;
+  Rope rope;
+  Rope local_rope;  // empty unless the config has one
+};
+
+struct Weights {
+  StackWeights stack;
   Norm output_norm;
   Linear output;
   std::optional<Matrix> untied_embedding;
   std::optional<PerLayerEmbedding> per_layer_embedding;
-  Rope rope;
-  Rope local_rope;  // empty unless the config has one
 
   const Matrix& embedding() const { return untied_embedding ? *untied_embedding : output.weights; }
+};
+
+// A multi-token prediction layer. See MtpDecoder.
+struct MtpWeights {
+  Norm embedding_norm;
+  Norm hidden_norm;
+  Linear input_proj;
+  StackWeights stack;
+  Norm output_norm;
 };
 
 }  // namespace tarn

@@ -131,16 +131,40 @@ bool can_stay_in_file(const Checkpoint& checkpoint, const std::string& name, con
          !is_gated_q_proj(checkpoint.config, name) && !name.ends_with(kConv1d);
 }
 
-Rope rope_of(const Weights& weights, RopeKind kind) {
-  if (kind == RopeKind::kNone) return {};
-  return kind == RopeKind::kLocal ? weights.local_rope : weights.rope;
+// What it takes of the weights' memory unless it stays in its file. Vectors are not counted.
+Index resident_bytes(const Checkpoint& checkpoint, const std::string& name, const QuantPreset* preset) {
+  const StoredTensor& tensor = checkpoint.tensors.at(name);
+  if (tensor.cols == 1 || checkpoint.is_only_looked_up(name)) return 0;
+  return cpu::packed_bytes(loaded_type(checkpoint, name, preset), tensor.rows, tensor.cols);
 }
 
-}  // namespace
+Rope rope_of(const StackWeights& stack, RopeKind kind) {
+  if (kind == RopeKind::kNone) return {};
+  return kind == RopeKind::kLocal ? stack.local_rope : stack.rope;
+}
 
-void check_tensors(const Checkpoint& checkpoint) {
-  Checker checker(checkpoint.tensors);
-  describe_weights(checkpoint, checker);
+// Adds what follows from the config and the tensors: RoPE, key transforms, and each layer's place in the cache.
+void complete_stack(const ModelConfig& config, Index context, Loader& loader, StackWeights& stack) {
+  stack.rope = config.rope.for_context(context);
+  if (config.local_rope) stack.local_rope = config.local_rope->for_context(context);
+  const KvLayout layout = config.kv_layout(DType::kF32, DType::kF32);
+  Index next_full = 0;
+  Index next_sliding = layout.layers - layout.sliding_layers;
+  Index state_offset = 0;
+  for (Index i = 0; i < config.num_layers(); ++i) {
+    const LayerConfig& layer = config.layers[i];
+    auto& mixer = stack.layers[i].mixer;
+    if (const GatedDeltaNetConfig* net = layer.delta_net())
+      std::get<GatedDeltaNet>(mixer).rule.state_offset =
+          std::exchange(state_offset, state_offset + net->state_floats());
+    if (!layer.writes_kv()) continue;
+    auto& attention = std::get<Attention>(mixer);
+    attention.key_transform = loader.key_transform(i, rope_of(stack, layer.attention()->rope));
+    attention.cache_layer = layer.is_sliding() ? next_sliding++ : next_full++;
+  }
+}
+
+void refuse_unused_tensors(const Checkpoint& checkpoint, const Checker& checker) {
   for (const auto& [name, tensor] : checkpoint.tensors) {
     if (checker.has_used(name) && !differs_from_first_expert(checkpoint, name)) continue;
     throw Error(fmt::format("the tensor {} is not supported in a {} model of {} layers", name,
@@ -149,14 +173,28 @@ void check_tensors(const Checkpoint& checkpoint) {
   }
 }
 
+}  // namespace
+
+void check_tensors(const Checkpoint& checkpoint) {
+  Checker checker(checkpoint.tensors);
+  describe_weights(checkpoint, checker);
+  refuse_unused_tensors(checkpoint, checker);
+}
+
+void check_mtp_tensors(const Checkpoint& mtp) {
+  Checker checker(mtp.tensors);
+  describe_mtp_weights(mtp, checker);
+  refuse_unused_tensors(mtp, checker);
+}
+
 std::set<std::string, std::less<>> matrices_left_in_file(const Checkpoint& checkpoint, const WeightOptions& options) {
   std::set<std::string, std::less<>> names;
   Index room = options.max_resident_bytes;
   for (const bool can_stay : {false, true}) {
     for (const auto& [name, tensor] : checkpoint.tensors) {
-      if (tensor.cols == 1 || checkpoint.is_only_looked_up(name)) continue;
-      if (can_stay_in_file(checkpoint, name, options.preset) != can_stay) continue;
-      room -= cpu::packed_bytes(loaded_type(checkpoint, name, options.preset), tensor.rows, tensor.cols);
+      const Index bytes = resident_bytes(checkpoint, name, options.preset);
+      if (bytes == 0 || can_stay_in_file(checkpoint, name, options.preset) != can_stay) continue;
+      room -= bytes;
       if (room < 0 && can_stay) names.insert(name);
     }
   }
@@ -166,24 +204,17 @@ std::set<std::string, std::less<>> matrices_left_in_file(const Checkpoint& check
 Weights load_weights(const Checkpoint& checkpoint, const WeightOptions& options, Backend& backend) {
   Loader loader(checkpoint, options, backend);
   Weights weights = describe_weights(checkpoint, loader);
-  const ModelConfig& config = checkpoint.config;
-  weights.rope = config.rope.for_context(options.context);
-  if (config.local_rope) weights.local_rope = config.local_rope->for_context(options.context);
-  const KvLayout layout = config.kv_layout(DType::kF32, DType::kF32);
-  Index next_full = 0;
-  Index next_sliding = layout.layers - layout.sliding_layers;
-  Index state_offset = 0;
-  for (Index i = 0; i < config.num_layers(); ++i) {
-    const LayerConfig& layer = config.layers[i];
-    auto& mixer = weights.layers[i].mixer;
-    if (const GatedDeltaNetConfig* net = layer.delta_net())
-      std::get<GatedDeltaNet>(mixer).rule.state_offset =
-          std::exchange(state_offset, state_offset + net->state_floats());
-    if (!layer.writes_kv()) continue;
-    auto& attention = std::get<Attention>(mixer);
-    attention.key_transform = loader.key_transform(i, rope_of(weights, layer.attention()->rope));
-    attention.cache_layer = layer.is_sliding() ? next_sliding++ : next_full++;
-  }
+  complete_stack(checkpoint.config, options.context, loader, weights.stack);
+  return weights;
+}
+
+MtpWeights load_mtp_weights(const Checkpoint& model, const WeightOptions& options, Backend& backend) {
+  WeightOptions remaining = options;
+  for (const auto& [name, tensor] : model.tensors)
+    remaining.max_resident_bytes -= resident_bytes(model, name, options.preset);
+  Loader loader(*model.mtp, remaining, backend);
+  MtpWeights weights = describe_mtp_weights(*model.mtp, loader);
+  complete_stack(model.mtp->config, options.context, loader, weights.stack);
   return weights;
 }
 

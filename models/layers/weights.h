@@ -11,6 +11,7 @@ namespace tarn {
 
 // Throws unless the tensors are those that the config calls for, in their shapes, and no others.
 void check_tensors(const Checkpoint& checkpoint);
+void check_mtp_tensors(const Checkpoint& mtp);
 
 struct WeightOptions {
   const QuantPreset* preset = nullptr;   // converts floating-point weights
@@ -24,5 +25,8 @@ std::set<std::string, std::less<>> matrices_left_in_file(const Checkpoint& check
 
 // The checkpoint has been checked, and must outlive the weights.
 Weights load_weights(const Checkpoint& checkpoint, const WeightOptions& options, Backend& backend);
+
+// Those of `model.mtp`. They get what the model's own leave of WeightOptions::max_resident_bytes.
+MtpWeights load_mtp_weights(const Checkpoint& model, const WeightOptions& options, Backend& backend);
 
 }  // namespace tarn

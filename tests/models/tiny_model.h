@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "models/checkpoint/mtp.h"
 #include "models/runtime/engine.h"
 #include "ops/cpu/isa.h"
 #include "tests/ops/support.h"
@@ -62,15 +63,32 @@ class TinyModel {
     check_tensors(checkpoint);
   }
 
+  // An MTP layer with the last layer's weights.
+  void add_mtp() {
+    Checkpoint mtp = empty_mtp_checkpoint(checkpoint);
+    for (const auto& [name, tensor] : checkpoint.tensors) {
+      if (layer_of(name) == 1) mtp.tensors[in_layer(0, name)] = tensor;
+    }
+    for (const std::string name : {"enorm", "hnorm", "shared_head_norm"})
+      mtp.tensors["blk.0.nextn." + name + ".weight"] = random_tensor(64, 1);
+    mtp.tensors["blk.0.nextn.eh_proj.weight"] = random_tensor(64, 128);
+    check_mtp_tensors(mtp);
+    checkpoint.mtp = std::make_shared<const Checkpoint>(std::move(mtp));
+  }
+
   Checkpoint checkpoint;
   RunnerOptions options = {cpu::make_backend_factory(cpu::best_kernels(), 2),
                            {&*std::ranges::find(quant_presets(), "q8_0", &QuantPreset::name)}};
 
  private:
   void add(const std::string& name, Index rows, Index cols) {
+    checkpoint.tensors[name + ".weight"] = random_tensor(rows, cols);
+  }
+
+  StoredTensor random_tensor(Index rows, Index cols) {
     const std::vector<float>& values =
         storage_.emplace_back(random_floats(random_, rows * cols, cols == 1 ? 1 : 0.15F));
-    checkpoint.tensors[name + ".weight"] = {DType::kF32, rows, cols, reinterpret_cast<const std::byte*>(values.data())};
+    return {DType::kF32, rows, cols, reinterpret_cast<const std::byte*>(values.data())};
   }
 
   std::mt19937 random_{1};

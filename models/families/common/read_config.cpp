@@ -5,7 +5,7 @@
 namespace tarn {
 namespace {
 
-// The layers for multi-token prediction come last, and are not run.
+// The layers for multi-token prediction come last, and are not counted as the model's.
 Index read_num_layers(const ConfigReader& in) {
   const Index all = in.integer(keys::kNumLayers);
   require_size("the number of layers", all);
@@ -27,6 +27,7 @@ void read_mlps(const ConfigReader& in, ModelConfig& config, ConfigKey key) {
   std::vector<Index> sizes = in.integers({.gguf = key.gguf});
   config.listed.intermediate_size = !sizes.empty();
   if (sizes.empty()) sizes.assign(config.layers.size(), in.integer(key));
+  if (std::ssize(sizes) == in.integer(keys::kNumLayers)) sizes.resize(config.layers.size());  // without MTP layers
   require_sound(sizes.size() == config.layers.size(), "the number of feed-forward widths", sizes.size());
   for (Index i = 0; LayerConfig & layer : config.layers) layer.mlp = MlpConfig{sizes[i++]};
   config.intermediate_size = std::ranges::max(sizes);

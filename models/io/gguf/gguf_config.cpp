@@ -1,6 +1,7 @@
 #include "models/io/gguf/gguf_config.h"
 
 #include "core/strings.h"
+#include "models/checkpoint/mtp.h"
 
 namespace tarn {
 namespace {
@@ -131,9 +132,18 @@ ModelConfig read_gguf_config(const GgufFile& file, TensorMap& tensors) {
   if (reader.integer(keys::kValueHeadDim, config.head_dim) != config.head_dim)
     throw not_the_head_dim(family, keys::kValueHeadDim);
   for (const char* name : {kRopeFactors, kShortRopeFactors, kLongRopeFactors}) tensors.erase(name);
-  if (reader.integer(keys::kNumMtpLayers, 0) > 0)
-    std::erase_if(tensors, [&](const auto& entry) { return layer_of(entry.first) >= config.num_layers(); });
   return config;
+}
+
+TensorMap take_mtp_tensors(const GgufFile& file, const ModelConfig& config, TensorMap& tensors) {
+  const Family& family = find_family(config.architecture);
+  TensorMap mtp;
+  if (file.integer(full_key(family, keys::kNumMtpLayers)).value_or(0) <= 0) return mtp;
+  for (const auto& [name, tensor] : tensors) {
+    if (family.supports_mtp && layer_of(name) == config.num_layers()) mtp.emplace(in_layer(0, name), tensor);
+  }
+  std::erase_if(tensors, [&](const auto& entry) { return layer_of(entry.first) >= config.num_layers(); });
+  return mtp;
 }
 
 }  // namespace tarn

@@ -59,9 +59,13 @@ class GgufConfigWriter final : public ConfigWriter {
 }  // namespace
 
 void export_config(Checkpoint& checkpoint, GgufHeader& header) {
-  const ModelConfig& config = checkpoint.config;
+  ModelConfig config = checkpoint.config;
   header.set("general.architecture", config.architecture);
   GgufConfigWriter writer(checkpoint, header);
+  if (checkpoint.mtp) {
+    config.layers.push_back(checkpoint.mtp->config.layers.front());  // GGUF counts and lists it as the last layer
+    writer.integer(keys::kNumMtpLayers, 1);
+  }
   find_family(config.architecture).write(config, writer);
   writer.write_rope(config.rope, config.local_rope);
 }

@@ -5,6 +5,7 @@
 
 #include "core/log.h"
 #include "models/checkpoint/joined_tensors.h"
+#include "models/checkpoint/mtp.h"
 #include "models/io/gguf/gguf_config.h"
 #include "models/io/gguf/gguf_generation_config.h"
 #include "models/io/gguf/gguf_model.h"
@@ -47,6 +48,12 @@ void export_tokenizer(const Vocabulary& v, GgufHeader& header) {
     log::warn("GGUF has no keys for some of this tokenizer's options, so a few texts will get other tokens");
 }
 
+std::set<std::string> joined_names(const Checkpoint& checkpoint) {
+  std::set<std::string> names;
+  for (const auto& [name, tensor] : checkpoint.tensors) names.insert(joined_name(checkpoint.config, name));
+  return names;
+}
+
 void write_rows(const cpu::Context& context, const StoredTensor& source, DType type, Index interleaved_rows,
                 FunctionRef<void(std::string_view)> sink) {
   const cpu::RowConverter converter(context, source, type);
@@ -75,23 +82,25 @@ GgufExport::GgufExport(Checkpoint checkpoint, const Vocabulary& vocabulary, cons
   export_pieces(vocabulary, checkpoint_.config.vocab_size, header_);
   export_tokenizer(vocabulary, header_);
   export_generation_config(generation_config, vocabulary, header_);
-  std::set<std::string> names;
-  for (const auto& [name, tensor] : checkpoint_.tensors) names.insert(joined_name(checkpoint_.config, name));
-  for (const std::string& name : names) add_tensor(name, preset);
+  for (const std::string& name : joined_names(checkpoint_)) add_tensor(checkpoint_, name, name, preset);
+  if (!checkpoint_.mtp) return;
+  for (const std::string& name : joined_names(*checkpoint_.mtp))
+    add_tensor(*checkpoint_.mtp, name, in_layer(checkpoint_.config.num_layers(), name), preset);
 }
 
-void GgufExport::add_tensor(const std::string& name, const QuantPreset& preset) {
-  const ModelConfig& config = checkpoint_.config;
+void GgufExport::add_tensor(const Checkpoint& source, const std::string& name, const std::string& name_in_file,
+                            const QuantPreset& preset) {
+  const ModelConfig& config = source.config;
   const std::vector<TensorPart> parts = parts_of(config, name);
-  const Index cols = checkpoint_.tensors.at(parts.front().name).cols;
+  const Index cols = source.tensors.at(parts.front().name).cols;
   const DType type =
-      cols == 1 || needs_full_precision(name) ? DType::kF32 : preset_type(checkpoint_, parts.front().name, preset);
+      cols == 1 || needs_full_precision(name) ? DType::kF32 : preset_type(source, parts.front().name, preset);
   Entry& entry = entries_.emplace_back(Entry{{}, type, gguf_interleaved_rows(config, name)});
   Index rows = 0;
-  for (const TensorPart& part : parts) rows += entry.parts.emplace_back(checkpoint_.tensors.at(part.name)).rows;
+  for (const TensorPart& part : parts) rows += entry.parts.emplace_back(source.tensors.at(part.name)).rows;
   const Index num_parts = std::ssize(parts);  // in a stack of experts, one for each
-  if (name.ends_with("_exps.bias")) return header_.add_tensor(name, type, num_parts, rows / num_parts, 0);
-  header_.add_tensor(name, type, rows, cols, name.ends_with("_exps.weight") ? num_parts : 0);
+  if (name.ends_with("_exps.bias")) return header_.add_tensor(name_in_file, type, num_parts, rows / num_parts, 0);
+  header_.add_tensor(name_in_file, type, rows, cols, name.ends_with("_exps.weight") ? num_parts : 0);
 }
 
 void GgufExport::write(const cpu::Context& context, FunctionRef<void(std::string_view bytes)> sink) const {

@@ -26,7 +26,8 @@ class GgufExport {
     Index interleaved_rows;
   };
 
-  void add_tensor(const std::string& name, const QuantPreset& preset);
+  void add_tensor(const Checkpoint& source, const std::string& name, const std::string& name_in_file,
+                  const QuantPreset& preset);
 
   Checkpoint checkpoint_;
   GgufHeader header_;

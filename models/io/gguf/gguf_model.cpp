@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/strings.h"
 #include "models/checkpoint/joined_tensors.h"
+#include "models/checkpoint/mtp.h"
 #include "models/io/common/wrong_file.h"
 #include "models/io/gguf/gguf_config.h"
 #include "models/text/tokenizer/encoder.h"
@@ -32,6 +33,20 @@ void add_all_shards(const GgufFile& first, Checkpoint& checkpoint) {
       throw Error(fmt::format("shard {} of {} is missing", i + 1, count), fmt::format("download {}", paths[i]));
     add(GgufFile(paths[i]));
   }
+}
+
+void arrange_tensors(Checkpoint& checkpoint) {
+  split_joined_tensors(checkpoint);
+  checkpoint.match_layers_to_tensors();
+  for (auto& [name, tensor] : checkpoint.tensors)
+    tensor.interleaved_rows = gguf_interleaved_rows(checkpoint.config, name);
+}
+
+void add_gguf_mtp(const TensorMap& tensors, Checkpoint& model) {
+  Checkpoint mtp = empty_mtp_checkpoint(model);
+  mtp.tensors = tensors;
+  arrange_tensors(mtp);
+  model.mtp = std::make_shared<const Checkpoint>(std::move(mtp));
 }
 
 // These are GGUF files too, and are often in the model's repository.
@@ -141,10 +156,9 @@ Checkpoint read_gguf_checkpoint(const std::string& path) {
   Checkpoint checkpoint;
   add_all_shards(file, checkpoint);
   checkpoint.config = read_gguf_config(file, checkpoint.tensors);
-  split_joined_tensors(checkpoint);
-  checkpoint.match_layers_to_tensors();
-  for (auto& [name, tensor] : checkpoint.tensors)
-    tensor.interleaved_rows = gguf_interleaved_rows(checkpoint.config, name);
+  const TensorMap mtp_tensors = take_mtp_tensors(file, checkpoint.config, checkpoint.tensors);
+  arrange_tensors(checkpoint);
+  if (!mtp_tensors.empty()) drop_mtp_on_error(checkpoint, [&] { add_gguf_mtp(mtp_tensors, checkpoint); });
   return checkpoint;
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/portable_math.h"
 #include "models/checkpoint/joined_tensors.h"
+#include "models/checkpoint/mtp.h"
 #include "models/families/family.h"
 #include "models/io/common/json_file.h"
 #include "models/io/common/wrong_file.h"
@@ -30,6 +31,15 @@ void add_tensors(const Safetensors& stored, Checkpoint& checkpoint) {
   if (layout.hf_transposes_experts) unstack_experts(checkpoint, packed);
   split_joined_tensors(checkpoint);
   checkpoint.match_layers_to_tensors();
+}
+
+// The tensors decide, since config.json may name a layer that a fine-tune has left out.
+void add_hf_mtp(const Safetensors& stored, Checkpoint& model) {
+  const Safetensors renamed = {mtp_as_first_layer(stored.floats), {}};
+  if (renamed.floats.empty()) return;
+  Checkpoint mtp = empty_mtp_checkpoint(model);
+  add_tensors(renamed, mtp);
+  model.mtp = std::make_shared<const Checkpoint>(std::move(mtp));
 }
 
 bool have_same_bytes(const StoredTensor& a, const StoredTensor& b) {
@@ -80,7 +90,9 @@ Checkpoint read_hf_checkpoint(const std::filesystem::path& folder) {
     stored.add(*file);
   }
   add_tensors(stored, checkpoint);
-  if (ties_embedding(read_json(folder / "config.json"), find_family(checkpoint.config.architecture))) {
+  const Family& family = find_family(checkpoint.config.architecture);
+  if (family.supports_mtp) drop_mtp_on_error(checkpoint, [&] { add_hf_mtp(stored, checkpoint); });
+  if (ties_embedding(read_json(folder / "config.json"), family)) {
     tie_output(checkpoint.tensors);
   } else if (!checkpoint.tensors.contains("output.weight")) {
     throw Error("the tensor lm_head.weight is missing", "download the model again");

@@ -68,6 +68,19 @@ constexpr auto kRenamings = std::to_array<Renaming>({
 constexpr auto kStacks = std::to_array<Renaming>(
     {{".experts.gate_up_proj", ".ffn_gate_up_exps.weight"}, {".experts.down_proj", ".ffn_down_exps.weight"}});
 
+// The start of a name in the MTP layer, and what that would be in the first layer of a model.
+constexpr auto kMtpPrefixes = std::to_array<Renaming>({
+    {"mtp.layers.0.", "model.layers.0."},
+    {"mtp.pre_fc_norm_embedding.", "model.layers.0.nextn.enorm."},
+    {"mtp.pre_fc_norm_hidden.", "model.layers.0.nextn.hnorm."},
+    {"mtp.fc.", "model.layers.0.nextn.eh_proj."},
+    {"mtp.norm.", "model.layers.0.nextn.shared_head_norm."},
+});
+
+std::string_view without_model_prefix(std::string_view name) {
+  return name.substr(name.starts_with("model.") ? name.find('.') + 1 : 0);
+}
+
 // For value heads of `size` rows or columns each, which start at `first`.
 Order value_head_order(const GatedDeltaNetConfig& shape, Index first, Index size) {
   return [=](Index place) {
@@ -89,8 +102,8 @@ const GatedDeltaNetConfig* reordered_delta_net(const ModelConfig& config, std::s
 }  // namespace
 
 std::optional<std::string> gguf_name(std::string name, const FileLayout& layout) {
-  const std::string_view part = std::string_view(name).substr(name.starts_with("model.") ? name.find('.') + 1 : 0);
-  // Old checkpoints store RoPE's frequencies, which follow from the config. Multi-token prediction (MTP) is not run.
+  const std::string_view part = without_model_prefix(name);
+  // Old checkpoints store RoPE's frequencies, which follow from the config. The MTP layer is read apart.
   if (name.ends_with(".rotary_emb.inv_freq") || part.starts_with("mtp.") ||
       std::ranges::any_of(kOtherModalities, [&](std::string_view prefix) { return part.starts_with(prefix); }))
     return {};
@@ -100,6 +113,17 @@ std::optional<std::string> gguf_name(std::string name, const FileLayout& layout)
     if (!layout.hf_transposes_experts && name.ends_with(theirs)) name = replace_all(name, theirs, ours);
   }
   return name;
+}
+
+TensorMap mtp_as_first_layer(const TensorMap& tensors) {
+  TensorMap renamed;
+  for (const auto& [name, tensor] : tensors) {
+    const std::string_view part = without_model_prefix(name);
+    for (const auto& [theirs, ours] : kMtpPrefixes) {
+      if (part.starts_with(theirs)) renamed.emplace(std::string(ours).append(part.substr(theirs.size())), tensor);
+    }
+  }
+  return renamed;
 }
 
 StoredTensor with_rows_in_order(const ModelConfig& config, std::string_view name, const StoredTensor& tensor) {

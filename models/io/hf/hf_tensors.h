@@ -5,8 +5,11 @@
 // From the names and orders of transformers to those of GGUF.
 namespace tarn {
 
-// Nothing for a tensor that text does not need.
+// Nothing for a tensor that text does not need, or one of an MTP layer.
 std::optional<std::string> gguf_name(std::string name, const FileLayout& layout);
+
+// The tensors of the first MTP layer, renamed so that gguf_name gives them the names in mtp.h.
+TensorMap mtp_as_first_layer(const TensorMap& tensors);
 
 // transformers has a delta net's value heads grouped by their key head, and GGUF interleaves the groups. These put the
 // rows, or the columns, of the tensor of this GGUF name in GGUF's order. They leave all other tensors as they are.
