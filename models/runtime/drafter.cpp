@@ -16,8 +16,6 @@ constexpr double kMostSaved = 4;
 // The most further tokens that a sequence is expected to have, over which catching up with it must pay.
 constexpr Index kPaybackTokens = 512;
 
-constexpr double kProposerTimeSmoothing = 0.25;
-
 std::vector<Draft*> pointers_to(std::span<SequenceDraft> drafts) {
   std::vector<Draft*> pointers;
   for (SequenceDraft& draft : drafts) pointers.push_back(&draft);
@@ -95,31 +93,14 @@ void Drafter::ask_free(Source& source, std::span<const DraftSlot> slots, Choices
 }
 
 void Drafter::ask_costly(Source& source, std::span<const DraftSlot> slots, Choices& choices) {
-  const SequenceDraft::Prospects prospects = {choices.speedup, source.acceptance, source.time_per_token};
+  const SequenceDraft::Prospects prospects = {choices.speedup, source.acceptance, source.time_per_token.value()};
   std::vector<SequenceDraft> drafts;
   std::vector<size_t> slot_of_draft;
   source.probe_budget += kProbeShare;
   for (size_t i = 0; i < slots.size(); ++i) {
     DraftSlot slot = slots[i];
-    const double expected = choices.speedup.if_extended({{}, slot.rows_at_stake}, slot.max_tokens,
-                                                        source.acceptance.rate(), source.time_per_token);
-    if (choices.speedup.of(choices.chances[i]) > std::max(expected, 1.0)) continue;
-    const SequenceDraft empty(target_, slot, prospects);
-    const Index backlog = source.proposer->backlog(empty);
-    const double backlog_time = static_cast<double>(backlog) * source.time_per_backlog_token;
-    const Index tokens_left = std::min(slot.sequence->max_length - slot.sequence->next_event, kPaybackTokens);
-    const bool pays = (1 - 1 / expected) * static_cast<double>(tokens_left) > backlog_time;
-    if (!pays && source.probe_budget < backlog_time + source.time_per_token) continue;
-    const bool is_ready = backlog <= kMaxSpeculativeRows || catch_up(source, empty);
-    if (pays) {
-      if (source.probe_budget < kMostSaved) source.probe_budget += kSavedPerPayingStep;
-    } else {
-      const Index left = is_ready ? 0 : source.proposer->backlog(empty);
-      source.probe_budget -=
-          static_cast<double>(backlog - left) * source.time_per_backlog_token + (is_ready ? source.time_per_token : 0);
-      slot.max_tokens = 1;
-    }
-    if (!is_ready) continue;
+    slot.max_tokens = prepare(source, slot, choices.speedup, choices.speedup.of(choices.chances[i]));
+    if (slot.max_tokens == 0) continue;
     drafts.emplace_back(target_, slot, prospects);
     slot_of_draft.push_back(i);
   }
@@ -128,14 +109,40 @@ void Drafter::ask_costly(Source& source, std::span<const DraftSlot> slots, Choic
   for (size_t i = 0; i < drafts.size(); ++i) choices.offer(slot_of_draft[i], drafts[i], source);
 }
 
-// Returns whether the proposer is near enough to draft.
-bool Drafter::catch_up(Source& source, const Draft& draft) {
-  const Index before = source.proposer->backlog(draft);
+// Decides whether to use the proposer for this slot, and if so lets it catch up. Returns the most tokens to ask of it
+// now, which is one for a probe.
+Index Drafter::prepare(Source& source, const DraftSlot& slot, const SpeedupModel& speedup, double speedup_to_beat) {
+  const double token_time = source.time_per_token.value();
+  const double expected =
+      speedup.if_extended({{}, slot.rows_at_stake}, slot.max_tokens, source.acceptance.rate(), token_time);
+  if (speedup_to_beat > std::max(expected, 1.0)) return 0;
+
+  const SequenceDraft draft(target_, slot, {speedup, source.acceptance, token_time});
+  const auto time_for = [&](Index tokens) {
+    return static_cast<double>(tokens) * source.time_per_backlog_token.value();
+  };
+  const Index backlog = source.proposer->backlog(draft);
+  const Index tokens_left = std::min(slot.sequence->max_length - slot.sequence->next_event, kPaybackTokens);
+  const bool pays = (1 - 1 / expected) * static_cast<double>(tokens_left) > time_for(backlog);
+  if (!pays && source.probe_budget < time_for(backlog) + token_time) return 0;
+
+  const Index left = backlog > kMaxSpeculativeRows ? catch_up(source, draft, backlog) : backlog;
+  const bool is_ready = left <= kMaxSpeculativeRows;
+  if (pays) {
+    if (source.probe_budget < kMostSaved) source.probe_budget += kSavedPerPayingStep;
+    return is_ready ? slot.max_tokens : 0;
+  }
+  source.probe_budget -= is_ready ? time_for(backlog) + token_time : time_for(backlog - left);
+  return is_ready ? 1 : 0;
+}
+
+// Returns the backlog that is left.
+Index Drafter::catch_up(Source& source, const Draft& draft, Index backlog) {
   const double start = now();
   source.proposer->catch_up(draft);
-  const Index after = source.proposer->backlog(draft);
-  update_time(source.time_per_backlog_token, start, 0, before - after);
-  return after <= kMaxSpeculativeRows;
+  const Index left = source.proposer->backlog(draft);
+  update_time(source.time_per_backlog_token, start, 0, backlog - left);
+  return left;
 }
 
 void Drafter::time_proposal(Source& source, std::span<SequenceDraft> drafts) {
@@ -144,14 +151,14 @@ void Drafter::time_proposal(Source& source, std::span<SequenceDraft> drafts) {
   const double start = now();
   source.proposer->propose(pointers_to(drafts));
   const Index passes = std::ranges::max_element(drafts, {}, &SequenceDraft::attempts)->attempts();
-  update_time(source.time_per_token, start, static_cast<double>(backlog) * source.time_per_backlog_token, passes);
+  update_time(source.time_per_token, start, static_cast<double>(backlog) * source.time_per_backlog_token.value(),
+              passes);
 }
 
 // From work on this many tokens that began at `start`, of which `other_time` was for something else.
-void Drafter::update_time(double& time_per_token, double start, double other_time, Index tokens) const {
+void Drafter::update_time(RunningTime& time_per_token, double start, double other_time, Index tokens) const {
   if (!clock_ || tokens == 0) return;
-  const double measured = (costs_.in_steps(now() - start) - other_time) / static_cast<double>(tokens);
-  time_per_token += kProposerTimeSmoothing * (without_outlier(measured, time_per_token) - time_per_token);
+  time_per_token.record((costs_.in_steps(now() - start) - other_time) / static_cast<double>(tokens));
 }
 
 void Drafter::record_step(const Batch& batch, double start) {

@@ -44,8 +44,8 @@ class Drafter {
     std::unique_ptr<Proposer> proposer;
     Acceptance acceptance;
     std::map<RequestId, Guess> guesses;
-    double time_per_token;
-    double time_per_backlog_token;
+    RunningTime time_per_token;
+    RunningTime time_per_backlog_token;
     double probe_budget;
   };
 
@@ -53,9 +53,10 @@ class Drafter {
 
   void ask_free(Source& source, std::span<const DraftSlot> slots, Choices& choices);
   void ask_costly(Source& source, std::span<const DraftSlot> slots, Choices& choices);
-  bool catch_up(Source& source, const Draft& draft);
+  Index prepare(Source& source, const DraftSlot& slot, const SpeedupModel& speedup, double speedup_to_beat);
+  Index catch_up(Source& source, const Draft& draft, Index backlog);
   void time_proposal(Source& source, std::span<SequenceDraft> drafts);
-  void update_time(double& time_per_token, double start, double other_time, Index tokens) const;
+  void update_time(RunningTime& time_per_token, double start, double other_time, Index tokens) const;
 
   const ModelRunner& target_;
   DraftClock clock_;

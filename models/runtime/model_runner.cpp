@@ -7,7 +7,7 @@ namespace {
 
 std::unique_ptr<Backend> backend_for(const Checkpoint& checkpoint, const RunnerOptions& options, Memory& memory,
                                      Index max_step_rows) {
-  const bool uses_graphs = options.backend->graph_rows(max_step_rows) > 0;
+  const bool uses_graphs = max_step_rows > 0 && options.backend->graph_rows(max_step_rows) > 0;
   return options.backend->make_backend(
       memory, uses_graphs ? MemoryEstimator(checkpoint, options).graph_capacity(max_step_rows) : GraphCapacity());
 }

@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 
+#include "models/runtime/draft_model.h"
 #include "tests/models/tiny_model.h"
 
 namespace tarn::test {
@@ -45,6 +46,30 @@ TEST_CASE("the memory estimate is a close upper bound on what a real run takes")
       check_estimate_against_run(tiny, {.context = 120, .max_num_batched_tokens = 90, .max_num_seqs = 3}, scoring);
     }
   }
+}
+
+TEST_CASE_FIXTURE(TinyModel, "the memory estimate covers a draft model whose steps are longer than the target's") {
+  const RecurrentModel small;
+  const EngineOptions limits = {
+      .context = 200, .max_num_batched_tokens = 8, .max_num_seqs = 2, .drafts = true, .draft_clock = nullptr};
+  const MemoryEstimate estimate = MemoryEstimator(checkpoint, options, &small.checkpoint).estimate(limits, false);
+  Memory memory(choose_allocator("malloc"));
+  const ModelRunner model(checkpoint, options, memory);
+  const ModelRunner draft(small.checkpoint, draft_model_options(options), memory);
+  memory.reset_counts();
+  Engine engine(model, limits, make_draft_model_proposer(draft, limits, 0.01));
+  for (const Index prompt_size : {131, 133}) {
+    EngineRequest request = request_of(prompt_size, kUnlimited);
+    request.sampling.top_k = 0;
+    request.penalties.repeat = 1.1;
+    engine.submit(request);
+  }
+  engine.finish(Recorder());
+
+  CHECK(estimate.weights == memory.weights_bytes());
+  CHECK(estimate.kv >= memory.usage(Pool::kCache).requested.peak_bytes);
+  CHECK(memory.usage(Pool::kCache).requested.peak_bytes > cache_bytes(checkpoint.config, limits));
+  CHECK(estimate.scratch >= memory.usage(Pool::kTemporaries).requested.peak_bytes);
 }
 
 TEST_CASE_FIXTURE(TinyModel, "the memory estimate reads no matrix, and absurd options do not overflow it") {

@@ -8,7 +8,25 @@ constexpr double kLineWeight = 2;    // in measurements
 constexpr double kUnitSmoothing = 0.2;
 constexpr double kShortestStepSeconds = 1e-9;
 
+constexpr Index kRunningTimeWindow = 4;  // in measurements
+constexpr double kShortestRunningTime = 1e-4;
+
+// A measured time, or the nearest that is plausible: the system may have paused the process meanwhile.
+double without_outlier(double measured, double expected) {
+  return std::clamp(measured, expected / 1.5, expected * 1.5);
+}
+
 }  // namespace
+
+// The first measurement may include page faults, so a second that is quicker replaces it.
+void RunningTime::record(double measured) {
+  measured = std::max(measured, kShortestRunningTime);
+  if (++count_ <= 2) {
+    value_ = count_ == 1 ? measured : std::min(value_, measured);
+    return;
+  }
+  value_ += (without_outlier(measured, value_) - value_) / kRunningTimeWindow;
+}
 
 void StepCosts::record(Index rows, double seconds) {
   seconds = std::max(seconds, kShortestStepSeconds);

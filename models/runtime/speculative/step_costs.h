@@ -38,9 +38,17 @@ class StepCosts {
   Index steps_ = 0;
 };
 
-// A measured time, or the nearest that is plausible: the system may have paused the process meanwhile.
-inline double without_outlier(double measured, double expected) {
-  return std::clamp(measured, expected / 1.5, expected * 1.5);
-}
+// A running estimate of the time that some work takes, in steps. The guess lasts only until it is first measured.
+class RunningTime {
+ public:
+  explicit RunningTime(double guess) : value_(guess) {}
+
+  void record(double measured);
+  double value() const { return value_; }
+
+ private:
+  double value_;
+  Index count_ = 0;
+};
 
 }  // namespace tarn
