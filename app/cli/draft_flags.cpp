@@ -20,6 +20,11 @@ void DraftFlags::apply(const Model& target, LoadOptions& load) {
   if (model_name_ && (mode_ == Mode::kLookup || mode_ == Mode::kMtp))
     throw UsageError("-md is for --draft model", "leave out one of the two");
   load.engine.drafts = mode_ != Mode::kOff;
+  const bool has_mtp = target.checkpoint().mtp != nullptr;
+  if (mode_ == Mode::kMtp && !has_mtp)
+    throw Error(At(target.name()), "the model has no MTP layer to draft with", "use --draft lookup, or -md");
+  load.mtp_is_optional = !mode_;
+  load.runner.mtp = mode_ == Mode::kMtp || (has_mtp && !mode_ && !model_name_);
   if (!load.engine.drafts || !model_name_) return;
   try {
     load.draft_model = &draft_.emplace(*model_name_).model.checkpoint();

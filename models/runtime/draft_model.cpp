@@ -38,4 +38,12 @@ std::unique_ptr<Proposer> make_draft_model_proposer(const ModelRunner& model, co
   return std::make_unique<DraftModelProposer>(model.decoder(), options, model.memory());
 }
 
+MtpCacheOptions mtp_cache_options(const EngineOptions& engine) {
+  return {engine.key_type, engine.value_type, engine.max_blocks(), engine.max_num_seqs};
+}
+
+std::unique_ptr<Proposer> make_mtp_proposer(const ModelRunner& model, const EngineOptions& engine) {
+  return std::make_unique<MtpProposer>(*model.mtp(), mtp_cache_options(engine), model.memory());
+}
+
 }  // namespace tarn

@@ -2,9 +2,9 @@
 
 #include "models/runtime/model_runner.h"
 #include "models/runtime/request.h"
-#include "models/runtime/speculative/proposer.h"
+#include "models/runtime/speculative/mtp_proposer.h"
 
-// How a draft model runs beside an engine.
+// How a draft model or an MTP layer runs beside an engine.
 namespace tarn {
 
 // The target's options, but with all the weights resident, since they are read for every draft token.
@@ -18,5 +18,10 @@ EngineOptions draft_model_limits(const EngineOptions& engine);
 
 // The model must outlive the proposer.
 std::unique_ptr<Proposer> make_draft_model_proposer(const ModelRunner& model, const EngineOptions& engine, double cost);
+
+MtpCacheOptions mtp_cache_options(const EngineOptions& engine);
+
+// The model must have its MTP layer loaded, and outlive the proposer.
+std::unique_ptr<Proposer> make_mtp_proposer(const ModelRunner& model, const EngineOptions& engine);
 
 }  // namespace tarn

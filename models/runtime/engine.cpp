@@ -112,7 +112,10 @@ void Engine::report(const Batch& batch, Tensor hidden, Listener listener) {
   for (Index first = 0; first < std::ssize(batch.output_rows);) {
     Index count = 0;
     while (count < kLogitRows && needs_logits(first + count)) ++count;
-    if (count > 0) report_rows(batch, first, hidden.row_range(first, count), listener);
+    if (count > 0) {
+      model_.decoder().backend().parallel_region(
+          [&] { report_rows(batch, first, hidden.row_range(first, count), listener); });
+    }
     first += std::max<Index>(count, 1);
   }
 }
@@ -140,7 +143,7 @@ void Engine::advance(Sequence& sequence, std::span<const float> logits, Listener
   std::optional<Distribution> distribution;
   Finish finish = Finish::kNotYet;
   try {
-    distribution.emplace(logits, model_.kernels());
+    distribution.emplace(logits, model_.kernels(), &model_.decoder().backend());
     if (position == std::ssize(tokens)) finish = append_token(sequence, *distribution);
   } catch (const Error& error) {
     sequence.max_length = 0;

@@ -35,6 +35,11 @@ Batch dummy_batch(const KvLayout& layout, Index rows, Index outputs) {
   return batch;
 }
 
+Index block_table_entries(const EngineOptions& engine, const Batch& batch) {
+  const Index tables = std::min(batch.rows(), engine.max_num_seqs) * (batch.kv.sliding_layers > 0 ? 2 : 1);
+  return tables * ceil_div(engine.context, kBlockTokens);
+}
+
 }  // namespace
 
 MemoryEstimator::MemoryEstimator(const Checkpoint& checkpoint, const RunnerOptions& options,
@@ -42,6 +47,7 @@ MemoryEstimator::MemoryEstimator(const Checkpoint& checkpoint, const RunnerOptio
     : factory_(options.backend),
       backend_(std::make_unique<DryRunBackend>(*factory_)),
       decoder_(checkpoint, for_dry_run(options.weights), *backend_) {
+  if (options.mtp) mtp_ = std::make_unique<MtpDecoder>(checkpoint, for_dry_run(options.weights), decoder_, *backend_);
   if (draft_model != nullptr)
     draft_model_ = std::make_unique<MemoryEstimator>(*draft_model, draft_model_options(options));
 }
@@ -56,12 +62,24 @@ MemoryEstimate MemoryEstimator::estimate(const EngineOptions& engine, bool scori
   // Unless every row is an output, the decoder may copy the outputs aside to finish them alone, which takes more.
   if (!scoring && outputs == rows && rows > 1)
     scratch = std::max(scratch, step_scratch_bytes(bounded, rows, rows - 1, sampling));
+  if (mtp_) scratch = std::max(scratch, mtp_scratch_bytes(bounded, rows));
   MemoryEstimate needs = {.weights = backend_->weight_bytes(),
                           .kv = kv_bytes(engine),
                           .scratch = saturating_product(scratch, ceil_div(longest_step, rows)),
                           .graphs = factory_->graph_bytes(graph_capacity(longest_step))};
   if (draft_model_) add_draft_model(bounded, needs);
   return needs;
+}
+
+// Every row is an output then, and their hidden states live until the layer has seen them.
+Index MemoryEstimator::mtp_scratch_bytes(const EngineOptions& engine, Index rows) const {
+  const Batch batch = dummy_batch(engine.kv_layout(decoder_.config()), rows, rows);
+  const Index sampling = factory_->uses_host_memory() ? draft_sampling_scratch_bytes(decoder_.config().vocab_size) : 0;
+  return backend_->measure({engine.context, block_table_entries(engine, batch)}, [&] {
+    const Floats hidden = decoder_.forward(batch, [](Index /*layer*/) {});
+    decoder_.logits(Tensor(hidden).row_range(0, std::min({rows, engine.max_sampled_rows(), kLogitRows})));
+    MtpProposer::dry_run(*mtp_, mtp_cache_options(engine), rows);
+  }) + sampling;
 }
 
 // Its steps lie between the target's, so the two share their scratch. It uses no graphs.
@@ -74,7 +92,8 @@ void MemoryEstimator::add_draft_model(const EngineOptions& engine, MemoryEstimat
 }
 
 Index MemoryEstimator::kv_bytes(const EngineOptions& engine) const {
-  const Index own = cache_bytes(decoder_.config(), engine);
+  Index own = cache_bytes(decoder_.config(), engine);
+  if (mtp_) own += MtpProposer::max_kv_bytes(mtp_->config(), mtp_cache_options(within_bounds(engine)));
   return draft_model_ ? own + draft_model_->kv_bytes(draft_model_limits(engine)) : own;
 }
 
@@ -89,8 +108,7 @@ GraphCapacity MemoryEstimator::graph_capacity(Index max_step_rows) const {
 Index MemoryEstimator::step_scratch_bytes(const EngineOptions& engine, Index rows, Index outputs,
                                           Index sampling_bytes) const {
   const Batch batch = dummy_batch(engine.kv_layout(decoder_.config()), rows, outputs);
-  const Index block_tables = std::min(rows, engine.max_num_seqs) * (batch.kv.sliding_layers > 0 ? 2 : 1);
-  return backend_->measure({engine.context, block_tables * ceil_div(engine.context, kBlockTokens)}, [&] {
+  return backend_->measure({engine.context, block_table_entries(engine, batch)}, [&] {
     const Floats hidden = decoder_.forward(batch, [](Index /*layer*/) {});
     const Floats logits = decoder_.logits(Tensor(hidden).row_range(0, std::min(outputs, kLogitRows)));
     if (sampling_bytes > 0 && factory_->uses_host_memory()) backend_->use_scratch(sampling_bytes);

@@ -32,11 +32,13 @@ class MemoryEstimator {
 
  private:
   Index step_scratch_bytes(const EngineOptions& engine, Index rows, Index outputs, Index sampling_bytes) const;
+  Index mtp_scratch_bytes(const EngineOptions& engine, Index rows) const;
   void add_draft_model(const EngineOptions& engine, MemoryEstimate& needs) const;
 
   std::shared_ptr<const BackendFactory> factory_;
   std::unique_ptr<DryRunBackend> backend_;
   Decoder decoder_;
+  std::unique_ptr<MtpDecoder> mtp_;
   std::unique_ptr<MemoryEstimator> draft_model_;
 };
 

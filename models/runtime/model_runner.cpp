@@ -19,6 +19,10 @@ ModelRunner::ModelRunner(const Checkpoint& checkpoint, const RunnerOptions& opti
     : memory_(memory),
       kernels_(options.backend->host_kernels()),
       backend_(backend_for(checkpoint, options, memory, max_step_rows)),
-      decoder_(checkpoint, options.weights, *backend_) {}
+      decoder_(checkpoint, options.weights, *backend_) {
+  if (!options.mtp) return;
+  mtp_backend_ = options.backend->make_backend(memory, {});
+  mtp_ = std::make_unique<MtpDecoder>(checkpoint, options.weights, decoder_, *mtp_backend_);
+}
 
 }  // namespace tarn

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "models/layers/decoder.h"
+#include "models/layers/mtp_decoder.h"
 #include "ops/backend_factory.h"
 
 namespace tarn {
@@ -8,6 +9,7 @@ namespace tarn {
 struct RunnerOptions {
   std::shared_ptr<const BackendFactory> backend;
   WeightOptions weights = {};
+  bool mtp = false;  // loads the MTP layer, which the checkpoint must have
 };
 
 // A checkpoint, loaded and ready for any number of engines. The checkpoint and the memory must outlive it.
@@ -19,6 +21,7 @@ class ModelRunner {
 
   const ModelConfig& config() const { return decoder_.config(); }
   const Decoder& decoder() const { return decoder_; }
+  const MtpDecoder* mtp() const { return mtp_.get(); }  // null unless it was asked for
   const cpu::Kernels& kernels() const { return kernels_; }
   Memory& memory() const { return memory_; }
 
@@ -27,6 +30,8 @@ class ModelRunner {
   const cpu::Kernels& kernels_;
   std::unique_ptr<Backend> backend_;
   Decoder decoder_;
+  std::unique_ptr<Backend> mtp_backend_;
+  std::unique_ptr<MtpDecoder> mtp_;
 };
 
 }  // namespace tarn

@@ -12,10 +12,11 @@ SampledToken sample_next(const Sequence& sequence, std::span<const Token> tokens
     return {token, source.logprob(token)};
   };
   if (request.penalties.change_nothing() && constraint == nullptr) return sample_from(distribution);
+  Backend* backend = &model.decoder().backend();
   const Floats logits(scratch, 1, distribution.size());
-  request.penalties.apply(distribution.logits(), tokens, sequence.prompt_size, logits.span());
+  request.penalties.apply(distribution.logits(), tokens, sequence.prompt_size, logits.span(), backend);
   if (constraint != nullptr) constraint->restrict(logits.span());
-  return sample_from(Distribution(logits.span(), model.kernels()));
+  return sample_from(Distribution(logits.span(), model.kernels(), backend));
 }
 
 }  // namespace tarn

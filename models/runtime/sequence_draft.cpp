@@ -54,9 +54,12 @@ void SequenceDraft::add_sampled(std::span<const float> logits) {
     logits = padded.span();
   }
   try {
-    const Distribution distribution(logits.first(vocab_size), target_.kernels());
-    const SampledToken next = sample_next(sequence_, tokens(), constraint(), distribution, target_);
-    add(next.token, std::exp(next.logprob));
+    Backend& backend = target_.decoder().backend();
+    backend.parallel_region([&] {
+      const Distribution distribution(logits.first(vocab_size), target_.kernels(), &backend);
+      const SampledToken next = sample_next(sequence_, tokens(), constraint(), distribution, target_);
+      add(next.token, std::exp(next.logprob));
+    });
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kNonFiniteLogits) throw;
     end();

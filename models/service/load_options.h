@@ -15,6 +15,8 @@ struct LoadOptions {
   std::vector<Watcher*> watchers = {};
   const Checkpoint* draft_model = nullptr;  // for EngineOptions::drafts; it must outlive the service
 
+  // If memory is short, RunnerOptions::mtp is turned off.
+  bool mtp_is_optional = false;
   // If memory is short, the context is lowered, but not below this.
   Index min_context = 1;
   // Sequences may wait for each other's KV blocks, so the cache need hold only one full context.

@@ -43,10 +43,17 @@ MemoryPlan::MemoryPlan(const Checkpoint& checkpoint, const LoadOptions& options)
       options_(options),
       limit_(effective_memory_limit(options.memory_limit, *options.allocator.device)),
       estimator_(std::in_place, checkpoint, options.runner, options.draft_model) {
+  const auto has_room_to_answer = [&] {
+    return fits(with_context(std::min(options.min_context + kRoomToAnswer, options.engine.context)));
+  };
+  if (options.runner.mtp && options.mtp_is_optional && !has_room_to_answer()) {
+    options_.runner.mtp = false;
+    estimator_.emplace(checkpoint, options_.runner, options_.draft_model);
+  }
   Index& resident = options_.runner.weights.max_resident_bytes;
   const bool may_limit_weights =
       options.runner.backend->can_map_weights() && !options.memory_limit && resident == kMaxBytes;
-  if (may_limit_weights && !fits(with_context(std::min(options.min_context + kRoomToAnswer, options.engine.context)))) {
+  if (may_limit_weights && !has_room_to_answer()) {
     resident = limit_ / 2;  // the other half is for the KV cache, and for the file's pages as they pass through
     has_limited_weights_ = true;
     estimator_.emplace(checkpoint, options_.runner, options_.draft_model);
@@ -96,6 +103,8 @@ MemoryEstimate MemoryPlan::reserved_bytes(const EngineOptions& engine) const {
   double rounding = rounding_of(engine.kv_layout(checkpoint_.config), allocator.granule);
   if (const Checkpoint* draft = options_.draft_model)
     rounding = std::max(rounding, rounding_of(engine.kv_layout(draft->config), allocator.granule));
+  if (options_.runner.mtp)
+    rounding = std::max(rounding, rounding_of(engine.kv_layout(checkpoint_.mtp->config), allocator.granule));
   return {live.weights, with_overhead(live.kv, allocator.overhead * rounding) + allocator.slack,
           with_overhead(live.scratch, allocator.overhead) + allocator.slack,
           with_overhead(live.graphs, allocator.overhead)};
@@ -147,6 +156,7 @@ MemoryOptions MemoryPlan::memory_options(const EngineOptions& settled) const {
   const MemoryEstimate needs = reserved_bytes(settled);
   Index tensors = std::ssize(checkpoint_.tensors) + std::ssize(checkpoint_.loras);
   if (options_.draft_model != nullptr) tensors += std::ssize(options_.draft_model->tensors);
+  if (options_.runner.mtp) tensors += std::ssize(checkpoint_.mtp->tensors);
   const Index padding = 4 * kCacheLine * tensors;
   return {.limit = limit_,
           .cache_limit = limit_ - needs.weights - needs.scratch,

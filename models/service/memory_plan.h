@@ -5,8 +5,8 @@
 
 namespace tarn {
 
-// Fits a load to the memory limit. What gives way, in this order, is the weights that stay resident, the size of a
-// step, the context, and the number of KV blocks. None of these changes a result.
+// Fits a load to the memory limit. What gives way, in this order, is an optional MTP layer, the weights that stay
+// resident, the size of a step, the context, and the number of KV blocks. None of these changes a result.
 class MemoryPlan {
  public:
   MemoryPlan(const Checkpoint& checkpoint, const LoadOptions& options);

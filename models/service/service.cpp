@@ -52,6 +52,7 @@ Service::Service(const Checkpoint& checkpoint, const MemoryPlan& plan)
 
 // The proposer that has weights, if any.
 std::unique_ptr<Proposer> Service::load_proposer(const Checkpoint& checkpoint, const LoadOptions& options) {
+  if (options.runner.mtp) return make_mtp_proposer(runner_, engine_options_);
   if (options.draft_model == nullptr) return nullptr;
   draft_runner_.emplace(*options.draft_model, draft_model_options(options.runner), memory_, /*max_step_rows=*/0);
   return make_draft_model_proposer(*draft_runner_, engine_options_, guess_draft_cost(*options.draft_model, checkpoint));

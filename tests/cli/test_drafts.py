@@ -10,7 +10,7 @@ from driver import error_of, resident_bytes, tarn, tarn_json
 from scripted import write_adapter
 
 FAMILIES = [
-    *(shape for shape in synth_gguf.SHAPES if shape.startswith("micro-")),
+    *(shape for shape in synth_gguf.SHAPES if shape.startswith("micro-") and not shape.endswith("-mtp")),
     *("tiny-qwen2", "tiny-qwen3", "tiny-qwen3moe", "tiny-phi3"),
 ]
 
@@ -67,6 +67,30 @@ def test_a_draft_model_may_be_of_another_family_and_have_other_padding(tmp_path,
     assert sum(drafts_in(job, ("-md", draft), tmp_path)) > 0
 
 
+@pytest.mark.parametrize("temperature", [0, 0.8])
+def test_an_mtp_layer_drafts_by_default_and_changes_nothing(synth, tmp_path, temperature):
+    model = synth("micro-qwen35-mtp", "q8_0")
+    job = ("run", "-m", model, "--raw", "-p", "123" * 30, "-n", 150, "--ignore-eos", "-s", 1, "--temp", temperature)
+    job += ("--presence-penalty", 2, "-t", 1)
+    accepted, rejected = drafts_in(job, (), tmp_path)
+    assert (accepted, rejected) == drafts_in(job, ("--draft", "mtp"), tmp_path)
+    assert accepted > drafts_in(job, ("--draft", "lookup"), tmp_path)[0] + 10
+    assert rejected > 0
+
+
+def test_an_mtp_layer_counts_towards_the_memory_and_gives_way_unless_it_is_asked_for(synth):
+    model = synth("micro-qwen35-mtp", "q8_0")
+    assert resident_bytes(model) > resident_bytes(model, "--draft", "lookup")
+    flags = ("-m", model, "-c", 200, "--allocator", "malloc", "--no-prefix-cache", "-t", 1)
+    for mode in ("mtp", "lookup"):
+        needs = tarn_json("info", *flags, "--draft", mode)["memory"]
+        limit = needs["weights_bytes"] + needs["kv_bytes"] + needs["scratch_bytes"] + 4096
+        job = ("run", *flags, "--raw", "-p", "1" * 180, "--ignore-eos", "--memory-limit", limit)
+        full = tarn_json(*job)
+        assert len(full["prompt_ids"] + full["ids"]) == 200
+    assert "memory limit" in error_of(tarn(*job, "--draft", "mtp"))
+
+
 def test_a_batch_and_a_chat_answer_the_same_with_a_draft_model(small):
     requests = list(mixed_requests(10))
     plain = choices_by_id(batch(small, requests, "--draft", "off"))
@@ -104,4 +128,5 @@ def test_flags_that_contradict_each_other_are_refused(small, tmp_path):
     assert "-md" in error_of(tarn(*job, "--draft", "model"), 2)
     assert "-md" in error_of(tarn(*job, "--draft", "lookup", "-md", small), 2)
     assert "-md" in error_of(tarn(*job, "-md", ""), 2)
+    assert "no MTP layer" in error_of(tarn(*job, "--draft", "mtp"))
     assert "(see -md)" in error_of(tarn(*job, "-md", tmp_path / "absent.gguf"))
