@@ -106,8 +106,13 @@ class LlamaCpp:
             messages.flush()
             text = json_from(self.tarn, "tokenize", "-m", self.model, "--messages", messages.name, "--json")["text"]
         job = ("-md", self.draft, "--spec-type", "draft-simple", "-p", text, "-n", TOKENS, "-c", 1024, "--temp", 0)
-        reports = (self.run("llama-speculative-simple", *job, *setting) for setting in PEER_DRAFT_SETTINGS)
-        return max(float(re.findall(r"decoded .* speed: +([\d.]+)", report)[-1]) for report in reports)
+        return max(self.speculative_speed(*job, *setting) for setting in PEER_DRAFT_SETTINGS)
+
+    def speculative_speed(self, *flags: object) -> float:
+        for _ in range(3):  # it does not wait for its logging thread, and so may lose its last lines
+            if found := re.search(r"decoded .* speed: +([\d.]+)", self.run("llama-speculative-simple", *flags)):
+                return float(found[1])
+        sys.exit("llama-speculative-simple reported no speed")
 
 
 def measure(prompts: Collection[str], programs: Mapping[str, Program], rounds: int) -> dict[str, list[float]]:

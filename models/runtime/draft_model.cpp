@@ -14,9 +14,9 @@ RunnerOptions draft_model_options(const RunnerOptions& target) {
   return {target.backend, {.preset = target.weights.preset, .context = target.weights.context}};
 }
 
-// A small model is less efficient. The guess is capped, so that any draft model is tried, and so measured.
+// A small model is less efficient.
 double guess_draft_cost(const Checkpoint& draft, const Checkpoint& target) {
-  return std::min(1.5 * static_cast<double>(draft.parameters()) / static_cast<double>(target.parameters()), 0.25);
+  return 1.5 * static_cast<double>(draft.parameters()) / static_cast<double>(target.parameters());
 }
 
 EngineOptions draft_model_limits(const EngineOptions& engine) {

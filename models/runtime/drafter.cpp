@@ -13,6 +13,9 @@ constexpr double kFirstProbeBudget = 0.5;
 constexpr double kSavedPerPayingStep = 0.1;
 constexpr double kMostSaved = 4;
 
+// A guess at a proposer's cost is capped, so that it is tried, and so measured.
+constexpr double kHighestGuess = 0.25;
+
 // The most further tokens that a sequence is expected to have, over which catching up with it must pay.
 constexpr Index kPaybackTokens = 512;
 
@@ -43,8 +46,8 @@ struct Drafter::Choices {
 
 Drafter::Source::Source(std::unique_ptr<Proposer> source, const StepCosts& costs)
     : proposer(std::move(source)),
-      time_per_token(proposer->cost()),
-      time_per_backlog_token(proposer->cost() * costs.per_row()),
+      time_per_token(std::min(proposer->cost(), kHighestGuess)),
+      time_per_backlog_token(time_per_token.value() * costs.per_row()),
       probe_budget(kFirstProbeBudget) {}
 
 void Drafter::Source::score(const Sequence& sequence) {

@@ -9,6 +9,7 @@ from batches import batch, choices_by_id, mixed_requests
 from driver import error_of, resident_bytes, tarn, tarn_json
 from scripted import write_adapter
 
+MALLOC_SLACK = 1 << 20
 FAMILIES = [
     *(shape for shape in synth_gguf.SHAPES if shape.startswith("micro-") and not shape.endswith("-mtp")),
     *("tiny-qwen2", "tiny-qwen3", "tiny-qwen3moe", "tiny-phi3"),
@@ -40,7 +41,10 @@ def test_no_kind_of_draft_changes_a_token_or_a_log_probability(synth, tmp_path, 
     schema = {"properties": {name: {"type": "boolean"} for name in names}, "required": names, "type": "object"}
     # Penalties make the text repeat itself for lookup, and otherwise keep lookup from finding anything.
     settings, flags = {
-        "lookup": (("--presence-penalty", -2, "--repeat-penalty", 0.5), ("--draft", "lookup")),
+        "lookup": (
+            ("--presence-penalty", -2, "--repeat-penalty", 0.5, "--frequency-penalty", 0.4),
+            ("--draft", "lookup"),
+        ),
         "model": (("--presence-penalty", 2), ("-md", model)),
         "grammar": (("-j", json.dumps(schema)), ()),
     }[kind]
@@ -84,7 +88,7 @@ def test_an_mtp_layer_counts_towards_the_memory_and_gives_way_unless_it_is_asked
     flags = ("-m", model, "-c", 200, "--allocator", "malloc", "--no-prefix-cache", "-t", 1)
     for mode in ("mtp", "lookup"):
         needs = tarn_json("info", *flags, "--draft", mode)["memory"]
-        limit = needs["weights_bytes"] + needs["kv_bytes"] + needs["scratch_bytes"] + 4096
+        limit = needs["weights_bytes"] + needs["kv_bytes"] + needs["scratch_bytes"] + MALLOC_SLACK + 4096
         job = ("run", *flags, "--raw", "-p", "1" * 180, "--ignore-eos", "--memory-limit", limit)
         full = tarn_json(*job)
         assert len(full["prompt_ids"] + full["ids"]) == 200
@@ -109,7 +113,8 @@ def test_a_draft_model_counts_towards_the_memory(small):
     alone, both = (tarn_json("info", "-m", small, "-c", 4096, *flags)["memory"] for flags in ((), ("-md", small)))
     assert both["kv_bytes"] == 2 * alone["kv_bytes"]
 
-    limit = ("--allocator", "malloc", "--memory-limit", both["weights_bytes"] + 200_000, "-ub", 16, "-t", 1)
+    limit = ("--allocator", "malloc", "-ub", 16, "-t", 1)
+    limit += ("--memory-limit", both["weights_bytes"] + MALLOC_SLACK + 200_000)
     context = tarn_json("info", "-m", small, "-md", small, *limit)["memory"]["context_that_fits"]
     assert 0 < context < tarn_json("info", "-m", small, *limit)["memory"]["context_that_fits"]
     full = tarn_json("run", "-m", small, "-md", small, "--raw", "-p", "1", "--ignore-eos", *limit)

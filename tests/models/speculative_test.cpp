@@ -32,15 +32,6 @@ void check_against_plain_decoding(Engine& engine, const ModelRunner& model, std:
   for (const auto& [id, request] : requests) CHECK(recorder.traces[id] == run_alone(model, request));
 }
 
-enum class Layers { kFull, kSliding, kRecurrent };
-
-struct ModelWith : TinyModel {
-  explicit ModelWith(Layers layers) {
-    if (layers == Layers::kSliding) slide(30, false);
-    if (layers == Layers::kRecurrent) recur();
-  }
-};
-
 // Knows the answer, and is right with a given chance. Its work takes simulated time.
 class SimulatedProposer final : public Proposer {
  public:
@@ -99,8 +90,8 @@ double best_fixed_speedup(double accuracy, double time_per_draft_token) {
 
 TEST_CASE("drafts of a model change no event, whatever the layers of the two and the limits") {
   std::mt19937 random(7);
-  for (const Layers layers : {Layers::kFull, Layers::kSliding, Layers::kRecurrent}) {
-    for (const Layers draft_layers : {Layers::kFull, Layers::kSliding, Layers::kRecurrent}) {
+  for (const Layers layers : {Layers::kFullAttention, Layers::kSlidingWindow, Layers::kRecurrent}) {
+    for (const Layers draft_layers : {Layers::kFullAttention, Layers::kSlidingWindow, Layers::kRecurrent}) {
       const EngineOptions limits = {.context = 400,
                                     .max_num_batched_tokens = std::array{7, 100}[random() % 2],
                                     .max_num_seqs = std::array{1, 3}[random() % 2],
@@ -124,7 +115,7 @@ TEST_CASE("drafts of a model change no event, whatever the layers of the two and
 }
 
 TEST_CASE("a model that drafts for itself is always right, since its cache and its random numbers are the target's") {
-  for (const Layers layers : {Layers::kFull, Layers::kSliding, Layers::kRecurrent}) {
+  for (const Layers layers : {Layers::kFullAttention, Layers::kSlidingWindow, Layers::kRecurrent}) {
     CAPTURE(static_cast<int>(layers));
     const ModelWith tiny(layers);
     Memory memory(choose_allocator(kDefaultAllocator));
@@ -174,7 +165,8 @@ TEST_CASE_FIXTURE(Fixture, "whichever allocation fails while a model drafts, the
 
 TEST_CASE_FIXTURE(Fixture, "drafts are about as long as is best for the machine") {
   for (const auto& [time_per_row, accuracy] : {std::pair(0.02, 0.9), {0.25, 0.9}, {0.1, 0.7}}) {
-    INFO("each row adds ", time_per_row, ", and the accuracy is ", accuracy);
+    const std::string setting = "rows of " + std::to_string(time_per_row) + ", accuracy " + std::to_string(accuracy);
+    INFO(setting);
     const double speedup =
         simulated_speedup(model, time_per_row, {0.05, [chance = accuracy](Index) { return chance; }});
     CHECK(speedup > 0.85 * best_fixed_speedup(accuracy, time_per_row + 0.05));

@@ -99,6 +99,15 @@ struct RecurrentModel : TinyModel {
   RecurrentModel() { recur(); }
 };
 
+enum class Layers { kFullAttention, kSlidingWindow, kRecurrent };
+
+struct ModelWith : TinyModel {
+  explicit ModelWith(Layers layers) {
+    if (layers == Layers::kSlidingWindow) slide(30, false);
+    if (layers == Layers::kRecurrent) recur();
+  }
+};
+
 template <class Weights>
 struct FixtureOf : Weights {
   UnreliableMemory system;

@@ -5,16 +5,7 @@
 namespace tarn::test {
 namespace {
 
-enum class Layers { kFullAttention, kSlidingWindow, kRecurrent };
-
-struct ModelWith : TinyModel {
-  explicit ModelWith(Layers layers) {
-    if (layers == Layers::kSlidingWindow) slide(30, false);
-    if (layers == Layers::kRecurrent) recur();
-  }
-};
-
-// Drives a KV cache and a decoder by hand, as a draft model would.
+// Drives a KV cache and a decoder by hand.
 class CacheRig {
  public:
   struct Text {
