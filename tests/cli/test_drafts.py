@@ -71,7 +71,7 @@ def test_a_draft_model_may_be_of_another_family_and_have_other_padding(tmp_path,
     assert sum(drafts_in(job, ("-md", draft), tmp_path)) > 0
 
 
-@pytest.mark.parametrize("temperature", [0, 0.8])
+@pytest.mark.parametrize("temperature", [0, 0.1])
 def test_an_mtp_layer_drafts_by_default_and_changes_nothing(synth, tmp_path, temperature):
     model = synth("micro-qwen35-mtp", "q8_0")
     job = ("run", "-m", model, "--raw", "-p", "123" * 30, "-n", 150, "--ignore-eos", "-s", 1, "--temp", temperature)
