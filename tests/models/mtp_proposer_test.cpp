@@ -124,7 +124,7 @@ TEST_CASE_FIXTURE(MtpFixture, "a call of the MTP proposer that runs out of memor
   for (Index call = 0; has_failed; ++call) {
     MtpProposer proposer(mtp, limits(), memory);
     observe(proposer, {{0, 0, 60}});
-    system.first_failing_call = system.last_failing_call = system.calls + call;
+    system.first_failing_call = system.calls + call;
     const auto step = [&] {
       observe(proposer, {{0, 60, 64}, {1, 0, 5}});
       return propose(proposer, {0, 0, 64});

@@ -21,7 +21,7 @@ MtpProposer::MtpProposer(const MtpDecoder& mtp, const MtpCacheOptions& options, 
 
 Index MtpProposer::max_kv_bytes(const ModelConfig& config, const MtpCacheOptions& options) {
   const Index block_bytes = config.kv_layout(options.key_type, options.value_type).block_bytes();
-  // A sequence has at least one of the target's blocks to itself.
+  // Only a sequence that holds a block keeps a hidden state.
   const Index sequences = std::min(options.max_num_seqs, options.max_blocks);
   return std::min(options.max_blocks, kMaxBytes / block_bytes) * block_bytes +
          sequences * bytes_of_hidden_state(config);
@@ -127,7 +127,7 @@ bool MtpProposer::grow(Context& context, Index tokens) {
 
 void MtpProposer::restart(Context& context, Index start) {
   cache_.release(context.table);
-  context.start = start;
+  context = {.start = start};
 }
 
 void MtpProposer::start_batch() {
