@@ -73,7 +73,7 @@ def expected_logits(model, mtp, start):
 
 
 def run_mtp(path, start=0):
-    return tarn(path, start, DRAFT_TOKEN, *IDS, program=BUILD / "tests/oracle/tarn_mtp_logits")
+    return tarn(path, start, DRAFT_TOKEN, *IDS, program=BUILD / "tarn_mtp_logits")
 
 
 def check_logits(path, expected, start=0):
