@@ -5,9 +5,9 @@ import argparse
 import json
 import os
 import re
-import tempfile
 import statistics
 import sys
+import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
