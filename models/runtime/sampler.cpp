@@ -14,6 +14,7 @@ namespace {
 constexpr Index kMinChunkLogits = 128;
 constexpr Index kChunksPerPart = 16;
 constexpr Index kCopyTaskLogits = 4096;
+constexpr size_t kScanLogits = 32;
 
 // Only a token that is ruled out has a logit below this.
 constexpr float kLowestLogit = std::numeric_limits<float>::lowest();
@@ -143,7 +144,9 @@ class Distribution::RejectionSampler {
   Token token_at(double point) const {
     const Index chunk = item_at(point, from_.num_chunks_, [&](Index i) { return weights_[i]; });
     const std::span<const float> logits = from_.chunks(chunk, 1);
-    const Index within = item_at(point, std::ssize(logits), [&](Index i) { return weight_of(logits.subspan(i, 1)); });
+    const Index within = item_at(point, std::ssize(logits), [&](Index i) {
+      return logits[i] < bound_.logit ? 0 : weight_of(logits.subspan(i, 1));
+    });
     return static_cast<Token>(chunk * from_.chunk_size_ + within);
   }
 
@@ -217,25 +220,33 @@ void Distribution::for_each_part(FunctionRef<void(Index first_chunk, Index end_c
             [&](Index part) { work(part * kChunksPerPart, std::min((part + 1) * kChunksPerPart, num_chunks_)); });
 }
 
-// Fills `best` with the likeliest tokens, in order, through a heap whose top is the worst so far. None of the top k
-// tokens is below the kth largest of the chunks' maxima, so only about k chunks are read.
+// Fills `best` with the likeliest tokens, in order, through a heap whose top is the worst so far. It reads only about
+// as many chunks as it wants tokens, and most of those with SIMD.
 void Distribution::select_top(std::span<Candidate> best) const {
   float floor = -INFINITY;
-  if (std::ssize(best) <= num_chunks_) {
-    PerChunk maxima = maxima_;
-    std::nth_element(maxima.begin(), maxima.begin() + best.size() - 1, maxima.begin() + num_chunks_, std::greater());
-    floor = maxima[best.size() - 1];
+  if (const Index k = std::ssize(best); k <= num_chunks_) {
+    // None of the top k tokens is below the kth largest of the chunks' maxima.
+    PerChunk largest;
+    std::partial_sort_copy(maxima_.begin(), maxima_.begin() + num_chunks_, largest.begin(), largest.begin() + k,
+                           std::greater());
+    floor = largest[k - 1];
   }
   size_t held = 0;
-  for (Index chunk = 0; chunk < num_chunks_; ++chunk) {
-    if (maxima_[chunk] < floor) continue;
-    for (const float& logit : chunks(chunk, 1)) {
+  const auto offer = [&](std::span<const float> logits) {
+    if (kernels_.max(logits.data(), std::ssize(logits)) < floor) return;
+    for (const float& logit : logits) {
       if (logit < floor) continue;
       if (held == best.size()) std::ranges::pop_heap(best.first(held--), Candidate::likelier);
       best[held++] = {logit, static_cast<Token>(&logit - logits_.data())};
       std::ranges::push_heap(best.first(held), Candidate::likelier);
       if (held == best.size()) floor = std::nextafter(best.front().logit, INFINITY);  // later ids lose a tie
     }
+  };
+  for (Index chunk = 0; chunk < num_chunks_; ++chunk) {
+    if (maxima_[chunk] < floor) continue;
+    const std::span<const float> logits = chunks(chunk, 1);
+    for (size_t first = 0; first < logits.size(); first += kScanLogits)
+      offer(logits.subspan(first, std::min(kScanLogits, logits.size() - first)));
   }
   std::ranges::sort_heap(best, Candidate::likelier);
 }
