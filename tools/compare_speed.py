@@ -1,154 +1,161 @@
 #!/usr/bin/env python3
-"""Run tarn and its peers in turns on the same files, and print their ratios and tarn's share of the machine's limits.
+"""Run tarn, an earlier tarn and its peers in turns on the same files, and print each ratio beside its target.
 
-With no model it writes synthetic ones (30 GB for all the groups, under build/). With no --llama-bench it first builds
-llama.cpp for this CPU. Run nothing else meanwhile.
+With no model it writes synthetic ones (30 GB for all the groups, under build/), and downloads SmolLM2 for the drafts.
+With no --llama-bench it first builds llama.cpp for this CPU. Run nothing else meanwhile.
 """
 
 import argparse
-import os
 import subprocess
 import sys
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import llama_cpp_source
+import measure_drafting
 import speed_chart
-from contestants import Contestant, IkLlamaCpp, LlamaCpp, Setting, Speeds, Tarn, Test
-from measuring import SCRATCH, TARN, TOOLS, json_from, median_and_range, run, synthetic_model
+import speed_targets as targets
+from contest import play
+from contestants import Contestant, IkLlamaCpp, LlamaCpp, Tarn, Test, running
+from measuring import SCRATCH, TARN, converted_model, json_from, synthetic_model
+from roofline import Roofline
+from speed_tables import Comparison, SpeedRow, heading, line, ratios_of
+from speed_targets import IK, LLAMA, Case
 
-USUAL = Test("apart", 512, 64)
-SHORT = Test("apart", 128, 16)
-OTHER_TYPES = (
-    "q4_1",
-    "q5_0",
-    "q5_1",
-    "q2_k",
-    "q3_k",
-    "q5_k",
-    "q6_k",
-    "iq4_nl",
-    "iq4_xs",
-    "mxfp4",
-    "f16",
-    "bf16",
-    "f32",
-)
-GROUPS = {
-    "main": [("llama-1b", mix, USUAL) for mix in ("q4_0", "q4_k_m", "q8_0")],
-    "depth": [("qwen3-0.6b", "q4_k_m", Test("after", 4096, 64))],
-    "batch": [("llama-1b", "q4_k_m", Test("batch", 16, 32, sequences=16))],
-    "start": [("llama-1b", "q4_k_m", Test("start", 16, 1))],
-    "shapes": [("smollm2-135m", "q4_k_m", USUAL), ("llama-8b", "q4_k_m", Test("apart", 64, 8))],
-    "families": [(shape, "q4_k_m", USUAL) for shape in ("qwen3.5-0.8b", "gemma3-270m", "gemma4-e2b", "moe-2b")],
-    "types": [("llama-1b", mix, SHORT) for mix in OTHER_TYPES],
-}
-WITHOUT_FORK = {"families", "types"}  # to save time
+OURS, BASELINE = "tarn", "baseline"
+GROUPS = ("steps", "drafts", "cache", *targets.CASES, "memory")
 
 
-def build_roofline(isa: str) -> Path:
-    flags = {"avx512": "-march=native", "avx-vnni": "-mavxvnni", "neon": "-march=armv8.2-a+dotprod"}
-    run("g++", "-O2", flags.get(isa, "-mavx2"), "-fopenmp", TOOLS / "roofline.cpp", "-o", SCRATCH / "roofline")
-    return SCRATCH / "roofline"
+class Suite:
+    """Each group's comparisons. It builds the peer and the roofline only if a group needs them."""
 
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.args = args
+        self.tarn = Tarn(OURS, TARN, args.threads, args.isa)
+        self.builds = [self.tarn]
+        if args.baseline:
+            # One that lacks this instruction set uses its own best.
+            has_isa = args.isa in json_from(args.baseline, "info", "--json")["isas"]
+            self.builds.append(Tarn(BASELINE, args.baseline, args.threads, args.isa if has_isa else None))
+        self.speed_rows: list[SpeedRow] = []
 
-def read_into_page_cache(model: Path) -> None:
-    """Or else whoever goes first would pay for the disk."""
-    with model.open("rb") as file:
-        while file.read(2**24):
-            pass
+    @cached_property
+    def llama_bench(self) -> Path:
+        programs = dict.fromkeys(("llama-bench", "llama-batched-bench", *measure_drafting.LLAMA_PROGRAMS))
+        return Path(self.args.llama_bench or llama_cpp_source.build(*programs))
 
+    @cached_property
+    def roofline(self) -> Roofline:
+        return Roofline(self.args.threads, self.args.isa)
 
-def limits_of(machine: dict[str, float], info: dict[str, Any], test: Test) -> Speeds:
-    """The speeds at which the machine's 8-bit multiply-adds, or its memory, would be used in full."""
-    if info["architecture"] not in ("llama", "qwen3"):
-        return {}  # the counts below hold only for layers that are all alike
-    macs, bandwidth = machine["int8_gmac_per_s"] * 1e9, machine["read_gb_per_s"] * 1e9
-    heads_width = info["heads"] * info["head_size"]
-    qkv = info["width"] * (heads_width + 2 * info["kv_heads"] * info["head_size"])
-    # The last layer needs only Q, K and V of all but a prompt's last token.
-    rest = info["width"] * (heads_width + 3 * info["ffn_width"]) + heads_width * test.prompt
-    read = info["memory"]["weights_bytes"] / test.sequences + info["memory"]["kv_bytes"]
-    return {
-        "prefill": macs / (info["layers"] * qkv + (info["layers"] - 1) * rest),
-        "decode": min(bandwidth / read, macs / info["parameters"]),
-    }
+    def is_wanted(self, shape: str, mix: str) -> bool:
+        return self.args.only in f"{shape}-{mix}"
 
+    def rows_of(self, model: Path, test: Test, contestants: Sequence[Contestant]) -> dict[str, SpeedRow]:
+        rows = {}
+        for name, speeds in play(model, test, contestants, self.args.rounds).items():
+            ours, limits = speeds.pop(OURS, []), speeds.pop(Roofline.name, [])
+            if ours:
+                rows[name] = SpeedRow(model.stem, name, ours, speeds, limits)
+        return rows
 
-@dataclass
-class Row:
-    model: str
-    test: str
-    ours: list[float]  # each list has a speed for each round
-    peers: dict[str, list[float]]
-    limits: list[float]
+    def with_baseline(self, row: SpeedRow, target: float = targets.OVER_BASELINE) -> Iterator[Comparison]:
+        """It also keeps the row for the table of speeds."""
+        self.speed_rows.append(row)
+        if BASELINE in row.others:
+            yield row.compared_with(BASELINE, target)
 
-    def ratios(self, others: list[float]) -> list[float]:
-        return [ours / theirs for ours, theirs in zip(self.ours, others, strict=True)]
+    def group(self, name: str) -> Iterator[Comparison]:
+        if name == "steps":
+            for mix in targets.MAIN_MIXES:
+                if self.is_wanted("llama-1b", mix):
+                    yield from self.steps(synthetic_model(mix, "llama-1b"))
+        elif name == "drafts":
+            if self.is_wanted(*targets.DRAFTED_MODEL):
+                yield from self.drafts()
+        elif name == "cache":
+            if self.is_wanted(*targets.CACHE_MODEL):
+                yield from self.cache(synthetic_model(targets.CACHE_MODEL[1], targets.CACHE_MODEL[0]))
+        else:
+            for case in targets.CASES.get(name, []):
+                if self.is_wanted(case.shape, case.mix):
+                    yield from self.against_peers(synthetic_model(case.mix, case.shape), case)
 
-    def text(self, peers: list[str]) -> str:
-        def figure(speeds: list[float]) -> str:
-            return f"{median(speeds):.1f}" if not self.test.startswith("start") else f"{1 / median(speeds):.2f} s"
+    def against_peers(self, model: Path, case: Case) -> Iterator[Comparison]:
+        peers: list[Contestant] = [LlamaCpp(self.llama_bench, self.args.threads)]
+        if self.args.ik_bench and IK in case.peers:
+            peers.append(IkLlamaCpp(self.args.ik_bench, self.args.threads))
+        for row in self.rows_of(model, case.test, [*self.builds, *peers, self.roofline]).values():
+            for peer in peers:
+                yield row.compared_with(peer.name, case.target(row.test, peer.name))
+            yield from self.with_baseline(row)
 
-        cells = [self.model, self.test, figure(self.ours)]
-        for speeds in map(self.peers.get, peers):
-            cells += [figure(speeds), median_and_range(self.ratios(speeds))] if speeds else ["", ""]
-        return "| " + " | ".join([*cells, f"{median(self.ratios(self.limits)):.0%}" if self.limits else ""]) + " |"
+    def steps(self, model: Path) -> Iterator[Comparison]:
+        test = targets.STEPS
+        rows = self.rows_of(model, test, [*self.builds, self.roofline])
+        one = rows[test.decode_row(1)]
+        for tokens, cost_with_vnni in targets.STEP_COSTS_WITH_VNNI.items():
+            row = rows[test.decode_row(tokens)]
+            costs = [tokens * ratio for ratio in ratios_of(one.ours, row.ours)]
+            limit = tokens * median(ratios_of(one.limits, row.limits))
+            target = cost_with_vnni if self.args.isa in targets.VNNI_ISAS else targets.STEP_COST_OVER_LIMIT * limit
+            name, note = f"time of a step of {tokens} tokens", f"the limit is {limit:.2f}"
+            yield Comparison(model.stem, name, "a step of one", costs, target, note, is_cost=True)
+            yield from self.with_baseline(row)
 
+    def cache(self, model: Path) -> Iterator[Comparison]:
+        """Each build computes the long prompt once for each type of KV cache, and not in every round."""
+        test = targets.Q4_CACHE
+        context = test.prompt + test.generation + 1
+        with ExitStack() as stack:
+            q8 = [stack.enter_context(running(tarn, model, context)) for tarn in self.builds]
+            (shared,) = self.rows_of(model, targets.SHARED_PREFIX, q8).values()
+            yield from self.with_baseline(shared, targets.SHARED_PREFIX_OVER_BASELINE)
 
-@dataclass
-class Contest:
-    tarn: Tarn
-    roofline: Path
-    rounds: int
+            q4 = [stack.enter_context(running(tarn, model, context, "q4")) for tarn in self.builds]
+            default = replace(q8[0], name="the default cache")
+            (row,) = self.rows_of(model, test, [*q4, default]).values()
+            row.test += ", --kv q4"
+            yield row.compared_with(default.name, targets.Q4_CACHE_OVER_DEFAULT)
+            yield from self.with_baseline(row)
 
-    def rows(self, model: Path, test: Test, peers: list[Contestant]) -> Iterator[Row]:
-        phases = {"start": ["start"], "batch": ["decode"]}.get(test.kind, ["prefill", "decode"])
-        info = json_from(TARN, "info", "-m", model, "-c", test.depth() + test.generation, "--json")
-        entries = [(who, setting) for who in (self.tarn, *peers) for setting in who.settings(test)]
-        played: dict[str, dict[Setting, list[Speeds]]] = defaultdict(lambda: defaultdict(list))
-        limits = []
+    def drafts(self) -> Iterator[Comparison]:
+        model, draft = self.args.drafted or (converted_model(*m) for m in (targets.DRAFTED_MODEL, targets.DRAFT_MODEL))
+        for row in measure_drafting.rows(
+            model,
+            draft,
+            threads=self.args.threads,
+            rounds=self.args.rounds,
+            tarn=TARN,
+            baseline=self.args.baseline,
+            llama_bin=self.llama_bench.parent,
+            only=self.args.draft_cases,
+        ):
+            yield Comparison(model.stem, row.test, row.against, row.ratios, row.target, row.note)
 
-        def speeds(who: Contestant, setting: Setting, phase: str) -> list[float]:
-            return [one[phase] for one in played[who.name][setting]]
-
-        def fastest(who: Contestant, phase: str) -> Setting:
-            return max((s for w, s in entries if w is who), key=lambda s: median(speeds(who, s, phase)))
-
-        def best_share(who: Contestant, setting: Setting) -> float:
-            return max(median(speeds(who, setting, p)) / median(speeds(who, fastest(who, p), p)) for p in phases)
-
-        read_into_page_cache(model)
-        for index in range(self.rounds):
-            for who, setting in entries[:: -1 if index % 2 else 1]:
-                played[who.name][setting].append(who.speeds(model, test, setting))
-            machine = json_from(self.roofline, env=os.environ | {"OMP_NUM_THREADS": str(self.tarn.threads)})
-            limits.append(limits_of(machine, info, test))
-            # A setting plays on only while it is the fastest at something, or at first within the noise of that.
-            least_share = 0.75 if index < 2 else 1
-            entries = [entry for entry in entries if best_share(*entry) >= least_share]
-        for phase in phases:
-            theirs = {peer.name: speeds(peer, fastest(peer, phase), phase) for peer in peers}
-            bounds = [limit[phase] for limit in limits if phase in limit]
-            yield Row(model.stem, test.name(phase), speeds(self.tarn, (), phase), theirs, bounds)
-
-    def memory_row(self, model: Path) -> str:
-        stats = json_from(*self.tarn.answer(model, USUAL.prompt, USUAL.generation))["stats"]
+    def memory_line(self, model: Path) -> str:
+        stats = json_from(*self.tarn.answer(model, targets.PREFILL.prompt, targets.DECODE.generation))["stats"]
         needed, peak = model.stat().st_size + stats["kv_bytes"], stats["peak_rss_bytes"]
-        sizes = (needed, peak, 1.1 * needed + 2**26)
-        return f"| {model.stem} | {' | '.join(f'{size / 2**20:.0f} MiB' for size in sizes)} |"
+        return line([model.stem, *(f"{size / 2**20:.0f} MiB" for size in (needed, peak, 1.1 * needed + 2**26))])
 
 
 def parse_arguments(machine: dict[str, Any]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="*", type=Path, help="GGUF files, in place of the groups")
-    parser.add_argument("-g", "--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
-    parser.add_argument("--llama-bench", type=Path, help="of llama.cpp, with llama-batched-bench beside it")
+    parser.add_argument("-g", "--groups", nargs="+", choices=GROUPS, default=GROUPS, help="run in the order given")
+    parser.add_argument("--only", default="", metavar="TEXT", help="of those, the models whose names contain this")
+    parser.add_argument("--baseline", type=Path, help="another build of tarn, such as the last release")
+    parser.add_argument("--llama-bench", type=Path, help="of llama.cpp, with its other programs beside it")
     parser.add_argument("--ik-bench", type=Path, help="the same, of ik_llama.cpp")
+    parser.add_argument("--drafted", nargs=2, type=Path, metavar=("MODEL", "DRAFT"), help="GGUF files for the drafts")
+    parser.add_argument(
+        "--draft-cases", nargs="+", choices=measure_drafting.cases(Path(), Path()), help="all by default"
+    )
     parser.add_argument("-t", "--threads", type=int, default=machine["threads"])
     parser.add_argument("--isa", choices=machine["isas"], default=machine["isa"], help="of tarn and of the limits")
     parser.add_argument("-r", "--rounds", type=int, default=5)
@@ -159,37 +166,55 @@ def parse_arguments(machine: dict[str, Any]) -> argparse.Namespace:
     return args
 
 
+def comparisons_of(suite: Suite) -> Iterator[Comparison]:
+    for model in suite.args.models:
+        for test in (targets.PREFILL, targets.DECODE):
+            yield from suite.against_peers(model, Case(model.stem, "", test))
+    for group in () if suite.args.models else suite.args.groups:
+        yield from suite.group(group)
+
+
+def print_speeds(rows: list[SpeedRow]) -> None:
+    others = [name for name in (LLAMA, IK, BASELINE) if any(name in row.others for row in rows)]
+    print(SpeedRow.heading(others), *(row.text(others) for row in rows), sep="\n", flush=True)
+
+
+def write_chart(path: Path, title: str, rows: list[SpeedRow]) -> None:
+    peers = [name for name in (LLAMA, IK) if any(name in row.others for row in rows)]
+    bars = [
+        (f"{row.model}, {row.test}", {p: median(ratios_of(row.ours, row.others[p])) for p in peers if p in row.others})
+        for row in rows
+        if LLAMA in row.others
+    ]
+    if not bars:
+        sys.exit(f"{path}: these groups have no ratio to llama.cpp to draw; choose others")
+    path.write_text(speed_chart.draw(f"tarn's speed. {title}", peers, bars), encoding="utf-8")
+
+
+def print_memory(suite: Suite) -> None:
+    print(heading("model", "file + cache", "peak RSS", "file + cache + 10% + 64 MiB"))
+    wanted = (synthetic_model(mix, shape) for shape, mix in targets.MEMORY_MODELS if suite.is_wanted(shape, mix))
+    for model in suite.args.models or wanted:
+        print(suite.memory_line(model), flush=True)
+
+
 def main() -> None:
     if not TARN.exists():
         sys.exit(f"{TARN} is missing; run tools/bootstrap first")
     machine = json_from(TARN, "info", "--json")
     args = parse_arguments(machine)
     SCRATCH.mkdir(parents=True, exist_ok=True)
-    bench = args.llama_bench or llama_cpp_source.build("llama-bench", "llama-batched-bench")
-    peers: list[Contestant] = [LlamaCpp(bench, args.threads)]
-    if args.ik_bench:
-        peers.append(IkLlamaCpp(args.ik_bench, args.threads))
-    names = [peer.name for peer in peers]
-    cases = [(model, USUAL, peers) for model in args.models] or [
-        (synthetic_model(mix, shape), test, peers[:1] if group in WITHOUT_FORK else peers)
-        for group in args.groups
-        for shape, mix, test in GROUPS[group]
-    ]
-
-    contest = Contest(Tarn(args.threads, args.isa), build_roofline(args.isa), args.rounds)
+    suite = Suite(args)
     title = f"{machine['cpu']}, {args.isa}, {args.threads} threads; medians of {args.rounds} rounds"
-    columns = ["model", "test", "tarn", *(f"{name} | ratio (range)" for name in names), "share of the limit"]
-    print(f"{title}\n\n| {' | '.join(columns)} |\n" + "| --- " * (4 + 2 * len(peers)) + "|")
-    bars = []
-    for case in cases:
-        for row in contest.rows(*case):
-            print(row.text(names), flush=True)
-            bars.append((f"{row.model}, {row.test}", {name: median(row.ratios(s)) for name, s in row.peers.items()}))
+    print(title, Comparison.HEADING, sep="\n", flush=True)
+    for comparison in comparisons_of(suite):
+        print(comparison.text(), flush=True)
+    if suite.speed_rows:
+        print_speeds(suite.speed_rows)
+    if "memory" in args.groups:
+        print_memory(suite)
     if args.chart:
-        args.chart.write_text(speed_chart.draw(f"tarn's speed. {title}", names, bars), encoding="utf-8")
-    print("\n| model | file + cache | peak RSS | file + cache + 10% + 64 MiB |\n" + "| --- " * 4 + "|")
-    for model in dict.fromkeys(model for model, test, _ in cases if test != SHORT):
-        print(contest.memory_row(model), flush=True)
+        write_chart(args.chart, title, suite.speed_rows)
 
 
 if __name__ == "__main__":

@@ -1,48 +1,53 @@
 """How tarn, llama.cpp and ik_llama.cpp are each made to run the same test."""
 
+import json
+import os
 import re
+import subprocess
+import sys
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from measuring import TARN, json_from, run
+from measuring import json_from, run
 
-Speeds = dict[str, float]  # by phase: tokens a second in "prefill" and "decode", or answers a second in "start"
+Speeds = dict[str, float]  # by the name of a row: tokens a second, or for START answers a second
 Setting = tuple[str, ...]
+
+START = "start to first token"
+WARM_UP_PROMPT = 32
+WARM_UP_GENERATION = 4
+
+# tarn asks for huge pages itself. In a virtual machine, the peers lose much without them.
+PEER_ENVIRONMENT = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 @dataclass(frozen=True)
 class Test:
-    # apart: decode starts from an empty cache. after: it goes on from the prompt.
-    # batch: the same for many sequences, and only decode counts. start: a whole process that gives one token.
-    kind: Literal["apart", "after", "batch", "start"]
-    prompt: int
-    generation: int
-    sequences: int = 1
+    # prefill, decode: one of them, from an empty cache. both: decode goes on from the prompt.
+    # shared: decode alone, after a prompt that all sequences share. start: a whole process that gives one token.
+    kind: Literal["prefill", "decode", "both", "shared", "start"]
+    prompt: int = 0
+    generation: int = 0
+    sequences: tuple[int, ...] = (1,)  # each gives a row
 
-    def depth(self) -> int:
-        return 0 if self.kind == "apart" else self.prompt
+    def prefill_row(self) -> str:
+        return f"prefill {self.prompt}"
 
-    def name(self, phase: str) -> str:
-        if phase == "start":
-            return "start to first token"
-        if phase == "prefill":
-            return f"prefill {self.prompt}"
-        if self.kind == "batch":
-            return f"decode, {self.sequences} sequences"
-        return f"decode at depth {self.prompt}" if self.kind == "after" else "decode"
+    def decode_row(self, sequences: int = 1) -> str:
+        if sequences == 1:
+            return f"decode at depth {self.prompt}" if self.prompt else "decode"
+        return f"decode, {sequences} sequences" + (f" that share {self.prompt} tokens" if self.prompt else "")
 
 
-def by_phase(rows: list[dict[str, Any]]) -> Speeds:
-    return {"prefill" if row["n_prompt"] else "decode": row["avg_ts"] for row in rows}
-
-
-def starts_a_second(*command: object) -> Speeds:
+def starts_a_second(*command: object, env: dict[str, str] | None = None) -> Speeds:
     began = time.perf_counter()
-    run(*command)
-    return {"start": 1 / (time.perf_counter() - began)}
+    run(*command, env=env)
+    return {START: 1 / (time.perf_counter() - began)}
 
 
 class Contestant(ABC):
@@ -57,26 +62,71 @@ class Contestant(ABC):
 
 @dataclass
 class Tarn(Contestant):
-    threads: int
-    isa: str
-    name: str = "tarn"
+    """It uses only flags that every release has, so that an earlier one can be the baseline."""
 
-    def flags(self, model: Path) -> tuple[object, ...]:
-        return ("-m", model, "-t", self.threads, "--isa", self.isa, "--json")
+    name: str
+    program: Path
+    threads: int
+    isa: str | None
+
+    def command(self, name: str, model: Path) -> tuple[object, ...]:
+        return (self.program, name, "-m", model, "-t", self.threads, *(("--isa", self.isa) if self.isa else ()))
 
     def answer(self, model: Path, prompt: int, tokens: int) -> tuple[object, ...]:
         """The `run` command. Synthetic vocabularies have a token for each digit."""
-        plain = ("--raw", "--draft", "off", "--temp", 0, "--ignore-eos")
-        return (TARN, "run", *self.flags(model), *plain, "-p", "1" * prompt, "-n", tokens)
+        plain = ("--raw", "--draft", "off", "--temp", 0, "--ignore-eos", "--json")
+        return (*self.command("run", model), *plain, "-p", "1" * prompt, "-n", tokens)
 
     def speeds(self, model: Path, test: Test, setting: Setting) -> Speeds:
         if test.kind == "start":
             return starts_a_second(*self.answer(model, test.prompt, 1))
-        if test.kind == "after":
-            stats = json_from(*self.answer(model, test.prompt, test.generation + 1))["stats"]
-            return {"prefill": stats["prefill_tok_s"], "decode": stats["decode_tok_s"]}
-        sizes = ("-p", test.prompt - test.depth(), "-d", test.depth(), "-n", test.generation, "-np", test.sequences)
-        return by_phase(json_from(TARN, "bench", *self.flags(model), *sizes, "-r", 1))
+        if test.kind == "decode":
+            sizes = ("-p", 0, "-n", test.generation, "-np", ",".join(map(str, test.sequences)))
+            results = json_from(*self.command("bench", model), *sizes, "-r", 1, "--json")
+            return {test.decode_row(result["n_parallel"]): result["avg_ts"] for result in results}
+        # `bench` would compute the prompt a second time, to warm up. Loading has just written the weights.
+        stats = json_from(*self.answer(model, test.prompt, test.generation + 1))["stats"]
+        decode = {test.decode_row(): stats["decode_tok_s"]} if test.kind == "both" else {}
+        return {test.prefill_row(): stats["prefill_tok_s"], **decode}
+
+
+@dataclass
+class RunningTarn(Contestant):
+    """A `batch` command on a pipe, which keeps a long prompt in its prefix cache from one round to the next."""
+
+    name: str
+    process: subprocess.Popen[str]
+
+    def usage_of(self, test: Test, sequences: int, tokens: int) -> Any:
+        # The token after the shared ones is the input of the first step.
+        prompt = [100 + index % 500 for index in range(test.prompt + 1)]
+        assert self.process.stdin
+        assert self.process.stdout
+        print(json.dumps({"prompt": prompt, "n": sequences, "max_tokens": tokens}), file=self.process.stdin, flush=True)
+        line = self.process.stdout.readline()
+        body = (json.loads(line or "{}").get("response") or {}).get("body", {})
+        if "usage" not in body:
+            sys.exit(f"{self.name} gave no answer: {line.strip()[-500:]}")
+        return body["usage"]
+
+    def speeds(self, model: Path, test: Test, setting: Setting) -> Speeds:
+        speeds = {}
+        for sequences in test.sequences:
+            self.usage_of(test, sequences, 1)  # the warm-up, which the first time computes the prompt
+            began = time.perf_counter()
+            usage = self.usage_of(test, sequences, test.generation)
+            speeds[test.decode_row(sequences)] = usage["completion_tokens"] / (time.perf_counter() - began)
+            if usage["prompt_tokens_details"]["cached_tokens"] < test.prompt:
+                sys.exit(f"{self.name} did not keep the prompt in its prefix cache; free some memory")
+        return speeds
+
+
+@contextmanager
+def running(tarn: Tarn, model: Path, context: int, kv: str | None = None) -> Iterator[RunningTarn]:
+    flags = ("-q", "-i", "-", "-o", "-", "--raw", "--draft", "off", "--ignore-eos", "-c", context)
+    words = [str(word) for word in (*tarn.command("batch", model), *flags, *(("--kv", kv) if kv else ()))]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        yield RunningTarn(tarn.name, process)
 
 
 @dataclass
@@ -89,21 +139,47 @@ class LlamaCpp(Contestant):
         loading: list[Setting] = [(), ("--repack", "0")] if test.kind == "start" else [()]
         return [("-fa", choice, *flags) for choice in ("off", "on") for flags in loading]
 
-    def bench_flags(self, test: Test, setting: Setting) -> tuple[object, ...]:
-        if test.kind == "start":
-            return (*setting, "-p", test.prompt, "-n", 0, "--no-warmup")
-        return (*setting, "-p", test.prompt, "-n", test.generation)
+    def bench_flags(self, setting: Setting) -> tuple[object, ...]:
+        """Without its own warm-up, which for a prefill is as long as the test."""
+        return (*setting, "--no-warmup")
 
     def speeds(self, model: Path, test: Test, setting: Setting) -> Speeds:
-        common = ("-m", model, "-t", self.threads)
-        if test.kind in ("apart", "start"):
-            command = (self.bench, *common, *self.bench_flags(test, setting), "-r", 1, "-o", "json")
-            return starts_a_second(*command) if test.kind == "start" else by_phase(json_from(*command))
-        context = test.sequences * (test.prompt + test.generation)
-        sizes = ("-c", context, "-npp", test.prompt, "-ntg", test.generation, "-npl", test.sequences)
-        result = run(self.bench.with_name("llama-batched-bench"), *common, *sizes, *setting)
-        cells = re.findall(r"^\| *\d.*", result.stdout + result.stderr, re.MULTILINE)[-1].split("|")
-        return {"prefill": float(cells[6]), "decode": float(cells[8])}
+        if test.kind == "both" or test.sequences != (1,):
+            return self.batched_speeds(model, test, setting)
+        command = (self.bench, "-m", model, "-t", self.threads, *self.bench_flags(setting), "-r", 1, "-o", "json")
+        if test.kind == "start":
+            return starts_a_second(*command, "-p", test.prompt, "-n", 0, env=PEER_ENVIRONMENT)
+        # The first of the two lengths is the warm-up.
+        if test.kind == "prefill":
+            row, sizes = test.prefill_row(), ("-p", f"{WARM_UP_PROMPT},{test.prompt}", "-n", "0")
+        else:
+            row, sizes = test.decode_row(), ("-p", "0", "-n", f"{WARM_UP_GENERATION},{test.generation}")
+        return {row: json_from(*command, *sizes, env=PEER_ENVIRONMENT)[-1]["avg_ts"]}
+
+    def batched_speeds(self, model: Path, test: Test, setting: Setting) -> Speeds:
+        (sequences,) = test.sequences
+        prompt = max(test.prompt, 1)
+        sizes = (
+            "-c",
+            sequences * (prompt + test.generation),
+            "-npp",
+            prompt,
+            "-ntg",
+            test.generation,
+            "-npl",
+            sequences,
+        )
+        program = self.bench.with_name("llama-batched-bench")
+        # It logs from another thread, which it does not wait for, so now and then its last line is lost.
+        for _ in range(3):
+            result = run(program, "-m", model, "-t", self.threads, *sizes, *setting, env=PEER_ENVIRONMENT)
+            if lines := re.findall(r"^\| *\d.*", result.stdout + result.stderr, re.MULTILINE):
+                break
+        else:
+            sys.exit(f"{program} printed no result: {result.stderr.strip()[-500:]}")
+        cells = lines[-1].split("|")
+        prefill = {test.prefill_row(): float(cells[6])} if test.kind == "both" else {}
+        return {**prefill, test.decode_row(sequences): float(cells[8])}
 
 
 @dataclass
@@ -113,9 +189,5 @@ class IkLlamaCpp(LlamaCpp):
     def settings(self, test: Test) -> list[Setting]:
         return [(), ("-rtr",)]
 
-    def bench_flags(self, test: Test, setting: Setting) -> tuple[object, ...]:
-        repack = ("-rtr", len(setting))
-        if test.kind == "start":
-            return (*repack, "-p", test.prompt, "-n", 0, "-w", 0)
-        # It warms up on one token and the others on the whole prompt, so the second of two prefills counts.
-        return (*repack, "-p", f"{test.prompt},{test.prompt}", "-n", test.generation)
+    def bench_flags(self, setting: Setting) -> tuple[object, ...]:
+        return ("-rtr", len(setting), "-w", 0)

@@ -24,11 +24,10 @@ def fetch() -> Path:
 def build(*targets: str) -> Path:
     """Builds programs for this very CPU, side by side, and returns the first."""
     folder = HOME / f"native-{VERSION}"
-    unneeded = [
-        f"-DLLAMA_{part}=OFF" for part in ("OPENSSL", "BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_SERVER", "BUILD_APP")
-    ]
+    parts = [f"-DLLAMA_{part}=OFF" for part in ("OPENSSL", "BUILD_TESTS", "BUILD_SERVER", "BUILD_APP")]
+    parts.append("-DLLAMA_BUILD_EXAMPLES=ON")  # speculative decoding is among them
     configure = ["cmake", "-S", str(fetch()), "-B", str(folder), "-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON"]
-    subprocess.run([*configure, *unneeded], stdout=sys.stderr, check=True)
+    subprocess.run([*configure, *parts], stdout=sys.stderr, check=True)
     jobs = str(len(os.sched_getaffinity(0)))
     subprocess.run(["cmake", "--build", str(folder), "-j", jobs, "-t", *targets], stdout=sys.stderr, check=True)
     return folder / "bin" / targets[0]

@@ -36,5 +36,14 @@ def synthetic_model(mix: str, shape: str = "llama-1b") -> Path:
     return path
 
 
+def converted_model(repository: str, mix: str) -> Path:
+    """A real model from the Hugging Face Hub, as a GGUF that the peers can read too."""
+    path = SCRATCH / f"{repository.rpartition('/')[2]}-{mix}.gguf"
+    if not path.exists():
+        SCRATCH.mkdir(parents=True, exist_ok=True)
+        run(TARN, "convert", "-m", repository, "--weights", mix, "-o", path)
+    return path
+
+
 def median_and_range(ratios: list[float]) -> str:
     return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
