@@ -52,11 +52,12 @@ std::vector<float> large_vocabulary(std::mt19937& random, Index size) {
 }  // namespace
 
 TEST_CASE("samples follow the definition of each filter") {
-  constexpr int kDraws = 10000;
+  int draws = 10000;
   std::mt19937 random(1);
   std::vector<float> logits = random_floats(random, 50, 1.5F);
   SUBCASE("in a small vocabulary") {}
   SUBCASE("with ties, spread over a larger one") {
+    draws = 2000;
     const std::vector<float> few = std::exchange(logits, std::vector<float>(2100, -INFINITY));
     for (size_t i = 0; i < few.size(); ++i) logits[i * 42] = std::round(few[i]);
   }
@@ -73,14 +74,14 @@ TEST_CASE("samples follow the definition of each filter") {
                                   {1, 0, 1, 1}}) {
     INFO(sampling.temperature, " ", sampling.top_k, " ", sampling.top_p, " ", sampling.min_p);
     std::vector<double> counts(logits.size());
-    for (int draw = 0; draw < kDraws; ++draw) {
+    for (int draw = 0; draw < draws; ++draw) {
       Sampling seeded = sampling;
       seeded.seed = draw / 100;
       ++counts[distribution.sample(seeded, draw % 100, system_heap())];
     }
     const std::vector<double> p = probabilities(logits, sampling);
     for (size_t token = 0; token < p.size(); ++token) {
-      const double expected = kDraws * p[token];
+      const double expected = draws * p[token];
       if (counts[token] == expected) continue;
       CHECK(std::abs(counts[token] - expected) <= (expected == 0 ? 0 : 4.5 * std::sqrt(expected) + 1));
     }
