@@ -68,7 +68,11 @@ def test_a_draft_model_may_be_of_another_family_and_have_other_padding(tmp_path,
         synth_gguf.write(tmp_path / f"{shape}.gguf", keys, list(synth_gguf.tensors(sizes, "q8_0")), 1)
     target, draft = (tmp_path / f"{shape}.gguf" for shape in shapes)
     job = ("run", "-m", target, "--raw", "-p", "123", "-n", 60, "--ignore-eos", "-s", 1, "--presence-penalty", 2)
-    assert sum(drafts_in(job, ("-md", draft), tmp_path)) > 0
+    plain = tarn_json(*job, "--draft", "off")
+    drafted = tarn_json(*job, "-md", draft, "--alloc-trace", tmp_path / "trace.csv")
+    # Its guesses are too poor to be verified, but its cache shows that it made some.
+    assert drafted.pop("stats")["kv_bytes"] > plain.pop("stats")["kv_bytes"]
+    assert drafted == plain
 
 
 @pytest.mark.parametrize("temperature", [0, 0.1])
