@@ -6,6 +6,10 @@ namespace tarn::cpu {
 namespace {
 
 constexpr Index kTokenMultiple = 12;
+constexpr Index kQuantizeTaskCols = 512;
+
+// With fewer strips than this for each thread, a GEMV's last ones would leave most threads idle.
+constexpr Index kMinStripsPerThread = 2;
 
 // With few strips for many threads, the tokens are divided more finely.
 Index task_tokens_for(Index tokens, Index strips, int threads) {
@@ -26,13 +30,19 @@ Matmul::Matmul(const Context& context, Tensor x, std::span<const Linear* const> 
       x_(x),
       strips_(strips),
       task_tokens_(task_tokens_for(x.rows, strips, context.threads)),
-      task_rows_(x.rows == 1 && strips < context.threads ? kPanelRows : kStripRows),
+      task_rows_(x.rows == 1 && strips < kMinStripsPerThread * context.threads ? kPanelRows : kStripRows),
       sums_(context.memory, Index{2} * context.threads, task_tokens_ * kStripRows),
       repacked_(context.memory, context.threads, mapped_strip_bytes(layers)) {
   if (!any_is_quantized(layers)) return;
   blocks_ = Buffer<QuantizedBlock>(context.memory, x.rows, x.cols / kQuantBlockSize);
-  context.parallel_for(x.rows, [&](Index row, int /*thread*/) {
-    context.kernels.quantize_activations(x.row(row), x.cols, blocks_.row(row));
+  // A few long rows are divided too, or they would be serial time. For short ones, synchronizing would cost more.
+  const Index task_cols = x.rows < context.threads && x.cols >= 4 * kQuantizeTaskCols ? kQuantizeTaskCols : x.cols;
+  const Index parts = ceil_div(x.cols, task_cols);
+  context.parallel_for(x.rows * parts, [&](Index index, int /*thread*/) {
+    const Index row = index / parts;
+    const Index first = index % parts * task_cols;
+    context.kernels.quantize_activations(x.row(row) + first, std::min(task_cols, x.cols - first),
+                                         blocks_.row(row) + first / kQuantBlockSize);
   });
 }
 

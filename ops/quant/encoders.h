@@ -41,9 +41,9 @@ inline void quantize_activations(const float* x, Index count, QuantizedBlock* ou
     const std::int32_t high = sum_of_lanes(sums[1]);
     out->scale = scale;
     out->sum = scale * static_cast<float>(low + high);
-    out->negated_sums[0] = -low;
-    out->negated_sums[1] = -high;
-    out->negated_sums[2] = -low - high;
+    out->offset = -kBlockZeroPoint * (low + high);
+    out->half_offsets[0] = -kHalfBlockZeroPoint * low;
+    out->half_offsets[1] = -kHalfBlockZeroPoint * high;
   }
 }
 

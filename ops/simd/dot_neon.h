@@ -7,6 +7,7 @@ namespace {
 // Chosen to fit the 32 registers, not by measuring.
 inline constexpr int kTileVectors = 2;
 inline constexpr int kTileTokens = 4;
+inline constexpr int kFloatTileVectors = 2;
 inline constexpr int kFloatTileTokens = 8;
 
 // sdot takes signed bytes. Narrow codes are those already; 8-bit ones are held minus 128, which is their zero point.

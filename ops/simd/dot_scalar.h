@@ -4,9 +4,10 @@
 namespace tarn::cpu {
 namespace {
 
-// The register tile of a GEMM: vectors of weight rows, by tokens.
+// The register tiles of a GEMM, for quantized and for floating-point weights: vectors of weight rows, by tokens.
 inline constexpr int kTileVectors = 2;
 inline constexpr int kTileTokens = 2;
+inline constexpr int kFloatTileVectors = 2;
 inline constexpr int kFloatTileTokens = 2;
 
 // Four unsigned codes of kBits bits a lane, in the form that dot() wants.

@@ -9,7 +9,8 @@ namespace {
 
 inline constexpr int kTileVectors = 2;
 inline constexpr int kTileTokens = kRegisters == 32 ? 6 : 4;
-inline constexpr int kFloatTileTokens = kRegisters == 32 ? 8 : 6;
+inline constexpr int kFloatTileVectors = kRegisters == 32 ? 4 : 2;
+inline constexpr int kFloatTileTokens = 6;
 
 template <int kBits>
 using Codes = U32;

@@ -10,6 +10,7 @@
 #define TARN_TABLE inline constexpr
 #define TARN_INLINE [[gnu::always_inline]] inline
 #define TARN_UNROLL _Pragma("GCC unroll 32")
+#define TARN_NO_UNROLL _Pragma("GCC unroll 1")
 
 #if defined(TARN_ISA_AVX512)
 #include "ops/simd/simd_avx512.h"

@@ -27,9 +27,10 @@ void print_weight_checksums(std::mt19937& random, Backend& ops, DType type) {
   const std::vector<std::byte> bytes = random_blocks(random, type, kRows * kCols);
   const auto upload = [&](DType as) { return Linear{ops.upload_matrix({type, kRows, kCols, bytes.data()}, as), {}}; };
   const Linear layer = upload(type);
-  std::vector<float> input = portable_floats(random, 15 * kCols);
+  std::vector<float> input = portable_floats(random, 23 * kCols);
   const Tensor x = view(input, kCols);
   print_checksum("decode", name, copy_of(ops.linear(x.row_range(0, 1), {&layer})));
+  print_checksum("small batch", name, copy_of(ops.linear(x.row_range(0, 5), {&layer})));
   print_checksum("prefill", name, copy_of(ops.linear(x, {&layer})));
   print_checksum("gated", name, copy_of(ops.fused_gate_up(x, layer, layer, kGelu)));
   if (!is_quantized(type)) {

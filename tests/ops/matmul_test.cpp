@@ -44,6 +44,30 @@ TEST_CASE("matmuls of every type match double precision, with the same bits on e
   }
 }
 
+TEST_CASE("a token's matmul has the same bits however many tokens share the pass") {
+  constexpr Index kRows = 70;
+  constexpr Index kTokens = 23;  // past the last count of the small GEMM, with every remainder of a tile
+  std::mt19937 random(3);
+  for (size_t index = 0; index < kBlockLayouts.size(); ++index) {
+    const auto type = static_cast<DType>(index);
+    const Index cols = round_up(47, layout_of(type).values);
+    const std::vector<std::byte> bytes = random_blocks(random, type, kRows * cols);
+    std::vector<float> input = random_floats(random, kTokens * cols);
+    const Tensor x = view(input, cols);
+    for (const cpu::Kernels* kernels : all_kernels()) {
+      const Rig rig(*kernels, 1);
+      const Linear layer = {rig.backend->upload_matrix({type, kRows, cols, bytes.data()}, type), {}};
+      std::vector<float> one_by_one;
+      for (Index tokens = 1; tokens <= kTokens; ++tokens) {
+        INFO(layout_of(type).name, " on ", std::string_view(kernels->isa), ", tokens ", tokens);
+        const std::vector<float> last = copy_of(rig.backend->linear(x.row_range(tokens - 1, 1), {&layer}));
+        one_by_one.insert(one_by_one.end(), last.begin(), last.end());
+        REQUIRE(same_bits(copy_of(rig.backend->linear(x.row_range(0, tokens), {&layer})), one_by_one));
+      }
+    }
+  }
+}
+
 TEST_CASE("fused matmuls are their parts put together") {
   constexpr Index kRows = 70;
   constexpr Index kCols = 96;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "ops/cpu/kernels/kernels.h"
 #include "ops/quant/formats.h"
 
@@ -10,6 +12,7 @@ namespace {
 
 inline constexpr Index kPrefetchBytes = 8192;       // covers memory's latency; 4096 measured up to a tenth slower
 inline constexpr Index kUnpackedBytes = 20 * 1024;  // of L1, which must also hold a tile of activations
+inline constexpr Index kMaxSmallGemmTokens = 16;    // with more, unpacking to memory first is as quick or quicker
 
 // These two overloads are all the arithmetic of a matmul. They add group number `index` of kVectors vectors of rows,
 // for kTokens rows of `x` from `token` on.
@@ -25,6 +28,14 @@ TARN_INLINE void accumulate(const FloatGroup* groups, Index index, const Operand
 }
 
 // The zero point of a symmetric type is subtracted in the integer sum, where it costs no multiplication.
+template <int kBits, int kGroupSize>
+TARN_INLINE I32 zero_point_offset(const QuantizedBlock& block, size_t part) {
+  constexpr bool kIsWhole = kGroupSize == kQuantBlockSize;
+  constexpr int kShift = kBits - std::bit_width<unsigned>(kIsWhole ? kBlockZeroPoint : kHalfBlockZeroPoint);
+  const I32 offset = (kIsWhole ? block.offset : block.half_offsets[part]) + I32{};
+  return kShift >= 0 ? offset << larger(kShift, 0) : offset >> larger(-kShift, 0);
+}
+
 template <int kBits, int kGroupSize, Symmetry kSymmetry, int kTokens, int kVectors>
 TARN_INLINE void accumulate(const QuantGroup<kBits, kGroupSize, kSymmetry>* groups, Index index, const Operand& x,
                             Index token, F32 (&sums)[kTokens][kVectors]) {
@@ -35,14 +46,15 @@ TARN_INLINE void accumulate(const QuantGroup<kBits, kGroupSize, kSymmetry>* grou
   I32 starts[kTokens] = {};
   TARN_UNROLL
   for (int t = 0; t < kTokens && kSymmetry == Symmetry::kSymmetric; ++t)
-    starts[t] = (blocks[t * stride].negated_sums[kParts == 1 ? 2 : part] + I32{}) << (kBits - 1);
+    starts[t] = zero_point_offset<kBits, kGroupSize>(blocks[t * stride], part);
   I32 dots[kTokens][kVectors];
   dot(groups, blocks->q + part * kGroupSize, stride * Index{sizeof(QuantizedBlock)}, starts, dots);
   TARN_UNROLL
   for (int t = 0; t < kTokens; ++t) {
     const QuantizedBlock& block = blocks[t * stride];
     const F32 scale = splat(block.scale);
-    const F32 sum = kParts == 1 ? splat(block.sum) : to_float(block.negated_sums[part] + I32{}) * -scale;
+    const F32 sum = kParts == 1 ? splat(block.sum)
+                                : to_float(block.half_offsets[part] + I32{}) * (scale * (-1.0F / kHalfBlockZeroPoint));
     TARN_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       if (kSymmetry == Symmetry::kAsymmetric) sums[t][v] = fma(groups[v].min, sum, sums[t][v]);
@@ -102,6 +114,50 @@ template <Index kRows, class Format>
   std::memcpy(out, sums, sizeof sums);
 }
 
+// Adds kDepth groups of kTileVectors vectors of rows, from number `index` on, to every token's sums.
+template <int kDepth, class Group>
+TARN_INLINE void add_to_each_token(const Group (&groups)[kDepth][kTileVectors], Index index, const Operand& x,
+                                   float* out) {
+  if (x.rows <= 0) __builtin_unreachable();  // or the unpacking is compiled behind a branch
+  for (Index token = 0; token < x.rows; ++token) {
+    F32 sums[1][kTileVectors];
+    TARN_UNROLL
+    for (int v = 0; v < kTileVectors; ++v) sums[0][v] = load(out + token * kStripRows + v * kLanes);
+    TARN_UNROLL
+    for (int i = 0; i < kDepth; ++i) accumulate(groups[i], index + i, x, token, sums);
+    TARN_UNROLL
+    for (int v = 0; v < kTileVectors; ++v) store(out + token * kStripRows + v * kLanes, sums[0][v]);
+  }
+}
+
+// A GEMM with few tokens is bound by memory bandwidth too, so it computes while it reads, as GEMV does. It is
+// weight-stationary: a group stays in registers while all the tokens pass, and the sums stay in the L1 cache.
+template <class Format>
+[[gnu::flatten, gnu::noinline]] void small_gemm(const Strip<Format> strip, const Operand x, float* out) {
+  constexpr Index kTileRows = Index{kTileVectors} * kLanes;
+  // A floating-point group is one weight, so several are needed to pay for loading and storing the sums.
+  constexpr int kMaxDepth = Format::kValues == 1 ? kRegisters / 4 : 1;
+  constexpr Index kGroupBytes = Format::kBytes * kTileRows / Format::kGroups;
+  std::memset(out, 0, x.rows * kStripRows * sizeof(float));
+  const std::byte* ahead = strip.data + kPrefetchBytes;
+  for_each_tile<kMaxDepth>(strip.blocks, [&]<int kDepth>(Index b, std::integral_constant<int, kDepth>) {
+    TARN_NO_UNROLL
+    for (Index row = 0; row < kStripRows; row += kTileRows) {
+      TARN_UNROLL
+      for (int g = 0; g < Format::kGroups; ++g, ahead += kDepth * kGroupBytes) {
+        prefetch<kDepth * kGroupBytes>(ahead);
+        typename Format::Group groups[kDepth][kTileVectors];
+        TARN_UNROLL
+        for (int i = 0; i < kDepth * kTileVectors; ++i) {
+          const Index v = i % kTileVectors;
+          groups[i / kTileVectors][v] = Format::unpack(strip.block(row + v * kLanes, b + i / kTileVectors), g);
+        }
+        add_to_each_token(groups, b * Format::kGroups + g, x, out + row);
+      }
+    }
+  });
+}
+
 // Prefetches a range a few cache lines at a time. In one burst they would stall the current loads.
 struct Prefetcher {
   TARN_INLINE void fetch(Index bytes) {
@@ -112,25 +168,51 @@ struct Prefetcher {
   const std::byte* end;
 };
 
-// Adds groups [first, first + count) of kTileVectors vectors of rows, already unpacked, for every token.
+// The register tile of a GEMM. Its inner loop prefetches once a turn, and then takes kDepth groups: a block of
+// quantized activations, or enough floating-point ones to make the prefetching's own instructions negligible.
 template <class Group>
-[[gnu::flatten, gnu::noinline]] void gemm_tiles(const Group (*unpacked)[kTileVectors], Index first, Index count,
+struct Tile {
+  static constexpr bool kIsFloat = Group::kGroupSize == 1;
+  static constexpr int kVectors = kIsFloat ? kFloatTileVectors : kTileVectors;
+  static constexpr int kTokens = kIsFloat ? kFloatTileTokens : kTileTokens;
+  static constexpr Index kRows = Index{kVectors} * kLanes;
+  static constexpr Index kDepth = kIsFloat ? 80 : kQuantBlockSize / Group::kGroupSize;
+};
+
+// One turn of that loop. `left` groups remain from number `index` on.
+template <class Group, int kTokens, int kVectors>
+TARN_INLINE void add_groups(const Group (*groups)[kVectors], Index index, Index left, const Operand& x, Index token,
+                            F32 (&sums)[kTokens][kVectors]) {
+  if constexpr (Tile<Group>::kIsFloat) {
+    TARN_NO_UNROLL
+    for (Index g = 0, count = smaller(left, Tile<Group>::kDepth); g < count; ++g)
+      accumulate(groups[g], index + g, x, token, sums);
+  } else {
+    TARN_UNROLL
+    for (Index g = 0; g < Tile<Group>::kDepth; ++g) accumulate(groups[g], index + g, x, token, sums);
+  }
+}
+
+// Adds `count` groups of a tile's rows, already unpacked, for every token. They start at turn number `first_turn`.
+template <class Group, int kVectors>
+[[gnu::flatten, gnu::noinline]] void gemm_tiles(const Group (*unpacked)[kVectors], Index first_turn, Index count,
                                                 const Operand x, Prefetcher ahead, float* out) {
-  constexpr int kMaxTokens = Group::kGroupSize == 1 ? kFloatTileTokens : kTileTokens;
-  const Index pace = ceil_div(ahead.end - ahead.at, count * ceil_div(x.rows, kMaxTokens));
-  for_each_tile<kMaxTokens>(x.rows, [&]<int kTokens>(Index token, std::integral_constant<int, kTokens>) {
-    F32 sums[kTokens][kTileVectors];
-    const auto place = [&](int i) { return out + (token + i / kTileVectors) * kStripRows + i % kTileVectors * kLanes; };
+  using Tile = Tile<Group>;
+  const Index turns = ceil_div(count, Tile::kDepth);
+  const Index pace = ceil_div(ahead.end - ahead.at, turns * ceil_div(x.rows, Tile::kTokens));
+  for_each_tile<Tile::kTokens>(x.rows, [&]<int kTokens>(Index token, std::integral_constant<int, kTokens>) {
+    F32 sums[kTokens][kVectors];
+    const auto place = [&](int i) { return out + (token + i / kVectors) * kStripRows + i % kVectors * kLanes; };
     TARN_UNROLL
-    for (int i = 0; i < kTokens * kTileVectors; ++i) {
-      sums[i / kTileVectors][i % kTileVectors] = first == 0 ? F32{} : load(place(i));
-    }
-    for (Index g = 0; g < count; ++g) {
+    for (int i = 0; i < kTokens * kVectors; ++i)
+      sums[i / kVectors][i % kVectors] = first_turn == 0 ? F32{} : load(place(i));
+    for (Index turn = 0; turn < turns; ++turn) {
       ahead.fetch(pace);
-      accumulate(unpacked[g], first + g, x, token, sums);
+      add_groups(unpacked + turn * Tile::kDepth, (first_turn + turn) * Tile::kDepth, count - turn * Tile::kDepth, x,
+                 token, sums);
     }
     TARN_UNROLL
-    for (int i = 0; i < kTokens * kTileVectors; ++i) store(place(i), sums[i / kTileVectors][i % kTileVectors]);
+    for (int i = 0; i < kTokens * kVectors; ++i) store(place(i), sums[i / kVectors][i % kVectors]);
   });
 }
 
@@ -138,14 +220,15 @@ template <class Group>
 template <class Format>
 [[gnu::flatten]] void gemm(const Strip<Format> strip, const Operand& x, float* out) {
   using Group = typename Format::Group;
-  constexpr Index kBlocks = kUnpackedBytes / (sizeof(Group) * Format::kGroups * kTileVectors);
-  static_assert(kBlocks > 0);
-  Group unpacked[kBlocks * Format::kGroups][kTileVectors];
+  using Tile = Tile<Group>;
+  constexpr Index kBlocks = kUnpackedBytes / (sizeof(Group) * Format::kGroups * Tile::kVectors);
+  static_assert(kBlocks > 0 && kBlocks * Format::kGroups % Tile::kDepth == 0);
+  Group unpacked[kBlocks * Format::kGroups][Tile::kVectors];
   for (Index first = 0; first < strip.blocks; first += kBlocks) {
     const Index count = smaller(kBlocks, strip.blocks - first);
-    for (Index row = 0; row < kStripRows; row += Index{kTileVectors} * kLanes) {
+    for (Index row = 0; row < kStripRows; row += Tile::kRows) {
       for (Index b = 0; b < count; ++b) {
-        for (Index v = 0; v < kTileVectors; ++v) {
+        for (Index v = 0; v < Tile::kVectors; ++v) {
           const Block block = strip.block(row + v * kLanes, first + b);
           TARN_UNROLL
           for (int g = 0; g < Format::kGroups; ++g) unpacked[b * Format::kGroups + g][v] = Format::unpack(block, g);
@@ -155,8 +238,8 @@ template <class Format>
       // values.
       const Index row_bytes = count * Format::kBytes;
       const std::byte* next = strip.block(0, first + count).data + row * row_bytes;
-      const Prefetcher ahead = {next, next + row_bytes * kTileVectors * kLanes};
-      gemm_tiles(unpacked, first * Format::kGroups, count * Format::kGroups, x, ahead, out + row);
+      const Prefetcher ahead = {next, next + row_bytes * Tile::kRows};
+      gemm_tiles(unpacked, first * Format::kGroups / Tile::kDepth, count * Format::kGroups, x, ahead, out + row);
     }
   }
 }
@@ -165,7 +248,8 @@ inline void matmul(DType type, const std::byte* weights, const Operand& x, float
   with_type(type, [&](auto constant) {
     using Format = Format<decltype(constant)::value>;
     const Strip<Format> strip = {weights, x.cols / Format::kValues};
-    x.rows == 1 ? gemv<kStripRows>(strip, 0, x, sums) : gemm(strip, x, sums);
+    if (x.rows == 1) return gemv<kStripRows>(strip, 0, x, sums);
+    x.rows <= kMaxSmallGemmTokens ? small_gemm(strip, x, sums) : gemm(strip, x, sums);
   });
 }
 
