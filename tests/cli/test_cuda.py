@@ -67,10 +67,10 @@ def test_each_barrier_is_missed_when_it_is_removed(barrier):
 
 
 @pytest.mark.parametrize("graphs", ["off", "full"])
-def test_drafting_changes_no_output(small, graphs):
+def test_drafting_changes_no_output(small, graphs, tmp_path):
     job = ("run", "-m", small, "--raw", "-p", "abc" * 4, "-n", 24, "--ignore-eos", "--temp", 0, "--graphs", graphs)
     job += ("--repeat-penalty", 0.3)  # so that it repeats itself
-    drafted = gpu_json(*job)
+    drafted = gpu_json(*job, "--alloc-trace", tmp_path / "trace.csv")  # so that drafts do not depend on the clock
     assert drafted["stats"]["accepted_tokens"] > 0
     assert drafted["ids"] == gpu_json(*job, "--draft", "off")["ids"]
 

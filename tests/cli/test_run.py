@@ -109,10 +109,12 @@ def test_tokens_cannot_drive_a_terminal(model):
 
 
 @pytest.mark.parametrize("temperature", [0, 0.3])
-def test_drafting_changes_no_output(model, temperature):
+def test_drafting_changes_no_output(model, temperature, tmp_path):
     job = ("run", "-m", model, "--raw", "-p", "abc" * 20, "-n", 200, "--ignore-eos", "-s", 1, "--temp", temperature)
     job += ("--repeat-penalty", 0.3)  # so that it repeats itself
     drafted, plain = tarn_json(*job), tarn_json(*job, "--draft", "off")
-    assert drafted.pop("stats")["accepted_tokens"] > 20
+    traced = tarn_json(*job, "--alloc-trace", tmp_path / "trace.csv")  # its drafts do not depend on the clock
+    assert traced.pop("stats")["accepted_tokens"] > 20
+    del drafted["stats"]
     assert plain.pop("stats")["drafted_tokens"] == 0
-    assert drafted == plain
+    assert drafted == traced == plain
