@@ -66,7 +66,7 @@ def test_help_and_info_list_every_name_and_option():
 
 def test_decoding_rarely_goes_upstream(model):
     counts = {
-        name: run(model, "-p", "a", "-n", 150, "--allocator", name)["stats"]["allocator"]
+        name: run(model, "-p", "a", "-n", 150, "--draft", "off", "--allocator", name)["stats"]["allocator"]
         for name in built_in_allocators()
     }
     plain = counts.pop("malloc")
