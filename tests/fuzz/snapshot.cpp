@@ -7,7 +7,7 @@
 namespace tarn::fuzz {
 namespace {
 
-constexpr EngineOptions kSnapshotLimits = {.context = 1000, .prefix_cache = true};
+const EngineOptions kSnapshotLimits = {.context = 1000, .prefix_cache = true};
 
 test::Trace answer_from(Engine& engine) {
   const RequestId id = engine.submit(test::request_of(135, 2));
