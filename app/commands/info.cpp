@@ -74,6 +74,7 @@ Index loading_bytes(const Checkpoint& checkpoint) {
 
 // This process has loaded all but the weights, so its own size tells what the program and the tokenizer take.
 OrderedJson describe_memory(const Checkpoint& checkpoint, LoadOptions load) {
+  if (load.runner.mtp) load.runner.mtp = MemoryPlan(checkpoint, load).options().runner.mtp;
   const MemoryEstimate needs =
       MemoryEstimator(checkpoint, load.runner, load.draft_model).estimate(load.engine, /*scoring=*/false);
   const Index scratch = needs.scratch + needs.graphs;

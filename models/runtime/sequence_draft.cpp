@@ -17,6 +17,7 @@ SequenceDraft::SequenceDraft(const ModelRunner& target, const DraftSlot& slot, c
       chances_{{}, slot.rows_at_stake} {}
 
 void SequenceDraft::add(Token token, double confidence) {
+  if (token >= target_.config().vocab_size) return end();  // a tokenizer may have more tokens than the model has
   // Nothing follows an end token, so its row would be wasted.
   if (contains(sequence_.request.end_tokens, token) || (constraint_ && !constraint_->allows(token))) return end();
   if (constraint_) constraint_->accept(token);

@@ -43,17 +43,15 @@ MemoryPlan::MemoryPlan(const Checkpoint& checkpoint, const LoadOptions& options)
       options_(options),
       limit_(effective_memory_limit(options.memory_limit, *options.allocator.device)),
       estimator_(std::in_place, checkpoint, options.runner, options.draft_model) {
-  const auto has_room_to_answer = [&] {
-    return fits(with_context(std::min(options.min_context + kRoomToAnswer, options.engine.context)));
-  };
-  if (options.runner.mtp && options.mtp_is_optional && !has_room_to_answer()) {
+  // A shorter context could change an answer, which drafts must not.
+  if (options.runner.mtp && options.mtp_is_optional && !fits(with_context(options.engine.context))) {
     options_.runner.mtp = false;
     estimator_.emplace(checkpoint, options_.runner, options_.draft_model);
   }
   Index& resident = options_.runner.weights.max_resident_bytes;
   const bool may_limit_weights =
       options.runner.backend->can_map_weights() && !options.memory_limit && resident == kMaxBytes;
-  if (may_limit_weights && !has_room_to_answer()) {
+  if (may_limit_weights && !fits(with_context(std::min(options.min_context + kRoomToAnswer, options.engine.context)))) {
     resident = limit_ / 2;  // the other half is for the KV cache, and for the file's pages as they pass through
     has_limited_weights_ = true;
     estimator_.emplace(checkpoint, options_.runner, options_.draft_model);

@@ -99,6 +99,20 @@ def test_an_mtp_layer_counts_towards_the_memory_and_gives_way_unless_it_is_asked
     assert "memory limit" in error_of(tarn(*job, "--draft", "mtp"))
 
 
+def test_an_mtp_layer_that_is_not_asked_for_never_shortens_the_context(synth):
+    flags = ("-m", synth("micro-qwen35-mtp", "q8_0"), "-c", 2000, "--allocator", "malloc", "-t", 1)
+    needs = tarn_json("info", *flags, "--draft", "mtp")["memory"]
+    flags += (
+        "--memory-limit",
+        needs["weights_bytes"] + needs["kv_bytes"] * 3 // 4 + needs["scratch_bytes"] + MALLOC_SLACK,
+    )
+    default, lookup, mtp = (
+        tarn_json("info", *flags, *mode)["memory"] for mode in ((), ("--draft", "lookup"), ("--draft", "mtp"))
+    )
+    assert default["context_that_fits"] == lookup["context_that_fits"] > mtp["context_that_fits"] > 600
+    assert default["weights_bytes"] == lookup["weights_bytes"] < mtp["weights_bytes"]
+
+
 def test_a_batch_and_a_chat_answer_the_same_with_a_draft_model(small):
     requests = list(mixed_requests(10))
     plain = choices_by_id(batch(small, requests, "--draft", "off"))

@@ -26,7 +26,7 @@ def jobs(synth, tmp_path, monkeypatch):
     return {
         "run": ("run", *model, "-p", "a", "-n", 200, "--ignore-eos"),
         "chat": ("chat", *model, "-p", "a", "-n", 100, "--ignore-eos", "--session", "out"),
-        "batch": ("batch", *model, "-i", requests, "-o", "out", "-n", 8),
+        "batch": ("batch", *model, "-i", requests, "-o", "out", "--draft", "off", "-n", 8),
         "convert": ("convert", *model, "--weights", "q8_0", "-o", "out", "--overwrite"),
         "ab": ("ab", *model, "-r", 1, "-n", 2, "--allocator", "malloc,arena", "--html", "out"),
         "trace": ("score", *model, "-p", "abc" * 100, "-ub", 8, "--alloc-trace", "out"),

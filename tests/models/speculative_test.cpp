@@ -135,6 +135,20 @@ TEST_CASE("a model that drafts for itself is always right, since its cache and i
   }
 }
 
+TEST_CASE_FIXTURE(Fixture, "a draft token that the model does not have is never computed") {
+  struct BeyondTheVocabulary final : Proposer {
+    void propose(std::span<Draft* const> drafts) override {
+      if (drafts[0]->wants_more()) drafts[0]->add(kVocabulary, 1);
+    }
+  };
+  Engine engine(model, {.context = 100, .drafts = true, .draft_clock = nullptr},
+                std::make_unique<BeyondTheVocabulary>());
+  engine.set_progress_callback(
+      [](const Batch& step, double /*share_done*/) { REQUIRE(std::ranges::max(step.tokens) < kVocabulary); });
+  engine.submit(request_of(5, 10));
+  engine.finish(Recorder());
+}
+
 TEST_CASE_FIXTURE(Fixture, "whichever allocation fails while a model drafts, the engine goes on and leaks nothing") {
   const EngineRequest request = request_of(61, 12);
   const Trace expected = run_alone(model, request);
