@@ -31,6 +31,7 @@ def drafts_in(job, flags, tmp_path):
     return stats["accepted_tokens"], stats["drafted_tokens"] - stats["accepted_tokens"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", FAMILIES)
 @pytest.mark.parametrize("kind", ["lookup", "model", "grammar"])
 def test_no_kind_of_draft_changes_a_token_or_a_log_probability(synth, tmp_path, shape, kind):
