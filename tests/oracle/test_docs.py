@@ -6,7 +6,7 @@ import re
 import subprocess
 from dataclasses import replace
 
-import huggingface_hub
+import huggingface_hub.constants
 import pytest
 from batches import write_lines
 from driver import BUILD, ROOT, commands, tarn
