@@ -43,13 +43,17 @@ struct Batch {
     return *std::ranges::partition_point(runs, [&](const Run& run) { return run.first_row + run.rows <= row; });
   }
 
+  void clear_rows() {
+    tokens.clear();
+    positions.clear();
+    runs.clear();
+    output_rows.clear();
+  }
+
   // Makes `other` a batch of just the output rows, with a run for each.
   void copy_outputs_to(Batch& other) const {
     other.kv = kv;
-    other.tokens.clear();
-    other.positions.clear();
-    other.runs.clear();
-    other.output_rows.clear();
+    other.clear_rows();
     for (const Index row : output_rows) {
       Run& run = other.runs.emplace_back(run_of(row));
       run.first_row = other.output_rows.emplace_back(other.rows());

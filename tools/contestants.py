@@ -1,8 +1,6 @@
 """How tarn, llama.cpp and ik_llama.cpp are each made to run the same test."""
 
 import json
-import os
-import re
 import subprocess
 import sys
 import time
@@ -13,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from measuring import json_from, run
+from measuring import PEER_ENVIRONMENT, json_from, logged_by_peer, run
 
 Speeds = dict[str, float]  # by the name of a row: tokens a second, or for START answers a second
 Setting = tuple[str, ...]
@@ -21,9 +19,6 @@ Setting = tuple[str, ...]
 START = "start to first token"
 WARM_UP_PROMPT = 32
 WARM_UP_GENERATION = 4
-
-# tarn asks for huge pages itself. In a virtual machine, the peers lose much without them.
-PEER_ENVIRONMENT = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 @dataclass(frozen=True)
@@ -159,25 +154,10 @@ class LlamaCpp(Contestant):
     def batched_speeds(self, model: Path, test: Test, setting: Setting) -> Speeds:
         (sequences,) = test.sequences
         prompt = max(test.prompt, 1)
-        sizes = (
-            "-c",
-            sequences * (prompt + test.generation),
-            "-npp",
-            prompt,
-            "-ntg",
-            test.generation,
-            "-npl",
-            sequences,
-        )
-        program = self.bench.with_name("llama-batched-bench")
-        # It logs from another thread, which it does not wait for, so now and then its last line is lost.
-        for _ in range(3):
-            result = run(program, "-m", model, "-t", self.threads, *sizes, *setting, env=PEER_ENVIRONMENT)
-            if lines := re.findall(r"^\| *\d.*", result.stdout + result.stderr, re.MULTILINE):
-                break
-        else:
-            sys.exit(f"{program} printed no result: {result.stderr.strip()[-500:]}")
-        cells = lines[-1].split("|")
+        context = sequences * (prompt + test.generation)
+        sizes = ("-c", context, "-npp", prompt, "-ntg", test.generation, "-npl", sequences)
+        command = (self.bench.with_name("llama-batched-bench"), "-m", model, "-t", self.threads, *sizes, *setting)
+        cells = logged_by_peer(r"^\| *\d.*", *command).split("|")
         prefill = {test.prefill_row(): float(cells[6])} if test.kind == "both" else {}
         return {**prefill, test.decode_row(sequences): float(cells[8])}
 

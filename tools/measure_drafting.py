@@ -3,17 +3,14 @@
 
 import argparse
 import json
-import os
-import re
-import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from measuring import TARN, json_from, median_and_range, run
+from measuring import PEER_ENVIRONMENT, TARN, json_from, logged_by_peer, median_and_range
 
 TOKENS = 160
 LLAMA_PROGRAMS = ("llama-bench", "llama-speculative-simple")  # the second is one of its examples
@@ -43,6 +40,7 @@ EVERYDAY = (
     "Explain how vaccines work to someone with no medical background.",
     "Write a Python function that merges two sorted lists, and explain it.",
     "Write a polite email to my landlord, asking for the heating to be repaired.",
+    "Tell me about the history of the bicycle.",
 )
 
 # llama.cpp's default, and two others. It is credited with the quickest.
@@ -90,15 +88,14 @@ class LlamaCpp:
     draft: Path
     threads: int
 
-    def run(self, program: str, *flags: object) -> str:
-        huge_pages = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
-        result = run(self.folder / program, "-m", self.model, "-t", self.threads, *flags, env=huge_pages)
-        return result.stdout + result.stderr
+    def command(self, program: str) -> tuple[object, ...]:
+        return (self.folder / program, "-m", self.model, "-t", self.threads)
 
     def plain(self, _prompt: str, _seed: int) -> float:
         """From an empty cache and with no sampling, both of which favour it."""
-        report = self.run("llama-bench", "-p", 0, "-n", TOKENS, "-fa", "off,on", "-r", 1, "-o", "json")
-        return max(float(speed) for speed in re.findall(r'"avg_ts": ([\d.]+)', report))
+        job = ("-p", 0, "-n", TOKENS, "-fa", "off,on", "-r", 1, "-o", "json")
+        results = json_from(*self.command("llama-bench"), *job, env=PEER_ENVIRONMENT)
+        return max(float(result["avg_ts"]) for result in results)
 
     def speculative(self, prompt: str, _seed: int) -> float:
         with tempfile.NamedTemporaryFile("w") as messages:
@@ -106,34 +103,24 @@ class LlamaCpp:
             messages.flush()
             text = json_from(self.tarn, "tokenize", "-m", self.model, "--messages", messages.name, "--json")["text"]
         job = ("-md", self.draft, "--spec-type", "draft-simple", "-p", text, "-n", TOKENS, "-c", 1024, "--temp", 0)
-        return max(self.speculative_speed(*job, *setting) for setting in PEER_DRAFT_SETTINGS)
-
-    def speculative_speed(self, *flags: object) -> float:
-        for _ in range(3):  # it does not wait for its logging thread, and so may lose its last lines
-            if found := re.search(r"decoded .* speed: +([\d.]+)", self.run("llama-speculative-simple", *flags)):
-                return float(found[1])
-        sys.exit("llama-speculative-simple reported no speed")
+        command = (*self.command("llama-speculative-simple"), *job)
+        speed = r"decoded .* speed: +([\d.]+)"
+        return max(float(logged_by_peer(speed, *command, *setting)) for setting in PEER_DRAFT_SETTINGS)
 
 
-def measure(prompts: Collection[str], programs: Mapping[str, Program], rounds: int) -> dict[str, list[float]]:
-    """Each program's speed in each round, as the harmonic mean over the prompts. The order turns round each time."""
+def measure(prompts: Sequence[str], programs: Mapping[str, Program], rounds: int) -> dict[str, list[float]]:
+    """Each program's speed in each round. A round takes the next prompt, and reverses the order of the programs."""
     speeds: dict[str, list[float]] = {name: [] for name in programs}
-    order = list(programs)
-    for seed in range(rounds):
-        by_prompt: dict[str, list[float]] = {name: [] for name in programs}
-        for prompt in prompts:
-            order.reverse()
-            for name in order:
-                by_prompt[name].append(programs[name](prompt, seed))
-        for name, values in by_prompt.items():
-            speeds[name].append(statistics.harmonic_mean(values))
+    for index in range(rounds):
+        for name in list(programs)[:: -1 if index % 2 else 1]:
+            speeds[name].append(programs[name](prompts[index % len(prompts)], index))
     return speeds
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
-    prompts: Collection[str]
+    prompts: Sequence[str]
     sampling: tuple[object, ...]
     drafting: tuple[object, ...]
     target: float  # over plain decoding

@@ -1,6 +1,8 @@
 """What the measuring scripts share: where things are, running a program, and synthetic models."""
 
 import json
+import os
+import re
 import statistics
 import subprocess
 import sys
@@ -13,6 +15,9 @@ TOOLS = Path(__file__).resolve().parent
 TARN = TOOLS.parent / "build" / "tarn"
 SCRATCH = llama_cpp_source.HOME
 
+# tarn asks for huge pages itself. In a virtual machine, the peers lose much without them.
+PEER_ENVIRONMENT = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+
 
 def run(*command: object, env: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:
     words = [str(word) for word in command]
@@ -24,6 +29,15 @@ def run(*command: object, env: dict[str, str] | None = None) -> subprocess.Compl
 
 def json_from(*command: object, env: dict[str, str] | None = None) -> Any:
     return json.loads(run(*command, env=env).stdout)
+
+
+def logged_by_peer(pattern: str, *command: object) -> str:
+    """The last match in its log. llama.cpp does not wait for its logging thread, so now and then a line is lost."""
+    for _ in range(3):
+        result = run(*command, env=PEER_ENVIRONMENT)
+        if found := re.findall(pattern, result.stdout + result.stderr, re.MULTILINE):
+            return str(found[-1])
+    sys.exit(f"{command[0]} printed no result: {result.stderr.strip()[-500:]}")
 
 
 def synthetic_model(mix: str, shape: str = "llama-1b") -> Path:

@@ -43,7 +43,7 @@ const Batch& Scheduler::schedule(Index horizon) {
   admit();
   const Index rows = share_out(horizon);
   if (drafter_ != nullptr && horizon == kUnlimited) add_drafts(rows);
-  clear_rows(batch_);
+  batch_.clear_rows();
   row_owners_.clear();
   for (const Share& share : shares_) add_run(share);
   return batch_;
@@ -120,7 +120,7 @@ Index Scheduler::commit() {
     const Batch::Run& run = batch_.runs[i];
     const Index accepted = accepted_rows(run, sequence);
     accepted_drafts += std::max<Index>(accepted - shares_[i].own_rows, 0);
-    // A NaN may have reached any of its rows, so none goes into the prefix cache for other requests to find.
+    // On a GPU a NaN may have reached any of its rows, so none goes into the prefix cache for other requests to find.
     if (sequence.has_failed) continue;
     // The new recurrent state includes the rejected tokens, so the next step recomputes the accepted ones.
     if (accepted < run.rows && cache_.state_bytes() > 0) continue;

@@ -23,6 +23,10 @@ struct Context {
 
   // Calls task(index, thread) for each index below `count`. Tasks must not throw.
   void parallel_for(Index count, ThreadPool::Task task) const;
+
+  // A task for each `width` columns of each row.
+  void for_each_segment(Index rows, Index cols, Index width,
+                        FunctionRef<void(Index row, Index first, Index count)> work) const;
 };
 
 }  // namespace tarn::cpu

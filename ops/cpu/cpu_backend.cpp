@@ -103,7 +103,7 @@ class CpuBackend final : public Backend {
 
   void soft_cap(float cap, Tensor x) override {
     memory_.set_operation("soft_cap");
-    for_each_segment(x.rows, x.cols, kSoftCapTaskCols, [&](Index row, Index first, Index count) {
+    context_.for_each_segment(x.rows, x.cols, kSoftCapTaskCols, [&](Index row, Index first, Index count) {
       context_.kernels.soft_cap(cap, count, x.row(row) + first);
     });
   }
@@ -147,7 +147,7 @@ class CpuBackend final : public Backend {
   void rope_table(const Batch& batch, const Rope& rope, Tensor table) override {
     memory_.set_operation("rotation");
     const Index pairs = std::ssize(rope.frequencies);
-    for_each_segment(batch.rows(), pairs, kRopeTaskPairs, [&](Index row, Index first, Index count) {
+    context_.for_each_segment(batch.rows(), pairs, kRopeTaskPairs, [&](Index row, Index first, Index count) {
       for (Index i = first; i < first + count; ++i) {
         const auto [sin, cos] = portable::sin_cos(static_cast<double>(batch.positions[row]) * rope.frequencies[i]);
         table.row(row)[i] = static_cast<float>(cos * rope.attention_factor);
@@ -190,16 +190,6 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  // A task for each `width` columns of each row.
-  void for_each_segment(Index rows, Index cols, Index width,
-                        FunctionRef<void(Index row, Index first, Index count)> work) const {
-    const Index segments = ceil_div(cols, width);
-    context_.parallel_for(rows * segments, [&](Index index, int /*thread*/) {
-      const Index first = index % segments * width;
-      work(index / segments, first, std::min(width, cols - first));
-    });
-  }
-
   // The operation's scratch, which it takes next, is traced under the same name.
   Floats output_of(std::string_view operation, Index rows, Index cols) {
     memory_.set_operation(operation);

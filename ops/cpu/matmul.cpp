@@ -37,12 +37,8 @@ Matmul::Matmul(const Context& context, Tensor x, std::span<const Linear* const> 
   blocks_ = Buffer<QuantizedBlock>(context.memory, x.rows, x.cols / kQuantBlockSize);
   // A few long rows are divided too, or they would be serial time. For short ones, synchronizing would cost more.
   const Index task_cols = x.rows < context.threads && x.cols >= 4 * kQuantizeTaskCols ? kQuantizeTaskCols : x.cols;
-  const Index parts = ceil_div(x.cols, task_cols);
-  context.parallel_for(x.rows * parts, [&](Index index, int /*thread*/) {
-    const Index row = index / parts;
-    const Index first = index % parts * task_cols;
-    context.kernels.quantize_activations(x.row(row) + first, std::min(task_cols, x.cols - first),
-                                         blocks_.row(row) + first / kQuantBlockSize);
+  context.for_each_segment(x.rows, x.cols, task_cols, [&](Index row, Index first, Index count) {
+    context.kernels.quantize_activations(x.row(row) + first, count, blocks_.row(row) + first / kQuantBlockSize);
   });
 }
 

@@ -11,10 +11,9 @@ namespace {
 inline constexpr int kBlockVectors = kQuantBlockSize / kLanes;
 
 // Magnitudes are compared as integers, so a NaN counts as the largest and propagates into the scale.
-TARN_INLINE float largest_magnitude(const float* x) {
+TARN_INLINE float largest_magnitude(const float* x, Index count = kQuantBlockSize) {
   I32 largest = {};
-  TARN_UNROLL
-  for (Index i = 0; i < kQuantBlockSize; i += kLanes) largest = larger(largest, load<I32>(x + i) & 0x7FFFFFFF);
+  for (Index i = 0; i < count; i += kLanes) largest = larger(largest, load<I32>(x + i) & 0x7FFFFFFF);
   return bits_as<float>(max_of_lanes(largest));
 }
 

@@ -6,7 +6,7 @@
 
 namespace tarn::cpu {
 
-inline constexpr Index kQuantBlockSize = 32;  // values that share a scale, in activations and in the KV cache
+inline constexpr Index kQuantBlockSize = 32;  // activations that share a scale
 
 inline constexpr int kBlockZeroPoint = 8;
 inline constexpr int kHalfBlockZeroPoint = 32;

@@ -74,7 +74,7 @@ void DraftModelProposer::catch_up(const Draft& draft) {
   const Index rows = std::min(options_.max_step_rows, cache_.max_step_tokens(cached->table));
   const std::span<const Token> tokens =
       draft.tokens().first(std::min(cached->table.tokens() + rows, std::ssize(draft.tokens()) - 1));
-  clear_rows(batch_);
+  batch_.clear_rows();
   if (!add_run(*cached, tokens)) return;
   decoder_.forward(batch_, [](Index /*layer*/) {});
   commit(*cached, tokens);
@@ -90,7 +90,7 @@ void DraftModelProposer::propose(std::span<Draft* const> drafts) {
 
 // One forward pass for all the drafts that go on. The others are removed.
 void DraftModelProposer::draft_one_token(std::vector<Draft*>& drafts, bool is_first) {
-  clear_rows(batch_);
+  batch_.clear_rows();
   for (Draft* draft : std::exchange(drafts, {})) {
     if (!draft->wants_more() || !add_run(sequences_.at(draft->id()), draft->tokens())) continue;
     batch_.output_rows.push_back(batch_.rows() - 1);

@@ -131,17 +131,14 @@ void MtpProposer::restart(Context& context, Index start) {
 }
 
 void MtpProposer::start_batch() {
-  batch_.tokens.clear();
-  batch_.positions.clear();
-  batch_.runs.clear();
-  batch_.output_rows.clear();
+  batch_.clear_rows();
   sources_.clear();
 }
 
 // The last `rows` of the source's tokens.
 void MtpProposer::add_run(const Source& source, Index rows) {
   const Index first = std::ssize(source.tokens) - rows;
-  batch_.runs.push_back({batch_.rows(), rows, first, source.context->table.blocks().data()});
+  batch_.runs.push_back(source.context->table.run(batch_.rows(), rows, first, kAllAdapters));
   for (Index position = first; position < first + rows; ++position) {
     batch_.tokens.push_back(source.tokens[position]);
     batch_.positions.push_back(position);

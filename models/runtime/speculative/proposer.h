@@ -16,14 +16,6 @@ using RequestId = Index;
 // A step with draft tokens has at most this many rows. Beyond that it is compute-bound, and rows are no longer cheap.
 inline constexpr Index kMaxSpeculativeRows = 16;
 
-// Empties a batch, and keeps its capacity.
-inline void clear_rows(Batch& batch) {
-  batch.tokens.clear();
-  batch.positions.clear();
-  batch.runs.clear();
-  batch.output_rows.clear();
-}
-
 // The tokens that may follow one sequence, as a proposer adds them. It knows how the request samples, and when one more
 // token is no longer worth its time.
 class Draft {

@@ -36,7 +36,7 @@ struct CacheReader {
 inline QueryScale quantize_query(const float* x, Index padded_dim, std::int8_t* codes) {
   float pair_sums[kMaxHeadDim / 2];
   for (Index i = 0; i < padded_dim / 2; ++i) pair_sums[i] = x[2 * i] + x[2 * i + 1];
-  const float scale = larger(absolute_max(pair_sums, padded_dim / 2), absolute_max(x, padded_dim)) / 127;
+  const float scale = larger(largest_magnitude(pair_sums, padded_dim / 2), largest_magnitude(x, padded_dim)) / 127;
   const float factor = reciprocal(scale);
   I32 sum = {};
   for (Index i = 0; i < padded_dim; i += kLanes) {
@@ -115,7 +115,8 @@ TARN_INLINE void value_tile(CacheReader values, CacheLayout<Format> layout, Inde
   I32 dots[kQueries][kTilePanels] = {};
   I32 biases[kTilePanels] = {};  // what weights of zero come to
   const CacheReader panel = values + layout.value_word(dimension, 0);
-#pragma GCC unroll 1  // or GCC reorders the sums and spills them
+  // Unrolled, GCC would reorder the sums and spill them.
+  TARN_NO_UNROLL
   for (Index word = 0; word < kValueWords; ++word) {
     U32 bytes = {};
     U32 codes[kTilePanels];

@@ -22,13 +22,6 @@ inline constexpr Index kValueWords = kBlockTokens / 4;
 inline constexpr int kKeyZeroPoint = 128;  // keys are the unsigned side of their product
 inline constexpr float kLargestHalf = 65504;
 
-// A NaN if there is one, since magnitudes are compared as integers.
-TARN_INLINE float absolute_max(const float* x, Index count) {
-  I32 largest = {};
-  for (Index i = 0; i < count; i += kLanes) largest = larger(largest, load<I32>(x + i) & 0x7FFFFFFF);
-  return bits_as<float>(max_of_lanes(largest));
-}
-
 // Each format turns a head into the fields that it stores and their scale, and a vector of fields back into codes.
 // Codes of keys come out plus their zero point.
 struct Int8Format {
@@ -36,7 +29,7 @@ struct Int8Format {
 
   template <int kZeroPoint>
   TARN_INLINE static std::uint16_t quantize(const float* x, Index count, std::uint8_t* fields) {
-    const std::uint16_t scale = to_half(smaller(kLargestHalf, absolute_max(x, count) / 127));
+    const std::uint16_t scale = to_half(smaller(kLargestHalf, largest_magnitude(x, count) / 127));
     const float factor = reciprocal(from_half(scale));
     for (Index i = 0; i < count; i += kLanes) store_i8(fields + i, codes_of(x + i, factor, -127, 127));
     for (Index i = 0; i < count; ++i) fields[i] += kZeroPoint;
@@ -72,7 +65,7 @@ struct Int4Format {
   // a bias does not average out over tokens.
   template <int kZeroPoint>
   TARN_INLINE static std::uint16_t quantize(const float* x, Index count, std::uint8_t* fields) {
-    const float largest = absolute_max(x, count);
+    const float largest = largest_magnitude(x, count);
     const float squared_length = sum_of_squares(x, count);
     float best_fit = 0;
     float best_factor = 0;
