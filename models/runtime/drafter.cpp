@@ -13,8 +13,9 @@ constexpr double kFirstProbeBudget = 0.5;
 constexpr double kSavedPerPayingStep = 0.1;
 constexpr double kMostSaved = 4;
 
-// A guess at a proposer's cost is capped, so that it is tried, and so measured.
-constexpr double kHighestGuess = 0.25;
+// Without a clock a guess at a proposer's cost is never corrected, so it is capped, and any proposer gets to draft. With
+// one it stands, because trying a large draft model costs a whole prefill.
+constexpr double kHighestAssumedCost = 0.25;
 
 // The most further tokens that a sequence is expected to have, over which catching up with it must pay.
 constexpr Index kPaybackTokens = 512;
@@ -44,9 +45,9 @@ struct Drafter::Choices {
   std::vector<DraftChances> chances;
 };
 
-Drafter::Source::Source(std::unique_ptr<Proposer> source, const StepCosts& costs)
+Drafter::Source::Source(std::unique_ptr<Proposer> source, const StepCosts& costs, bool is_timed)
     : proposer(std::move(source)),
-      time_per_token(std::min(proposer->cost(), kHighestGuess)),
+      time_per_token(is_timed ? proposer->cost() : std::min(proposer->cost(), kHighestAssumedCost)),
       time_per_backlog_token(time_per_token.value() * costs.per_row()),
       probe_budget(kFirstProbeBudget) {}
 
@@ -63,9 +64,10 @@ void Drafter::Source::score(const Sequence& sequence) {
 
 Drafter::Drafter(const ModelRunner& target, DraftClock clock, std::unique_ptr<Proposer> model_proposer)
     : target_(target), clock_(std::move(clock)) {
-  sources_.emplace_back(std::make_unique<GrammarProposer>(), costs_);
-  sources_.emplace_back(std::make_unique<NgramProposer>(), costs_);
-  if (model_proposer) sources_.emplace_back(std::move(model_proposer), costs_);
+  const bool is_timed = clock_ != nullptr;
+  sources_.emplace_back(std::make_unique<GrammarProposer>(), costs_, is_timed);
+  sources_.emplace_back(std::make_unique<NgramProposer>(), costs_, is_timed);
+  if (model_proposer) sources_.emplace_back(std::move(model_proposer), costs_, is_timed);
 }
 
 std::vector<std::vector<Token>> Drafter::propose(std::span<const DraftSlot> slots, Index rows, Index max_rows) {

@@ -38,7 +38,7 @@ class Drafter {
 
   // A proposer, and what is known of it. Times are in steps.
   struct Source {
-    Source(std::unique_ptr<Proposer> source, const StepCosts& costs);
+    Source(std::unique_ptr<Proposer> source, const StepCosts& costs, bool is_timed);
     void score(const Sequence& sequence);
 
     std::unique_ptr<Proposer> proposer;

@@ -114,20 +114,21 @@ def test_an_mtp_layer_that_is_not_asked_for_never_shortens_the_context(synth):
     assert default["weights_bytes"] == lookup["weights_bytes"] < mtp["weights_bytes"]
 
 
-def test_a_batch_and_a_chat_answer_the_same_with_a_draft_model(small):
+def test_a_batch_and_a_chat_answer_the_same_with_a_draft_model(small, tmp_path):
+    drafting = ("-md", small, "--alloc-trace", tmp_path / "trace.csv")
     requests = list(mixed_requests(10))
     plain = choices_by_id(batch(small, requests, "--draft", "off"))
-    assert choices_by_id(batch(small, requests, "-md", small, "-np", 3, "-c", 400)) == plain
+    assert choices_by_id(batch(small, requests, *drafting, "-np", 3, "-c", 400)) == plain
 
     def chat(*flags):
         result = tarn("chat", "-m", small, "-n", 50, "-s", 1, *flags, stdin=b"one\ntwo\n/undo\nthree\n")
         assert result.returncode == 0, result.stderr
         return result.stdout
 
-    assert chat("-md", small) == chat("--draft", "off")
+    assert chat(*drafting) == chat("--draft", "off")
 
 
-def test_a_draft_model_counts_towards_the_memory(small):
+def test_a_draft_model_counts_towards_the_memory(small, tmp_path):
     assert resident_bytes(small, "-md", small) == 2 * resident_bytes(small)
     alone, both = (tarn_json("info", "-m", small, "-c", 4096, *flags)["memory"] for flags in ((), ("-md", small)))
     assert both["kv_bytes"] == 2 * alone["kv_bytes"]
@@ -136,7 +137,8 @@ def test_a_draft_model_counts_towards_the_memory(small):
     limit += ("--memory-limit", both["weights_bytes"] + MALLOC_SLACK + 200_000)
     context = tarn_json("info", "-m", small, "-md", small, *limit)["memory"]["context_that_fits"]
     assert 0 < context < tarn_json("info", "-m", small, *limit)["memory"]["context_that_fits"]
-    full = tarn_json("run", "-m", small, "-md", small, "--raw", "-p", "1", "--ignore-eos", *limit)
+    drafting = ("-md", small, "--alloc-trace", tmp_path / "trace.csv")
+    full = tarn_json("run", "-m", small, *drafting, "--raw", "-p", "1", "--ignore-eos", *limit)
     assert len(full["prompt_ids"] + full["ids"]) == context
     refusal = tarn("run", "-m", small, "-md", small, "-p", "1", "--memory-limit", both["weights_bytes"])
     assert "with the draft model's" in error_of(refusal)

@@ -195,6 +195,24 @@ TEST_CASE_FIXTURE(Fixture, "drafts that do not pay lose under 3%, and are taken 
   CHECK(simulated_speedup(model, 0.1, {0.1, [](Index position) { return position < 100 ? 0 : 0.95; }}) > 1.3);
 }
 
+TEST_CASE_FIXTURE(Fixture, "a draft model that is too large to pay never reads the prompt") {
+  const auto kv_bytes_with = [&](const ModelRunner* draft, double cost) {
+    double now = 0;
+    const DraftClock clock = [&] { return now; };
+    const EngineOptions limits = {.context = 1000, .prefix_cache = true, .drafts = true, .draft_clock = clock};
+    Engine engine(model, limits, draft != nullptr ? make_draft_model_proposer(*draft, limits, cost) : nullptr);
+    engine.set_progress_callback([&](const Batch& /*step*/, double share_done) { now += share_done == 0 ? 1 : 0; });
+    EngineRequest request = request_of(50, 160);
+    request.penalties.presence = 100;  // so that lookup is of no use
+    engine.submit(request);
+    engine.finish(Recorder());
+    return engine.kv_bytes();
+  };
+  const Index alone = kv_bytes_with(nullptr, 0);
+  CHECK(kv_bytes_with(&model, 0.1) > alone);
+  CHECK(kv_bytes_with(&model, 1) == alone);
+}
+
 TEST_CASE_FIXTURE(Fixture, "lookup fills whole steps with a text that repeats, across the ends of blocks") {
   EngineRequest request = request_of(5, 400);
   request.penalties.biases = {{3, 100}};
