@@ -195,7 +195,7 @@ TEST_CASE_FIXTURE(Fixture, "drafts that do not pay lose under 3%, and are taken 
   CHECK(simulated_speedup(model, 0.1, {0.1, [](Index position) { return position < 100 ? 0 : 0.95; }}) > 1.3);
 }
 
-TEST_CASE_FIXTURE(Fixture, "a draft model that is too large to pay never reads the prompt") {
+TEST_CASE_FIXTURE(Fixture, "a draft model that is too large to pay does not read the prompt") {
   const auto kv_bytes_with = [&](const ModelRunner* draft, double cost) {
     double now = 0;
     const DraftClock clock = [&] { return now; };
@@ -205,7 +205,9 @@ TEST_CASE_FIXTURE(Fixture, "a draft model that is too large to pay never reads t
     EngineRequest request = request_of(50, 160);
     request.penalties.presence = 100;  // so that lookup is of no use
     engine.submit(request);
-    engine.finish(Recorder());
+    const Recorder recorder;
+    engine.finish(recorder);
+    CHECK(recorder.traces[0] == run_alone(model, request));
     return engine.kv_bytes();
   };
   const Index alone = kv_bytes_with(nullptr, 0);
