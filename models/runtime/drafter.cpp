@@ -13,8 +13,8 @@ constexpr double kFirstProbeBudget = 0.5;
 constexpr double kSavedPerPayingStep = 0.1;
 constexpr double kMostSaved = 4;
 
-// Without a clock a guess at a proposer's cost is never corrected, so it is capped, and any proposer gets to draft. With
-// one it stands, because trying a large draft model costs a whole prefill.
+// Without a clock a guess at a proposer's cost is never corrected, so it is capped, and any proposer gets to draft.
+// With one it stands, because trying a large draft model costs a whole prefill.
 constexpr double kHighestAssumedCost = 0.25;
 
 // The most further tokens that a sequence is expected to have, over which catching up with it must pay.
