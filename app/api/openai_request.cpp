@@ -99,7 +99,7 @@ AdapterSet adapters_for(const OrderedJson& name, const Model& model) {
               ErrorCode::kAdapterNotFound);
 }
 
-ChatInput chat_input(const OrderedJson& body, const std::string& system_prompt, const Model& model) {
+ChatInput chat_input(const OrderedJson& body, const std::optional<std::string>& system_prompt, const Model& model) {
   const OrderedJson& prompt = member(body, "prompt");
   if (!prompt.is_null() && (!prompt.is_string() || trim(prompt.get<std::string>()).empty()))
     throw Error("the prompt is empty or is not a string", "give it some text");
@@ -107,8 +107,6 @@ ChatInput chat_input(const OrderedJson& body, const std::string& system_prompt, 
       prompt.is_null() ? body["messages"] : OrderedJson::array({make_message("user", prompt.get<std::string>())});
   check_messages(messages);
   if (messages.empty()) throw Error("the list of messages is empty", "give it a user's message");
-  if (!system_prompt.empty() && !is_system(messages[0]))
-    messages.insert(messages.begin(), make_message("system", system_prompt));
 
   OrderedJson variables = member(body, "chat_template_kwargs");
   if (!variables.is_null() && !variables.is_object())
@@ -119,7 +117,7 @@ ChatInput chat_input(const OrderedJson& body, const std::string& system_prompt, 
                   ErrorCode::kUnsupportedParameter);
     variables["reasoning_effort"] = effort;
   }
-  return {std::move(messages), std::move(variables)};
+  return {std::move(messages), std::move(variables), system_prompt};
 }
 
 decltype(Request::input) raw_input(const OrderedJson& body) {

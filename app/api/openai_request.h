@@ -10,7 +10,7 @@ enum class Endpoint { kChat, kCompletion };
 // What holds where a body says nothing.
 struct RequestDefaults {
   Settings settings;
-  std::string system_prompt;  // empty for none
+  std::optional<std::string> system_prompt;  // as in ChatInput
   TokenizerOptions tokenizer;
 };
 

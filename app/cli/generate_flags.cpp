@@ -29,6 +29,11 @@ OrderedJson schema_from(const std::string& text) {
 
 void GenerateFlags::define_template(const Flags& flags) {
   const Flags group = flags.under("Chat template");
+  const Parser<std::string> valid_text = [](const std::string& text) {
+    require_text(text, "--system-prompt");
+    return text;
+  };
+  group.option("--system-prompt", "TEXT", system_prompt, valid_text, "Instructions for the model");
   group.option("--chat-template-file", "FILE", template_file, any_text(), "A Jinja template in place of the model's");
   for (const std::string_view name : kTemplateSettings) define_setting(group, *find_setting(name), settings);
 }
@@ -36,11 +41,6 @@ void GenerateFlags::define_template(const Flags& flags) {
 void GenerateFlags::define(const Flags& flags) {
   define_template(flags);
   const Flags group = flags.under("Generating (by default as the model's files say)");
-  const Parser<std::string> valid_text = [](const std::string& text) {
-    require_text(text, "--system-prompt");
-    return text;
-  };
-  group.option("--system-prompt", "TEXT", system_prompt, valid_text, "Instructions for the model");
   group.flag("--raw", raw, "Continue the text as it is, with no chat template");
   for (const Setting& setting : all_settings()) {
     if (!contains(kTemplateSettings, setting.name)) define_setting(group, setting, settings);

@@ -112,11 +112,8 @@ class RunCommand final : public cli::EngineCommand {
     settle_seed(request.settings);
     if (generate_.raw) return request;
     if (trim(text).empty()) throw Error("the prompt is empty", "give some text with -p, -f or standard input");
-    OrderedJson messages = OrderedJson::array();
-    if (!generate_.system_prompt.value_or("").empty())
-      messages.push_back(make_message("system", *generate_.system_prompt));
-    messages.push_back(make_message("user", text));
-    request.input = ChatInput{std::move(messages)};
+    request.input = ChatInput{.messages = OrderedJson::array({make_message("user", text)}),
+                              .system_prompt = generate_.system_prompt};
     return request;
   }
 

@@ -33,7 +33,8 @@ class TokenizeCommand final : public cli::Command {
     const Tokenizer& tokenizer = model.tokenizer();
     const TokenizerOptions options = text_.tokenizer_options();
     if (messages_path_) {
-      const Prompt prompt = model.input_processor().render({ChatInput{read_messages()}, generate_.settings, options});
+      const ChatInput chat = {.messages = read_messages(), .system_prompt = generate_.system_prompt};
+      const Prompt prompt = model.input_processor().render({chat, generate_.settings, options});
       list(tokenizer, prompt.tokens, {{"text", prompt.text}});
     } else if (text_.ids) {
       decode(tokenizer, *text_.ids);

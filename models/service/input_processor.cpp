@@ -19,11 +19,13 @@ InputProcessor::InputProcessor(std::string model_name, const Tokenizer& tokenize
       tokenizer_(tokenizer),
       generation_config_(std::move(generation_config)),
       template_override_(std::move(template_override)) {
-  for (const auto& [name, value] : generation_config_.sampling) {
+  OrderedJson own = generation_config_.sampling;
+  if (!generation_config_.stop.empty()) own["stop"] = generation_config_.stop;
+  for (const auto& entry : own.items()) {
     try {
-      find_setting(name)->read(defaults_, value);
+      find_setting(entry.key())->read(defaults_, entry.value());
     } catch (const UsageError& error) {
-      log::warn("the model's own {} is ignored: {}", name, error.what());
+      log::warn("the model's own {} is ignored: {}", entry.key(), error.what());
     }
   }
 }
@@ -66,7 +68,7 @@ Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request
   const std::string& source = chat_template().source();
   const ReasoningTags& tags = tokenizer_.reasoning_tags();
   OrderedJson variables = chat.template_variables;
-  variables["messages"] = normalize_messages(chat.messages, source);
+  variables["messages"] = messages_of(chat);
   if (request.settings.think && !variables.contains(kThinkingVariable))
     variables[kThinkingVariable] = *request.settings.think;
   const bool may_think = variables.contains(kThinkingVariable) ? variables[kThinkingVariable] != false
@@ -79,6 +81,15 @@ Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request
   std::vector<Token> tokens = tokenizer_.encode_quoting(prompt.text, prompt.is_quoted);
   const bool may_reason = tags.has_headers() || (may_think && !trim_right(prompt.text).ends_with(tags.closes));
   return {std::move(prompt.text), std::move(tokens), part, true, may_reason};
+}
+
+OrderedJson InputProcessor::messages_of(const ChatInput& chat) const {
+  OrderedJson messages = normalize_messages(chat.messages, chat_template().source());
+  const std::string system =
+      chat.system_prompt.value_or(std::ranges::any_of(messages, is_system) ? "" : system_prompt());
+  if (!system.empty() && (messages.empty() || !is_system(messages[0])))
+    messages.insert(messages.begin(), make_message("system", system));
+  return messages;
 }
 
 PreparedRequest InputProcessor::prepare(const Request& request, Prompt prompt) const {
@@ -94,7 +105,7 @@ PreparedRequest InputProcessor::prepare(const Request& request, Prompt prompt) c
       .end_tokens = ignores_end_tokens ? std::vector<Token>() : tokenizer_.vocabulary().end_tokens,
       .constraint = matcher_for(prompt, all),
       .adapters = request.adapters};
-  return {std::move(engine), output_for(prompt, request), request.top_logprobs};
+  return {std::move(engine), output_for(prompt, all, request.tokenizer), request.top_logprobs};
 }
 
 std::optional<grammar::GrammarMatcher> InputProcessor::matcher_for(const Prompt& prompt,
@@ -108,14 +119,13 @@ std::optional<grammar::GrammarMatcher> InputProcessor::matcher_for(const Prompt&
                                                                : kNone);
 }
 
-OutputProcessor InputProcessor::output_for(const Prompt& prompt, const Request& request) const {
-  const Settings& settings = request.settings;
+OutputProcessor InputProcessor::output_for(const Prompt& prompt, const Settings& settings,
+                                           TokenizerOptions options) const {
   // JSON that a stop string cut would not satisfy its schema.
   const auto stops = settings.stop && !settings.json_schema ? *settings.stop : std::vector<std::string>();
   // Tags with headers would cut parts out of a raw text, and <think> leaves it whole.
   const ReasoningTags& tags = prompt.is_chat ? tokenizer_.reasoning_tags() : kThinkTags;
-  return {tokenizer_, ReasoningParser(prompt.continues_with, stops, tags), request.tokenizer.controls(),
-          prompt.is_chat};
+  return {tokenizer_, ReasoningParser(prompt.continues_with, stops, tags), options.controls(), prompt.is_chat};
 }
 
 }  // namespace tarn

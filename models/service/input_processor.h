@@ -34,6 +34,9 @@ class InputProcessor {
   // These settings over the model's own, and today's date.
   Settings with_defaults(const Settings& settings) const;
 
+  // The model's own, or empty.
+  std::string system_prompt() const { return generation_config_.system_prompt.value_or(""); }
+
   // Throws if there is none, or if it cannot be parsed. A model without one can still continue a raw text.
   const ChatTemplate& chat_template() const;
 
@@ -46,8 +49,9 @@ class InputProcessor {
 
  private:
   Prompt render_chat(const ChatInput& chat, const Request& request) const;
+  OrderedJson messages_of(const ChatInput& chat) const;
   std::optional<grammar::GrammarMatcher> matcher_for(const Prompt& prompt, const Settings& settings) const;
-  OutputProcessor output_for(const Prompt& prompt, const Request& request) const;
+  OutputProcessor output_for(const Prompt& prompt, const Settings& settings, TokenizerOptions options) const;
 
   std::string model_name_;
   const Tokenizer& tokenizer_;

@@ -13,6 +13,8 @@ namespace tarn {
 struct ChatInput {  // NOLINT(bugprone-exception-escape): moving JSON does not throw
   OrderedJson messages;
   OrderedJson template_variables = nullptr;  // null, or an object
+  // For messages that do not start with one. Empty is none; unset is the model's own.
+  std::optional<std::string> system_prompt = {};
 };
 
 struct TokenizerOptions {

@@ -38,8 +38,8 @@ void chat(std::string_view input) {
   } catch (const Error&) {
     require(false, "a saved chat opens");
   }
-  conversation.visible_messages(conversation.dropped_turns);
-  conversation.set_system_prompt(conversation.system_prompt());
+  conversation.visible_part(conversation.dropped_turns);
+  conversation.set_system_prompt(conversation.system_prompt(""));
   if (conversation.turns() > 0) conversation.remove_last_turn();
 }
 

@@ -133,10 +133,7 @@ class BatchCommand final : public cli::EngineCommand {
     const InputProcessor& input = model.input_processor();
     if (generate_.template_file || (files_.source().is_text && !generate_.raw)) input.chat_template();
     input.warn_of_unused(generate_.settings);
-    return {model,
-            load,
-            {generate_.settings, generate_.system_prompt.value_or(""), text_.tokenizer_options()},
-            generate_.raw};
+    return {model, load, {generate_.settings, generate_.system_prompt, text_.tokenizer_options()}, generate_.raw};
   }
 
   ExitStatus answer(Source source, const std::string& output_path) {

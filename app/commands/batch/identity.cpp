@@ -65,7 +65,8 @@ Identity identify(const Job& job, const Source& source, const std::string& outpu
   std::string date = described["date"];
   described.erase("date");
   const std::string chat_template = template_source(job.model);
-  Checksum sum = Checksum().add(described.dump()).add(chat_template).add(defaults.system_prompt);
+  const std::string system_prompt = defaults.system_prompt.value_or(job.model.input_processor().system_prompt());
+  Checksum sum = Checksum().add(described.dump()).add(chat_template).add(system_prompt);
   sum.add_numbers(job.load.engine.context, job.is_raw, defaults.tokenizer.special_tokens, !defaults.tokenizer.add_bos);
 
   const bool is_date_read = chat_template.find("strftime_now") != std::string::npos;

@@ -93,12 +93,7 @@ void Chat::undo() {
 
 void Chat::clear() {
   unanswered_.reset();
-  edit([](Conversation& conversation) {
-    const std::string system_prompt = conversation.system_prompt();
-    conversation.messages.clear();
-    conversation.dropped_turns = 0;
-    conversation.set_system_prompt(system_prompt);
-  });
+  edit([](Conversation& conversation) { conversation.remove_all_turns(); });
 }
 
 // Returns false if it is stopped before its first word.
@@ -163,8 +158,7 @@ Prompt Chat::render(const Conversation& conversation, Index dropped_turns) const
 }
 
 Request Chat::request_for(const Conversation& conversation, Index dropped_turns) const {
-  Request request = {ChatInput{conversation.visible_messages(dropped_turns)}, conversation.settings,
-                     options_.tokenizer};
+  Request request = {conversation.visible_part(dropped_turns), conversation.settings, options_.tokenizer};
   if (!request.settings.date) request.settings.date = date_;
   return request;
 }

@@ -25,6 +25,7 @@ class Chat {
   const Conversation& conversation() const { return conversation_; }
   const Model& model() const { return model_; }
   const ChatOptions& options() const { return options_; }
+  std::string system_prompt() const { return conversation_.system_prompt(model_.input_processor().system_prompt()); }
 
   // Changes the conversation, and with it the session's file.
   void edit(FunctionRef<void(Conversation&)> change);

@@ -8,6 +8,7 @@ namespace {
 
 constexpr std::string_view kFormat = "tarn-chat";
 constexpr int kVersion = 1;
+constexpr const char* kNoSystemPrompt = "no_system_prompt";
 
 Index count_in(const OrderedJson& document, std::string_view key) {
   const OrderedJson& value = member(document, key);
@@ -29,7 +30,9 @@ Conversation from_json(const OrderedJson& document) {
   conversation.dropped_turns = std::min(count_in(document, "dropped_turns"), conversation.turns());
   conversation.context = count_in(document, "context");
   if (document.is_object()) conversation.other_keys = document;
+  conversation.has_no_system_prompt = member(document, kNoSystemPrompt) == true;
   conversation.other_keys.erase("messages");
+  conversation.other_keys.erase(kNoSystemPrompt);
   return conversation;
 }
 
@@ -53,27 +56,35 @@ std::string Conversation::to_text(const std::string& model) const {
                           {"model", model},      {"settings", settings.to_json()},
                           {"context", context},  {"dropped_turns", dropped_turns},
                           {"messages", messages}};
+  if (has_no_system_prompt) document[kNoSystemPrompt] = true;
   for (const auto& other : other_keys.items()) document.emplace(other.key(), OrderedJson(other.value()));
   return document.dump(2, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
 }
 
-OrderedJson Conversation::visible_messages(Index dropped) const {
+ChatInput Conversation::visible_part(Index dropped) const {
   OrderedJson visible = OrderedJson::array();
   Index turn = 0;
   for (const OrderedJson& message : messages) {
     if (message["role"] == "user") ++turn;
     if (dropped == 0 || turn > dropped || is_system(message)) visible.push_back(message);
   }
-  return visible;
+  return {.messages = std::move(visible), .system_prompt = has_no_system_prompt ? std::optional("") : std::nullopt};
 }
 
-std::string Conversation::system_prompt() const {
-  return !messages.empty() && is_system(messages[0]) ? messages[0]["content"].get<std::string>() : "";
+std::string Conversation::system_prompt(const std::string& models_own) const {
+  if (!messages.empty() && is_system(messages[0])) return messages[0]["content"].get<std::string>();
+  return has_no_system_prompt || std::ranges::any_of(messages, is_system) ? "" : models_own;
 }
 
 void Conversation::set_system_prompt(const std::string& text) {
   if (!messages.empty() && is_system(messages[0])) messages.erase(0);
   if (!text.empty()) messages.insert(messages.begin(), make_message("system", text));
+  has_no_system_prompt = text.empty();
+}
+
+void Conversation::remove_all_turns() {
+  messages.erase(messages.begin() + (!messages.empty() && is_system(messages[0]) ? 1 : 0), messages.end());
+  dropped_turns = 0;
 }
 
 OrderedJson Conversation::remove_last_turn() {

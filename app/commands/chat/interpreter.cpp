@@ -136,7 +136,7 @@ void Interpreter::clear(const std::string& /*nothing*/) {
 
 void Interpreter::system(const std::string& text) {
   if (text.empty()) {
-    const std::string current = chat_.conversation().system_prompt();
+    const std::string current = chat_.system_prompt();
     return current.empty() ? log::info("there is no system prompt") : print(current + "\n");
   }
   chat_.edit([&](Conversation& conversation) { conversation.set_system_prompt(unquoted(text)); });
@@ -190,7 +190,7 @@ void Interpreter::show(const std::string& what) {
     throw Error(fmt::format("/show has no '{}'", what), "write /show, /show history or /show template");
   text = fmt::format("{:<20}{}\n{:<20}{} tokens\n{:<20}{}\n", "model", chat_.model().name(), "context",
                      conversation.context, "turns", conversation.turns());
-  if (!conversation.system_prompt().empty()) text += fmt::format("{:<20}{}\n", "system", conversation.system_prompt());
+  if (!chat_.system_prompt().empty()) text += fmt::format("{:<20}{}\n", "system", chat_.system_prompt());
   print(text + describe_settings());
 }
 
