@@ -8,7 +8,7 @@
 
 namespace tarn {
 
-// How numbers are stored. The block types are GGUF's; ops/quant/formats.h spells out their bits.
+// How numbers are stored. The block types are GGUF's; ops/quant spells out their bits.
 enum class DType {
   kF32,
   kF16,
@@ -25,7 +25,14 @@ enum class DType {
   kQ6_K,
   kIQ4_NL,
   kIQ4_XS,
-  kMXFP4
+  kMXFP4,
+  kIQ3_S,
+  kIQ3_XXS,
+  kIQ2_S,
+  kIQ2_XS,
+  kIQ2_XXS,
+  kIQ1_S,
+  kIQ1_M
 };
 
 // A block is made of 32-bit words, but for one stretch of 16-bit fields, or a single byte.
@@ -38,23 +45,15 @@ struct BlockLayout {
   Index narrow_end;
 };
 
-inline constexpr std::array<BlockLayout, 16> kBlockLayouts = {{
-    {"f32", 0, 1, 4, 0, 0},
-    {"f16", 1, 1, 2, 0, 2},
-    {"bf16", 30, 1, 2, 0, 2},
-    {"q8_0", 8, 32, 34, 0, 2},
-    {"q4_0", 2, 32, 18, 0, 2},
-    {"q4_1", 3, 32, 20, 0, 4},
-    {"q5_0", 6, 32, 22, 0, 2},
-    {"q5_1", 7, 32, 24, 0, 4},
-    {"q2_k", 10, 256, 84, 80, 84},
-    {"q3_k", 11, 256, 110, 108, 110},
-    {"q4_k", 12, 256, 144, 0, 4},
-    {"q5_k", 13, 256, 176, 0, 4},
-    {"q6_k", 14, 256, 210, 208, 210},
-    {"iq4_nl", 20, 32, 18, 0, 2},
-    {"iq4_xs", 23, 256, 136, 0, 4},
-    {"mxfp4", 39, 32, 17, 0, 1},
+inline constexpr std::array<BlockLayout, 23> kBlockLayouts = {{
+    {"f32", 0, 1, 4, 0, 0},           {"f16", 1, 1, 2, 0, 2},        {"bf16", 30, 1, 2, 0, 2},
+    {"q8_0", 8, 32, 34, 0, 2},        {"q4_0", 2, 32, 18, 0, 2},     {"q4_1", 3, 32, 20, 0, 4},
+    {"q5_0", 6, 32, 22, 0, 2},        {"q5_1", 7, 32, 24, 0, 4},     {"q2_k", 10, 256, 84, 80, 84},
+    {"q3_k", 11, 256, 110, 108, 110}, {"q4_k", 12, 256, 144, 0, 4},  {"q5_k", 13, 256, 176, 0, 4},
+    {"q6_k", 14, 256, 210, 208, 210}, {"iq4_nl", 20, 32, 18, 0, 2},  {"iq4_xs", 23, 256, 136, 0, 4},
+    {"mxfp4", 39, 32, 17, 0, 1},      {"iq3_s", 21, 256, 110, 0, 2}, {"iq3_xxs", 18, 256, 98, 0, 2},
+    {"iq2_s", 22, 256, 82, 0, 2},     {"iq2_xs", 17, 256, 74, 0, 2}, {"iq2_xxs", 16, 256, 66, 0, 2},
+    {"iq1_s", 19, 256, 50, 0, 2},     {"iq1_m", 29, 256, 56, 0, 0},
 }};
 
 constexpr const BlockLayout& layout_of(DType type) { return kBlockLayouts[static_cast<size_t>(type)]; }

@@ -7,7 +7,7 @@
 #endif
 
 // The bit layout of each weight type. Format<type>::unpack is the only code that reads it, on every instruction set and
-// on CUDA.
+// on CUDA. codebook_formats.h has the IQ1, IQ2 and IQ3 types.
 namespace tarn::TARN_TARGET {
 namespace {
 
@@ -77,10 +77,21 @@ struct FormatOf {
   static constexpr Index kValues = layout_of(kType).values;
   static constexpr Index kBytes = layout_of(kType).bytes;
   static constexpr int kGroups = kValues / Group::kGroupSize;
+  static constexpr int kUnrolledGroups = kGroups;
 };
 
 template <DType kType>
 struct Format;
+
+// Calls visit(g) for each group of a block, in order.
+template <class Format, class Visitor>
+TARN_INLINE void for_each_group(const Visitor& visit) {
+  TARN_NO_UNROLL
+  for (int first = 0; first < Format::kGroups; first += Format::kUnrolledGroups) {
+    TARN_UNROLL
+    for (int g = 0; g < Format::kUnrolledGroups; ++g) visit(first + g);
+  }
+}
 
 template <>
 struct Format<DType::kF32> : FormatOf<DType::kF32, FloatGroup> {

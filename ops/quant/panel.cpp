@@ -7,7 +7,7 @@
 #include "ops/stored_tensor.h"
 
 // Built with the scalar primitives, so that one description of each format serves both matmuls and dequantization.
-#include "ops/quant/formats.h"
+#include "ops/quant/codebook_formats.h"
 
 namespace tarn::cpu {
 namespace {
@@ -51,8 +51,7 @@ template <DType kType, Index kRows>
 void decode_blocks(const std::byte* blocks, Index lane, Index cols, float* out) {
   using Format = Format<kType>;
   for (Index col = 0; col < cols; col += Format::kValues, blocks += Format::kBytes * (kRows == 1 ? 1 : kStripRows)) {
-    TARN_UNROLL
-    for (int g = 0; g < Format::kGroups; ++g) {
+    for_each_group<Format>([&](int g) {
       const auto group = Format::unpack({blocks, lane, kRows}, g);
       if constexpr (is_quantized(kType)) {
         for (int i = 0; i < group.kGroupSize; ++i) {
@@ -61,7 +60,7 @@ void decode_blocks(const std::byte* blocks, Index lane, Index cols, float* out) 
       } else {
         *out++ = group.value;
       }
-    }
+    });
   }
 }
 

@@ -56,15 +56,11 @@ TARN_INLINE void dot(const Group* groups, const std::int8_t* x, Index stride, co
           const I16 pairs = multiply_pairs(groups[v].codes[word].planes[plane], four);
           narrow[t][v] = i == 0 ? pairs : narrow[t][v] + pairs;
           asm("" : "+v"(narrow[t][v]));  // or GCC reorders the sums and spills them
+          if (i < kRun - 1) continue;
+          dots[t][v] = (pass == 0 ? starts[t] : dots[t][v]) + widen_pairs(narrow[t][v], plane == 0 ? 1 : 16);
+          if (kTokens > 1) asm("" : "+v"(dots[t][v]));  // and these too
         }
       }
-    }
-    TARN_UNROLL
-    for (int i = 0; i < kTokens * kVectors; ++i) {
-      const int t = i / kVectors;
-      const int v = i % kVectors;
-      const I32 wide = widen_pairs(narrow[t][v], plane == 0 ? 1 : 16);
-      dots[t][v] = (pass == 0 ? starts[t] : dots[t][v]) + wide;
     }
   }
 }

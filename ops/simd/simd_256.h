@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/basics.h"
+#include "ops/simd/gather_x86.h"
 
 // AVX2 with FMA and F16C, but for the integer dot product. simd_scalar.h says what each primitive means.
 namespace tarn::cpu {
@@ -53,12 +54,29 @@ TARN_INLINE float from_half(std::uint16_t half) { return _cvtsh_ss(half); }
 TARN_INLINE std::uint16_t to_half(float x) { return _cvtss_sh(x, _MM_FROUND_TO_NEAREST_INT); }
 TARN_INLINE F32 load_f16(const std::byte* from) { return _mm256_cvtph_ps(load_128(from)); }
 
+TARN_INLINE F32 halves_to_float(U32 x) {
+  return _mm256_cvtph_ps(_mm_packus_epi32(_mm256_castsi256_si128(__m256i(x)), _mm256_extracti128_si256(__m256i(x), 1)));
+}
+
 TARN_INLINE void store_f16(std::byte* to, F32 x) {
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
 TARN_INLINE U32 look_up(const std::uint8_t (&table)[16], U32 indices) {
   return U32(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_128(table)), __m256i(indices)));
+}
+
+TARN_INLINE U32 repeat_byte(U32 x, int index) {
+  const U32 first_bytes = {0, 4, 8, 12, 0, 4, 8, 12};
+  return U32(_mm256_shuffle_epi8(__m256i(x), __m256i((first_bytes + index) * 0x01010101U)));
+}
+
+TARN_INLINE U32 gather_words(const std::uint32_t (&table)[256], const std::byte* indices) {
+  return U32(gather_eight(table, indices));
+}
+
+TARN_INLINE U32 gather_words(const std::uint32_t (&table)[256][4], const std::byte* indices, U32 columns) {
+  return U32(gather_eight(table, indices, __m256i(columns)));
 }
 
 }  // namespace

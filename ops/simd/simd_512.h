@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "core/basics.h"
+#include "ops/simd/gather_x86.h"
 
 // AVX-512 F, BW, DQ and VL, but for the integer dot product. simd_scalar.h says what each primitive means.
 namespace tarn::cpu {
@@ -45,6 +46,7 @@ TARN_INLINE void store_i8(void* to, I32 x) {
 TARN_INLINE float from_half(std::uint16_t half) { return _cvtsh_ss(half); }
 TARN_INLINE std::uint16_t to_half(float x) { return _cvtss_sh(x, _MM_FROUND_TO_NEAREST_INT); }
 TARN_INLINE F32 load_f16(const std::byte* from) { return _mm512_cvtph_ps(load_256(from)); }
+TARN_INLINE F32 halves_to_float(U32 x) { return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(__m512i(x))); }
 
 TARN_INLINE void store_f16(std::byte* to, F32 x) {
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
@@ -52,6 +54,24 @@ TARN_INLINE void store_f16(std::byte* to, F32 x) {
 
 TARN_INLINE U32 look_up(const std::uint8_t (&table)[16], U32 indices) {
   return U32(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load_128(table)), __m512i(indices)));
+}
+
+TARN_INLINE U32 repeat_byte(U32 x, int index) {
+  const U32 first_bytes = {0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12};
+  return U32(_mm512_shuffle_epi8(__m512i(x), __m512i((first_bytes + index) * 0x01010101U)));
+}
+
+TARN_INLINE U32 join(__m256i low, __m256i high) {
+  return U32(_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1));
+}
+
+TARN_INLINE U32 gather_words(const std::uint32_t (&table)[256], const std::byte* indices) {
+  return join(gather_eight(table, indices), gather_eight(table, indices + 32));
+}
+
+TARN_INLINE U32 gather_words(const std::uint32_t (&table)[256][4], const std::byte* indices, U32 columns) {
+  return join(gather_eight(table, indices, _mm512_extracti64x4_epi64(__m512i(columns), 0)),
+              gather_eight(table, indices + 32, _mm512_extracti64x4_epi64(__m512i(columns), 1)));
 }
 
 }  // namespace

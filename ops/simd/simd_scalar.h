@@ -57,6 +57,9 @@ TARN_INLINE std::uint16_t to_half(float x) {
 
 TARN_INLINE F32 load_f16(const std::byte* from) { return from_half(static_cast<std::uint16_t>(load_u16(from))); }
 
+// Each lane is below 65536.
+TARN_INLINE F32 halves_to_float(U32 x) { return from_half(static_cast<std::uint16_t>(x)); }
+
 TARN_INLINE void store_f16(std::byte* to, F32 x) {
   const std::uint16_t half = to_half(x);
   std::memcpy(to, &half, sizeof half);
@@ -67,6 +70,19 @@ TARN_INLINE U32 look_up(const std::uint8_t (&table)[16], U32 indices) {
   U32 entries = 0;
   for (int shift = 0; shift < 32; shift += 8) entries |= U32{table[indices >> shift & 15]} << shift;
   return entries;
+}
+
+// Four copies of one of the lane's bytes.
+TARN_INLINE U32 repeat_byte(U32 x, int index) { return (x >> (8 * index) & 0xFFU) * 0x01010101U; }
+
+// Each lane's entry in the table. The indices are bytes in memory, one lane's four bytes after the last one's.
+TARN_INLINE U32 gather_words(const std::uint32_t (&table)[256], const std::byte* indices) {
+  return table[static_cast<std::uint8_t>(*indices)];
+}
+
+// The same for a table of four columns. The low two bits of `columns` choose among them.
+TARN_INLINE U32 gather_words(const std::uint32_t (&table)[256][4], const std::byte* indices, U32 columns) {
+  return table[static_cast<std::uint8_t>(*indices)][columns & 3];
 }
 
 // What the instruction set wants subtracted from each of the unsigned bytes of add_byte_products(): 0, or 128 if it

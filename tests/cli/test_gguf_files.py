@@ -95,11 +95,11 @@ def test_sentence_piece_has_a_default_bos(path):
         (synth_gguf.Tensor("blk.0.attn_sinks.weight", (2,), between=(0, 1)), "attn_sinks.weight is not supported"),
         (synth_gguf.Tensor("output.weight", (32, 0)), "dimension of zero"),
         (TENSORS[0], "occurs twice"),
-        (synth_gguf.Tensor("output.weight", (256, 1), "iq2_xs", 1), "IQ2_XS"),
+        (synth_gguf.Tensor("output.weight", (256, 1), "tq1_0", 1), "TQ1_0"),
     ],
 )
 def test_tensors_that_are_wrong_or_unsupported(path, monkeypatch, extra, cause):
-    monkeypatch.setitem(synth_gguf.TYPES, "iq2_xs", synth_gguf.Type(17, 256, 74))
+    monkeypatch.setitem(synth_gguf.TYPES, "tq1_0", synth_gguf.Type(34, 256, 54))
     assert cause in error_of(load(write(path, tensors=[*TENSORS, extra])))
     assert tokenize(path, "") == [1]  # the vocabulary is still of use
 

@@ -88,10 +88,10 @@ def shards(gguf):
     return {name: gguf({"split.no": i, "split.count": 2}, parts[i]) for i, name in enumerate(SHARDS)}
 
 
-def with_iq2_xs(data, tensor):
+def with_tq1_0(data, tensor):
     entry = synth_gguf.pack_text(tensor.name)
     at = data.index(entry) + len(entry) + 4 + 8 * len(tensor.dims)
-    return data[:at] + struct.pack("<I", 17) + data[at + 4 :]
+    return data[:at] + struct.pack("<I", 34) + data[at + 4 :]
 
 
 def test_a_model_lands_in_the_standard_cache_and_then_needs_no_network(hub, user, ggufs, synth):
@@ -190,12 +190,12 @@ def test_the_hash_covers_the_part_that_was_resumed(hub, user, ggufs):
         ({"general.architecture": "mamba"}, "'mamba' is not supported"),
         ({"llama.expert_count": 8}, "experts"),
         ({"tokenizer.ggml.model": "bert"}, "'bert' is not supported"),
-        ({}, f"{NAME}: {Q4}: the type IQ2_XS"),
+        ({}, f"{NAME}: {Q4}: the type TQ1_0"),
     ],
 )
 def test_an_unsupported_gguf_is_refused_by_its_header(hub, user, gguf, keys, cause, resumes):
     data = gguf(keys | {"general.description": "a long header " * 60000})
-    hub.publish({Q4: (data if keys else with_iq2_xs(data, TENSORS[-1])) + bytes(4 * MIB)})
+    hub.publish({Q4: (data if keys else with_tq1_0(data, TENSORS[-1])) + bytes(4 * MIB)})
     hub.resumes, hub.breaks_after = resumes, 5000
     assert "resumes" in user.error()
     hub.breaks_after = 2 * MIB  # so that the bulk never comes
@@ -211,10 +211,10 @@ def test_a_long_header_is_fetched_once(hub, user, gguf):
 
 
 def test_a_refused_shard_takes_its_fellows_and_no_other_model(hub, user, ggufs, shards):
-    hub.publish({Q4: ggufs[Q4]} | shards | {SHARDS[1]: with_iq2_xs(shards[SHARDS[1]], TENSORS[-1])})
+    hub.publish({Q4: ggufs[Q4]} | shards | {SHARDS[1]: with_tq1_0(shards[SHARDS[1]], TENSORS[-1])})
     user.fetch(NAME)
     before = sorted(user.repo.rglob("*"))
-    assert "IQ2_XS" in user.error(f"{NAME}:Q8_0")
+    assert "TQ1_0" in user.error(f"{NAME}:Q8_0")
     assert sorted(user.repo.rglob("*")) == before
 
 

@@ -26,6 +26,7 @@ def test_logprobs_follow_llama_cpp(synth, case):
     [
         ("tiny-qwen2", "q4_k_m", "q8"),
         ("tiny-llama3", "q4_k_m", "q4"),
+        ("tiny-llama", "iq2_xs", "q8"),
         ("tiny-qwen3", "bf16", "f16"),
         ("tiny-qwen3moe", "q4_k_m", "q8"),
         ("tiny-gemma3", "q4_0", "q8"),

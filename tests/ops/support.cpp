@@ -69,6 +69,7 @@ std::vector<std::byte> random_blocks(std::mt19937& random, DType type, Index val
       top = (top & std::byte{0x81}) | std::byte{0x3C};
     }
     if (type == DType::kMXFP4) block[0] = (block[0] & std::byte{7}) | std::byte{120};
+    if (type == DType::kIQ1_M) block[55] = (block[55] & std::byte{0x8F}) | std::byte{0x20};  // the top of its factor
     for (Index half = layout.narrow_begin; half + 1 < layout.narrow_end && type != DType::kBF16; half += 2) {
       block[half + 1] = (block[half + 1] & std::byte{0x87}) | std::byte{0x20};
     }

@@ -6,12 +6,14 @@ import pytest
 import synth_gguf
 from driver import BUILD
 
+ROWS = 339  # no whole number of panels, and enough to meet every entry of the largest codebook
+
 
 @pytest.mark.parametrize("kind", synth_gguf.TYPES)
 def test_random_bits_decode_as_the_gguf_package_decodes_them(tmp_path, kind):
     layout = synth_gguf.TYPES[kind]
     code = gguf.GGMLQuantizationType(layout.code)
-    data = np.random.default_rng(1).integers(0, 256, (83, 768 // layout.weights * layout.size), dtype=np.uint8)
+    data = np.random.default_rng(1).integers(0, 256, (ROWS, 768 // layout.weights * layout.size), dtype=np.uint8)
     if kind == "mxfp4":
         data[:, :: layout.size] = data[:, :: layout.size].clip(1, 250)  # scales from 2^-126 to 2^123
     writer = gguf.GGUFWriter(tmp_path / "one.gguf", "llama")
@@ -26,6 +28,6 @@ def test_random_bits_decode_as_the_gguf_package_decodes_them(tmp_path, kind):
         expected = gguf.dequantize(data, code)
     finite = np.isfinite(expected)
     assert finite.mean() > 0.85
-    for decoded in np.frombuffer(dump.stdout, np.float32).reshape(2, 83, 768):
+    for decoded in np.frombuffer(dump.stdout, np.float32).reshape(2, ROWS, 768):
         assert np.array_equal(decoded[finite], expected[finite])
         assert not np.isfinite(decoded[~finite]).any()

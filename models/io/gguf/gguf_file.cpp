@@ -16,9 +16,8 @@ static_assert(std::endian::native == std::endian::little, "model files are read 
 
 std::string unsupported_type_name(std::uint32_t code) {
   static const std::map<std::uint32_t, std::string_view> names = {
-      {9, "Q8_1"},   {15, "Q8_K"},  {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"}, {19, "IQ1_S"},  {21, "IQ3_S"},
-      {22, "IQ2_S"}, {24, "I8"},    {25, "I16"},     {26, "I32"},    {27, "I64"},     {28, "F64"},    {29, "IQ1_M"},
-      {34, "TQ1_0"}, {35, "TQ2_0"}, {40, "NVFP4"},   {41, "Q1_0"},   {42, "Q2_0"},    {43, "F8_E4M3"}};
+      {9, "Q8_1"},   {15, "Q8_K"},  {24, "I8"},    {25, "I16"},  {26, "I32"},  {27, "I64"},    {28, "F64"},
+      {34, "TQ1_0"}, {35, "TQ2_0"}, {40, "NVFP4"}, {41, "Q1_0"}, {42, "Q2_0"}, {43, "F8_E4M3"}};
   return names.contains(code) ? std::string(names.at(code)) : std::to_string(code);
 }
 

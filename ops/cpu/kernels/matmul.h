@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "ops/cpu/kernels/kernels.h"
-#include "ops/quant/formats.h"
+#include "ops/quant/codebook_formats.h"
 
 // GEMV and GEMM: a strip of weights times rows of activations. Each output is summed in one lane, group after group
 // from the first column, so its bits depend neither on the vector width nor on how many tokens share the pass.
@@ -82,8 +82,8 @@ TARN_INLINE void prefetch(const std::byte* from) {
   for (Index line = 0; line < kBytes; line += kCacheLine) __builtin_prefetch(from + line, 0, static_cast<int>(kLevel));
 }
 
-// For long blocks. Inlined, their prefetches would come in one burst, each from an instruction whose stride is too
-// long for the CPU's own prefetcher to follow, and that costs a sixth of the bandwidth.
+// For long, unrolled blocks. Inlined, their prefetches would come in one burst, each from an instruction whose stride
+// is too long for the CPU's own prefetcher to follow, and that costs a sixth of the bandwidth.
 template <Index kBytes>
 [[gnu::noinline]] void prefetch_out_of_line(const std::byte* from) {
   prefetch<kBytes>(from);
@@ -96,19 +96,20 @@ template <Index kRows, class Format>
   constexpr Index kGroupBytes = Format::kBytes * kLanes / Format::kGroups;  // the bytes that one unpack() consumes
   constexpr Index kBlocksAhead = ceil_div(kPrefetchBytes, kStripRows * Format::kBytes);
   constexpr Index kVectors = kRows / kLanes;
+  constexpr bool kIsLong = Format::kUnrolledGroups * Format::Group::kGroupSize > kQuantBlockSize;
   F32 sums[kVectors][1][1] = {};
   for (Index b = 0; b < strip.blocks; ++b) {
     const std::byte* ahead = strip.block(first_row, b + kBlocksAhead).data;
     for (Index v = 0; v < kVectors; ++v) {
       const Block block = strip.block(first_row + v * kLanes, b);
-      TARN_UNROLL
-      for (int g = 0; g < Format::kGroups; ++g, ahead += kGroupBytes) {
-        Format::kGroups == 1 ? prefetch<kGroupBytes>(ahead) : prefetch_out_of_line<kGroupBytes>(ahead);
+      for_each_group<Format>([&](int g) {
+        kIsLong ? prefetch_out_of_line<kGroupBytes>(ahead) : prefetch<kGroupBytes>(ahead);
+        ahead += kGroupBytes;
         const auto group = Format::unpack(block, g);
         accumulate(&group, b * Format::kGroups + g, x, 0, sums[v]);
         if (Format::kValues == kQuantBlockSize)
           asm volatile("" : "+m"(sums[v])::"memory");  // or the prefetches bunch up
-      }
+      });
     }
   }
   std::memcpy(out, sums, sizeof sums);
@@ -143,9 +144,9 @@ template <class Format>
   for_each_tile<kMaxDepth>(strip.blocks, [&]<int kDepth>(Index b, std::integral_constant<int, kDepth>) {
     TARN_NO_UNROLL
     for (Index row = 0; row < kStripRows; row += kTileRows) {
-      TARN_UNROLL
-      for (int g = 0; g < Format::kGroups; ++g, ahead += kDepth * kGroupBytes) {
+      for_each_group<Format>([&](int g) {
         prefetch<kDepth * kGroupBytes>(ahead);
+        ahead += kDepth * kGroupBytes;
         typename Format::Group groups[kDepth][kTileVectors];
         TARN_UNROLL
         for (int i = 0; i < kDepth * kTileVectors; ++i) {
@@ -153,7 +154,7 @@ template <class Format>
           groups[i / kTileVectors][v] = Format::unpack(strip.block(row + v * kLanes, b + i / kTileVectors), g);
         }
         add_to_each_token(groups, b * Format::kGroups + g, x, out + row);
-      }
+      });
     }
   });
 }
@@ -230,8 +231,7 @@ template <class Format>
       for (Index b = 0; b < count; ++b) {
         for (Index v = 0; v < Tile::kVectors; ++v) {
           const Block block = strip.block(row + v * kLanes, first + b);
-          TARN_UNROLL
-          for (int g = 0; g < Format::kGroups; ++g) unpacked[b * Format::kGroups + g][v] = Format::unpack(block, g);
+          for_each_group<Format>([&](int g) { unpacked[b * Format::kGroups + g][v] = Format::unpack(block, g); });
         }
       }
       // Prefetch an equal share of what comes next in memory: more of this strip, the next strip, or a KV cache block's

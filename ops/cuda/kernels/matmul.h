@@ -110,12 +110,11 @@ __global__ void __launch_bounds__(kMatmulThreads, kTokens == 1 ? 2 : 1) gemv(Mat
   TARN_UNROLL_BY(Format::kValues == 1 ? 16 : Format::kValues == 32 ? 4 / kTokens : 1)  // for loads in flight
   for (int col = part * width; col < end; col += Format::kValues) {
     const Block block = block_of<kType>(job.weights, row, col);
-    TARN_UNROLL
-    for (int g = 0; g < Format::kGroups; ++g) {
+    for_each_group<Format>([&](int g) {
       const auto group = Format::unpack(block, g);
       TARN_UNROLL
       for (int t = 0; t < kTokens; ++t) sums[t] = add_dot_product(sums[t], group, job, first_token + t, col, g);
-    }
+    });
   }
 
   auto& parts = shared<PartSums<kTokens>>();

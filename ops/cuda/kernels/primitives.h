@@ -14,6 +14,7 @@
 #endif
 #define TARN_UNROLL TARN_PRAGMA(unroll)
 #define TARN_UNROLL_BY(count) TARN_PRAGMA(unroll(count))
+#define TARN_NO_UNROLL TARN_UNROLL_BY(1)
 
 // The primitives of the kernels. To ops/quant/formats.h, a thread is a vector of one lane.
 namespace tarn::cuda {
@@ -58,6 +59,7 @@ TARN_INLINE Index index_in_grid() { return Index{blockIdx.x} * blockDim.x + thre
 TARN_INLINE I32 load_i8(const std::byte* from) { return load<std::int8_t>(from); }
 TARN_INLINE U32 load_u16(const std::byte* from) { return load<std::uint16_t>(from); }
 TARN_INLINE F32 load_f16(const std::byte* from) { return from_half(load<std::uint16_t>(from)); }
+TARN_INLINE F32 halves_to_float(U32 x) { return from_half(static_cast<std::uint16_t>(x)); }
 TARN_INLINE F32 to_float(I32 x) { return static_cast<float>(x); }
 TARN_INLINE F32 small_to_float(U32 x) { return static_cast<float>(x); }
 
@@ -78,6 +80,16 @@ TARN_INLINE U32 look_up(const std::uint8_t (&table)[16], U32 indices) {
   const U32 low = __byte_perm(word(0), word(4), nibbles & 0x7777U);
   const U32 high = __byte_perm(word(8), word(12), nibbles & 0x7777U);
   return __byte_perm(low, high, 0x3210U | (nibbles & 0x8888U) >> 1);
+}
+
+TARN_INLINE U32 repeat_byte(U32 x, int index) { return __byte_perm(x, 0, 0x1111U * index); }
+
+TARN_INLINE U32 gather_words(const std::uint32_t (&table)[256], const std::byte* indices) {
+  return table[load<std::uint8_t>(indices)];
+}
+
+TARN_INLINE U32 gather_words(const std::uint32_t (&table)[256][4], const std::byte* indices, U32 columns) {
+  return table[load<std::uint8_t>(indices)][columns & 3];
 }
 
 // A butterfly all-reduce over each group of kLanes adjacent lanes. The whole warp must call it.

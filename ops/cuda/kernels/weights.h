@@ -3,7 +3,7 @@
 #include "ops/cuda/kernels/primitives.h"
 
 // It is written in terms of the primitives, so it must come after them.
-#include "ops/quant/formats.h"
+#include "ops/quant/codebook_formats.h"
 
 namespace tarn::cuda {
 namespace {

@@ -51,20 +51,35 @@ template <class T, class Combine>
   return c;
 }
 
+[[gnu::noinline]] static __m512i insert(__m512i whole, __m256i part, int half) {
+  for (int i = 0; i < 4; ++i) whole[4 * half + i] = part[i];
+  return whole;
+}
+
+[[gnu::noinline]] static __m256i extract(__m512i whole, int half) {
+  return __m256i{whole[4 * half], whole[4 * half + 1], whole[4 * half + 2], whole[4 * half + 3]};
+}
+
 }  // namespace emulated
 
 #undef _mm512_cvtps_ph
+#undef _mm512_extracti64x4_epi64
+#undef _mm512_inserti64x4
 #define _mm256_dpbusd_avx_epi32 emulated::dpbusd
 #define _mm512_dpbusd_epi32 emulated::dpbusd
 #define _mm512_fmadd_ps emulated::fmadd
 #define _mm512_set1_epi32(x) __m512i(simde_mm512_set1_epi32(x))
 #define _mm512_broadcast_i32x4(x) __m512i(simde_mm512_broadcast_i32x4(x))
 #define _mm512_shuffle_epi8(a, b) __m512i(simde_mm512_shuffle_epi8(simde__m512i(a), simde__m512i(b)))
+#define _mm512_castsi256_si512(x) emulated::insert(__m512i{}, x, 0)
+#define _mm512_inserti64x4 emulated::insert
+#define _mm512_extracti64x4_epi64 emulated::extract
 #define _mm512_reduce_max_ps(x) emulated::fold<float>(x, [](float a, float b) { return a > b ? a : b; })
 #define _mm512_reduce_max_epi32(x) emulated::fold<int>(x, [](int a, int b) { return a > b ? a : b; })
 #define _mm512_reduce_add_epi32(x) emulated::fold<int>(x, [](int a, int b) { return a + b; })
 #define _mm512_cvtepi8_epi32(x) emulated::map<__m512i, int, signed char>(x, [](int a) { return a; })
 #define _mm512_cvtepu16_epi32(x) emulated::map<__m512i, int, unsigned short>(x, [](int a) { return a; })
+#define _mm512_cvtepi32_epi16(x) emulated::map<__m256i, short, int>(x, [](int a) { return a; })
 #define _mm512_cvtsepi32_epi8(x) \
   emulated::map<__m128i, signed char, int>(x, [](int a) { return std::clamp(a, -128, 127); })
 #define _mm512_cvtph_ps(x) \
