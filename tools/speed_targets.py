@@ -1,7 +1,7 @@
 """The tests of compare_speed.py, in groups, with the ratios that tarn aims for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from contestants import IkLlamaCpp, LlamaCpp, Test
 
@@ -42,6 +42,8 @@ DRAFT_MODEL = ("HuggingFaceTB/SmolLM2-135M-Instruct", "q8_0")
 MAIN_MIXES = ("q4_0", "q4_k_m")
 FAMILIES = ("qwen3.5-0.8b", "gemma3-270m", "gemma4-e2b", "moe-2b")
 OTHER_TYPES = ("q4_1", "q5_0", "q5_1", "q2_k", "q3_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs", "mxfp4", "f16", "f32")
+CODEBOOK_TYPES = ("iq3_s", "iq3_xxs", "iq2_s", "iq2_xs", "iq2_xxs", "iq1_s", "iq1_m")
+CODEBOOK_TARGETS = {"prefill 128": {LLAMA: 1.5}, "decode": {LLAMA: 1.0}}
 
 
 def both_phases(shape: str, mix: str, prompt: int, generation: int, *peers: str) -> list[Case]:
@@ -68,9 +70,14 @@ CASES = {
     ],
     "families": [case for shape in FAMILIES for case in both_phases(shape, "q4_k_m", 512, 64, LLAMA)],
     "types": [case for mix in OTHER_TYPES for case in both_phases("llama-1b", mix, 128, 16, LLAMA)],
+    "codebooks": [
+        replace(case, targets=CODEBOOK_TARGETS)
+        for mix in CODEBOOK_TYPES
+        for case in both_phases("llama-1b", mix, 128, 16, LLAMA)
+    ],
 }
 
 MEMORY_MODELS = [
-    *(("llama-1b", mix) for mix in (*MAIN_MIXES, "q8_0")),
+    *(("llama-1b", mix) for mix in (*MAIN_MIXES, "q8_0", *CODEBOOK_TYPES)),
     *((shape, "q4_k_m") for shape in ("qwen3-0.6b", "smollm2-135m", "llama-8b", *FAMILIES)),
 ]

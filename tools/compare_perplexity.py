@@ -1,0 +1,80 @@
+#!/usr/bin/env python3
+"""Print the perplexity of tarn and of llama.cpp on a real model that llama.cpp's own tools convert and quantize.
+
+The start of the text is scored, and its end makes the importance matrix. The files are kept under build/, and used
+again. It needs the packages of tests/oracle/requirements.txt, and builds llama.cpp.
+"""
+
+import argparse
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+
+import llama_cpp_source
+from measuring import SCRATCH, TARN, json_from, logged_by_peer, run
+
+MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"  # its vocabulary has no BOS for llama.cpp to put at each window's start
+WINDOW = 512
+WINDOWS = 8
+CALIBRATION_BYTES = 30000
+
+
+def kept(path: Path, write: Callable[[Path], object]) -> Path:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_stem(f"{path.stem}-partial")
+        write(partial)
+        partial.rename(path)
+    return path
+
+
+def convert(path: Path) -> None:
+    folder = json_from(TARN, "info", "-m", MODEL, "--json")["path"]
+    converter = llama_cpp_source.fetch() / "convert_hf_to_gguf.py"
+    run(sys.executable, converter, folder, "--outtype", "f16", "--outfile", path)
+
+
+def quantized(programs: Path, wide: Path, text: Path, mix: str) -> Path:
+    folder = SCRATCH / f"{wide.stem}-{text.stem}"
+
+    def calibrate(path: Path) -> None:
+        calibration = folder / "calibration.txt"
+        calibration.write_bytes(text.read_bytes()[-CALIBRATION_BYTES:].partition(b"\n")[2])
+        run(programs / "llama-imatrix", "-m", wide, "-f", calibration, "-c", WINDOW, "--chunks", WINDOWS, "-o", path)
+
+    quantize = (programs / "llama-quantize", "--imatrix", kept(folder / "imatrix.gguf", calibrate), wide)
+    return kept(folder / f"{mix}.gguf", lambda path: run(*quantize, path, mix))
+
+
+def tarn_perplexity(model: Path, ids: list[int]) -> float:
+    """Over the second half of each window, which is all that llama-perplexity scores."""
+    logprobs = []
+    for start in range(0, WINDOWS * WINDOW, WINDOW):
+        window = ",".join(map(str, ids[start : start + WINDOW]))
+        logprobs += json_from(TARN, "score", "-m", model, "--ids", window, "--json")["logprobs"][WINDOW // 2 :]
+    return math.exp(-fmean(logprobs))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("text", type=Path)
+    parser.add_argument("mixes", nargs="*", default=["IQ2_XS", "IQ3_M", "Q4_K_M"], help="as llama-quantize names them")
+    args = parser.parse_args()
+    perplexity = llama_cpp_source.build("llama-perplexity", "llama-imatrix", "llama-quantize")
+    wide = kept(SCRATCH / f"{MODEL.rpartition('/')[2]}-f16.gguf", convert)
+    ids = json_from(TARN, "tokenize", "-m", wide, "-f", args.text, "--json")["ids"]
+    if len(ids) < 3 * WINDOWS * WINDOW:
+        sys.exit(f"{args.text} has {len(ids)} tokens; give a text of at least {3 * WINDOWS * WINDOW}")
+    print("| file | size | tarn | llama.cpp | difference |\n" + "| --- " * 5 + "|")
+    for mix in args.mixes:
+        model = quantized(perplexity.parent, wide, args.text, mix)
+        peer = (perplexity, "-m", model, "-f", args.text, "-c", WINDOW, "--chunks", WINDOWS)
+        ours, theirs = tarn_perplexity(model, ids), float(logged_by_peer(r"Final estimate: PPL = (\S+)", *peer))
+        size = model.stat().st_size / 2**20
+        print(f"| {mix} | {size:.0f} MiB | {ours:.3f} | {theirs:.3f} | {ours / theirs - 1:+.2%} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
