@@ -146,12 +146,13 @@ void GgufFile::read_key(Reader& reader) {
 
 void GgufFile::read_tensor_info(Reader& reader) {
   TensorInfo& info = infos_.emplace_back();
-  info.name = reader.text();
+  const std::string_view name = reader.text();
   const auto rank = reader.read<std::uint32_t>();
-  if (info.name.size() > 128 || rank < 1 || rank > 4) {
+  if (name.size() > 128 || rank < 1 || rank > 4) {
     throw damaged(
         *file_, fmt::format("the entry of tensor {}, before byte {}, makes no sense", infos_.size(), reader.offset()));
   }
+  info.name = name;
   for (std::uint32_t i = 0; i < rank; ++i) info.sizes.push_back(reader.read<std::uint64_t>());
   info.type = reader.read<std::uint32_t>();
   info.offset = reader.read<std::uint64_t>();
@@ -170,9 +171,22 @@ const GgufFile::Value* GgufFile::find(std::string_view key, bool is_array, bool 
   return &value;
 }
 
+std::vector<std::string> GgufFile::keys() const {
+  std::vector<std::string> keys;
+  keys.reserve(values_.size());
+  for (const auto& [key, value] : values_) keys.push_back(key);
+  return keys;
+}
+
+bool GgufFile::has_list(std::string_view key) const {
+  const auto found = values_.find(key);
+  return found != values_.end() && found->second.is_array;
+}
+
 std::optional<double> GgufFile::real(std::string_view key) const {
   const Value* value = find(key, false, false);
   if (value == nullptr) return {};
+  if (value->given) return std::get<double>(*value->given);
   return Reader(*file_, value->offset).number(value->type);
 }
 
@@ -188,12 +202,14 @@ std::optional<Index> GgufFile::integer(std::string_view key) const {
 std::optional<std::string_view> GgufFile::text(std::string_view key) const {
   const Value* value = find(key, false, true);
   if (value == nullptr) return {};
+  if (value->given) return std::get<std::string>(*value->given);
   return Reader(*file_, value->offset).text();
 }
 
 std::vector<double> GgufFile::numbers(std::string_view key) const {
   const Value* value = find(key, true, false);
   if (value == nullptr) return {};
+  if (value->given) return std::get<std::vector<double>>(*value->given);
   Reader reader(*file_, value->offset);
   std::vector<double> numbers(value->count);
   for (double& number : numbers) number = reader.number(value->type);
@@ -207,6 +223,24 @@ std::vector<std::string_view> GgufFile::texts(std::string_view key) const {
   std::vector<std::string_view> texts(value->count);
   for (std::string_view& text : texts) text = reader.text();
   return texts;
+}
+
+void GgufFile::set(const std::string& key, NewValue value) {
+  const auto* list = std::get_if<std::vector<double>>(&value);
+  const GgufType type = std::holds_alternative<std::string>(value) ? GgufType::kText : GgufType::kF64;
+  const Index count = list != nullptr ? std::ssize(*list) : 1;
+  values_.insert_or_assign(key, Value{type, list != nullptr, count, 0, std::move(value)});
+}
+
+void GgufFile::rename(const std::string& key, const std::string& new_key) {
+  if (auto node = values_.extract(key)) values_.insert_or_assign(new_key, std::move(node.mapped()));
+}
+
+void GgufFile::shorten_list(std::string_view key, Index count) {
+  if (!has_list(key)) return;
+  Value& value = values_.find(key)->second;
+  value.count = std::min(value.count, count);
+  if (value.given) std::get<std::vector<double>>(*value.given).resize(value.count);
 }
 
 const BlockLayout* GgufFile::find_layout(const TensorInfo& info) const {
@@ -251,9 +285,11 @@ StoredTensor GgufFile::locate(const TensorInfo& info) const {
 void GgufFile::add_tensors_to(TensorMap& tensors) const {
   std::vector<std::span<const std::byte>> places;
   for (const TensorInfo& info : infos_) {
-    const auto [entry, is_new] = tensors.emplace(info.name, locate(info));
-    if (!is_new) throw damaged(*file_, fmt::format("tensor {} occurs twice", info.name));
-    places.emplace_back(entry->second.data, entry->second.bytes());
+    StoredTensor tensor = locate(info);
+    places.emplace_back(tensor.data, tensor.bytes());
+    for (const auto& view : info.views) tensor = view(tensor);
+    if (!tensors.emplace(info.name, std::move(tensor)).second)
+      throw damaged(*file_, fmt::format("tensor {} occurs twice", info.name));
   }
   refuse_overlap(*file_, std::move(places));
 }

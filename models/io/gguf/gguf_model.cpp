@@ -9,6 +9,7 @@
 #include "models/io/common/wrong_file.h"
 #include "models/io/gguf/gguf_config.h"
 #include "models/io/gguf/gguf_vocabulary.h"
+#include "models/io/gguf/ollama_compat.h"
 
 namespace tarn {
 namespace {
@@ -63,7 +64,7 @@ void refuse_non_model(const GgufFile& file) {
 }  // namespace
 
 Checkpoint read_gguf_checkpoint(const std::string& path) {
-  const GgufFile file(path);
+  const GgufFile file = open_in_usual_layout(path);
   refuse_non_model(file);
   read_gguf_family(file);
   Checkpoint checkpoint;
@@ -81,13 +82,13 @@ Index gguf_interleaved_rows(const ModelConfig& config, std::string_view tensor) 
 }
 
 Vocabulary read_gguf_vocabulary(const std::string& path) {
-  const GgufFile file(path);
+  const GgufFile file = open_in_usual_layout(path);
   refuse_non_model(file);
   return read_gguf_vocabulary(file);
 }
 
 void check_gguf_header(const std::string& path) {
-  const GgufFile file(path);
+  const GgufFile file = open_in_usual_layout(path);
   if (file.integer("split.no").value_or(0) == 0) {
     refuse_non_model(file);
     read_gguf_family(file);
