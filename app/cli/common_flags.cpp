@@ -7,7 +7,8 @@ namespace tarn::cli {
 
 void CommonFlags::define(const Flags& flags, ModelFlag model_flag) {
   if (model_flag != ModelFlag::kNone)
-    flags.option("-m,--model", "MODEL", model, any_text(), "A GGUF file, a Hugging Face folder, or owner/repo[:QUANT]");
+    flags.option("-m,--model", "MODEL", model, any_text(),
+                 "A GGUF file, a Hugging Face folder, owner/repo[:QUANT], or ollama:NAME[:TAG]");
   if (model_flag == ModelFlag::kRequired) flags.require("-m");
   flags.flag("--json", json, "Print one JSON document");
   const auto set_level = [](log::Level level) { return [level] { log::set_level(level); }; };
@@ -17,7 +18,7 @@ void CommonFlags::define(const Flags& flags, ModelFlag model_flag) {
 
 Model open_model(OpenOptions options) {
   if (options.model.empty())
-    throw UsageError("--model is empty", "give it a .gguf file, a Hugging Face folder, or owner/repo");
+    throw UsageError("--model is empty", "give it a .gguf file, a Hugging Face folder, owner/repo, or ollama:NAME");
   ProgressBar bar;
   return {std::move(options),
           [&](std::string_view file, Index done, Index total) { bar.show_transfer(file, done, total); }};

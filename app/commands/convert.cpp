@@ -43,6 +43,13 @@ void refuse_own_source(const std::string& path, const std::string& output) {
   }
 }
 
+void check_ollama_layers(const OllamaModel& model, const std::string& name) {
+  if (!model.adapters.empty())
+    throw Error(At(name), "its adapter layer cannot be merged into a GGUF", "convert the model that it was made from");
+  if (model.system_prompt || !model.sampling.empty() || !model.stop.empty() || model.context)
+    log::warn("the new file will not have the system prompt or the parameters that Ollama keeps for {}", name);
+}
+
 class ConvertCommand final : public cli::Command {
   Description describe() const override {
     return {"convert",
@@ -60,6 +67,8 @@ class ConvertCommand final : public cli::Command {
   }
 
   ExitStatus run(const cli::CommandLine& /*command_line*/) override {
+    if (is_in_ollama_store(output_))
+      throw Error(At(output_), "this is among Ollama's files, where tarn never writes", "give -o another path");
     check_writable(output_);
     const Model model = cli::open_model({common_.model});
     const Checkpoint& checkpoint = model.checkpoint();
@@ -67,6 +76,7 @@ class ConvertCommand final : public cli::Command {
     if (std::filesystem::is_regular_file(output_) && !overwrites_)
       throw Error(At(output_), "the file exists", "give another path, or --overwrite");
     require_floats(checkpoint, model.path());
+    if (model.ollama()) check_ollama_layers(*model.ollama(), model.name());
     const Vocabulary vocabulary = open_vocabulary(model.path());
     const GgufExport gguf(checkpoint, vocabulary, read_generation_config(model.path(), vocabulary), *preset_);
 

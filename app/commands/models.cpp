@@ -10,6 +10,7 @@
 #include "models/hub/hub.h"
 #include "models/hub/hub_inventory.h"
 #include "models/hub/hub_settings.h"
+#include "models/hub/ollama_store.h"
 
 namespace tarn {
 namespace {
@@ -22,14 +23,13 @@ std::string_view state_name(CachedModel::State state) {
 void list_models(bool as_json) {
   const std::vector<CachedModel> models = list_cached_models();
   size_t width = 0;
-  for (const CachedModel& model : models) width = std::max(width, model.name.text().size());
+  for (const CachedModel& model : models) width = std::max(width, model.name.size());
   OrderedJson document = OrderedJson::array();
   std::string table;
   for (const auto& [name, state, bytes, path] : models) {
-    document.push_back(
-        {{"name", name.text()}, {"bytes", bytes}, {"state", state_name(state)}, {"path", path.string()}});
-    table += fmt::format("{:<{}}  {:>10}  {:<14}  {}\n", name.text(), width, format_bytes(bytes), state_name(state),
-                         escape_controls(path.string()));
+    document.push_back({{"name", name}, {"bytes", bytes}, {"state", state_name(state)}, {"path", path.string()}});
+    table += fmt::format("{:<{}}  {:>10}  {:<14}  {}\n", escape_controls(name), width, format_bytes(bytes),
+                         state_name(state), escape_controls(path.string()));
   }
   if (as_json) return write_json(document);
   if (models.empty())
@@ -91,7 +91,11 @@ class ModelsCommand final : public cli::Command {
     if (names_.empty()) throw UsageError(fmt::format("models {} needs a name", action_), "give it owner/repo[:QUANT]");
     std::vector<HubName> parsed;
     for (const std::string& text : names_) {
-      const std::optional<HubName> name = HubName::parse(text);
+      if (is_ollama_name(text)) {
+        throw Error(At(text), "this model is Ollama's, and tarn never changes its files",
+                    "use `ollama pull` or `ollama rm`");
+      }
+      const std::optional<HubName> name = at_place(text, [&] { return HubName::parse(text); });
       if (!name) throw UsageError(fmt::format("'{}' is not a name on the hub", text), "write it as owner/repo[:QUANT]");
       parsed.push_back(*name);
     }

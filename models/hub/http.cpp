@@ -2,7 +2,9 @@
 
 #include <curl/curl.h>
 
+#include <array>
 #include <cctype>
+#include <ctime>
 #include <exception>
 #include <memory>
 
@@ -12,6 +14,8 @@
 namespace tarn {
 namespace {
 
+constexpr long kConnectSeconds = 20;
+
 struct Transfer {
   long status() const {
     long code = 0;
@@ -20,7 +24,9 @@ struct Transfer {
   }
 
   static size_t receive_header(char* data, size_t /*one*/, size_t size, void* context) noexcept {
-    auto& headers = static_cast<Transfer*>(context)->headers;
+    Transfer& self = *static_cast<Transfer*>(context);
+    self.since_last_byte = {};
+    auto& headers = self.headers;
     std::string_view line(data, size);
     if (line.starts_with("HTTP/")) headers.clear();  // those were a redirect's, or a proxy's
     line = trim_right(line);
@@ -37,38 +43,84 @@ struct Transfer {
     Transfer& self = *static_cast<Transfer*>(context);
     if (self.status() / 100 != 2) return size;
     try {
-      self.on_data((self.status() == 206 ? self.first_byte : 0) + self.received, {data, size});
+      self.on_data((self.status() == 206 ? self.request.first_byte : 0) + self.received, {data, size});
     } catch (...) {
       self.failure = std::current_exception();
       return 0;
     }
     self.received += static_cast<Index>(size);
+    self.since_last_byte = {};
     return size;
   }
 
+  // libcurl calls this about once a second while nothing arrives, and gives up if it is not zero.
+  static int has_stalled(void* context, curl_off_t /*to_receive*/, curl_off_t /*received*/, curl_off_t /*to_send*/,
+                         curl_off_t /*sent*/) noexcept {
+    const Transfer& self = *static_cast<Transfer*>(context);
+    return self.since_last_byte.seconds() > self.request.timeout_seconds ? 1 : 0;
+  }
+
+  [[noreturn]] void fail(CURLcode result) const {
+    constexpr std::array kNotConnected = {CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_RESOLVE_PROXY,
+                                          CURLE_COULDNT_CONNECT, CURLE_SSL_CONNECT_ERROR, CURLE_OPERATION_TIMEDOUT};
+    constexpr std::array kDropped = {CURLE_PARTIAL_FILE, CURLE_GOT_NOTHING, CURLE_SEND_ERROR,
+                                     CURLE_RECV_ERROR,   CURLE_HTTP2,       CURLE_HTTP2_STREAM};
+    long tunnel_status = 0;
+    curl_easy_getinfo(curl, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
+    if (tunnel_status >= 400)
+      throw Unreachable(cannot_fetch(request.url, fmt::format("the proxy answered with HTTP {}", tunnel_status)));
+    if (result == CURLE_ABORTED_BY_CALLBACK) {
+      const std::string cause = fmt::format("nothing arrived for {:g} s", request.timeout_seconds);
+      long sent = 0;
+      curl_easy_getinfo(curl, CURLINFO_REQUEST_SIZE, &sent);
+      if (sent == 0) throw Unreachable(cannot_fetch(request.url, cause));
+      throw TransientError(cannot_fetch(request.url, cause));
+    }
+    const char* cause = curl_easy_strerror(result);
+    if (contains(kNotConnected, result)) throw Unreachable(cannot_fetch(request.url, cause));
+    if (contains(kDropped, result)) throw TransientError(cannot_fetch(request.url, cause));
+    throw cannot_fetch(request.url, cause);
+  }
+
   CURL* curl;
-  Index first_byte;
+  const HttpRequest& request;
   BodyReceiver on_data;
   std::map<std::string, std::string> headers = {};
   Index received = 0;
+  Stopwatch since_last_byte = {};
   std::exception_ptr failure = nullptr;
 };
 
 }  // namespace
 
+double HttpResponse::retry_after() const {
+  const std::string value = header("retry-after");
+  if (const std::optional<double> seconds = number_in<double>(value)) return *seconds > 0 ? *seconds : 0;
+  if (const std::time_t then = curl_getdate(value.c_str(), nullptr); then > 0) {
+    const std::time_t now = curl_getdate(header("date").c_str(), nullptr);  // by the same clock, if it says
+    return std::max(std::difftime(then, now > 0 ? now : std::time(nullptr)), 0.0);
+  }
+  // As in `RateLimit: "api";r=0;t=55`. Every answer may have one, so it is the cause only of a 429.
+  const std::string limit = header("ratelimit");
+  const size_t at = limit.find(";t=");
+  if (status != 429 || at == std::string::npos) return 0;
+  return static_cast<double>(std::max(std::strtol(limit.c_str() + at + 3, nullptr, 10), 0L));
+}
+
 HttpResponse http_get(const HttpRequest& request, BodyReceiver on_data) {
   const std::unique_ptr<CURL, void (*)(CURL*)> curl(curl_easy_init(), curl_easy_cleanup);
   if (!curl) throw std::bad_alloc();
-  Transfer transfer = {curl.get(), request.first_byte, on_data};
+  Transfer transfer = {curl.get(), request, on_data};
   const auto set = [&](CURLoption option, auto value) { curl_easy_setopt(curl.get(), option, value); };
   set(CURLOPT_URL, request.url.c_str());
   set(CURLOPT_USERAGENT, "tarn");
   set(CURLOPT_FOLLOWLOCATION, 1L);
   set(CURLOPT_MAXREDIRS, 10L);
   set(CURLOPT_NOSIGNAL, 1L);
-  set(CURLOPT_CONNECTTIMEOUT, 20L);
-  set(CURLOPT_LOW_SPEED_LIMIT, 1L);  // give up after a minute without a byte
-  set(CURLOPT_LOW_SPEED_TIME, 60L);
+  set(CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
+  set(CURLOPT_NOPROGRESS, 0L);
+  set(CURLOPT_XFERINFOFUNCTION, &Transfer::has_stalled);
+  set(CURLOPT_XFERINFODATA, &transfer);
   set(CURLOPT_HEADERFUNCTION, &Transfer::receive_header);
   set(CURLOPT_HEADERDATA, &transfer);
   set(CURLOPT_WRITEFUNCTION, &Transfer::receive);
@@ -85,11 +137,12 @@ HttpResponse http_get(const HttpRequest& request, BodyReceiver on_data) {
 
   const CURLcode result = curl_easy_perform(curl.get());
   if (transfer.failure) std::rethrow_exception(transfer.failure);
-  if (result != CURLE_OK) {
-    throw Error(fmt::format("cannot fetch {}: {}", request.url, curl_easy_strerror(result)),
-                "check the network and run this again, which resumes");
-  }
+  if (result != CURLE_OK && transfer.status() < 400) transfer.fail(result);  // a refusal needs no body
   return {transfer.status(), std::move(transfer.headers)};
+}
+
+Error cannot_fetch(std::string_view url, std::string_view cause) {
+  return Error(fmt::format("cannot fetch {}: {}", url, cause), "check the network and run this again, which resumes");
 }
 
 std::string percent_encode(std::string_view path) {
@@ -99,6 +152,14 @@ std::string percent_encode(std::string_view path) {
     encoded += is_plain ? std::string{static_cast<char>(c)} : fmt::format("%{:02X}", c);
   }
   return encoded;
+}
+
+std::string percent_decode(std::string_view path) {
+  const std::string text(path);
+  int size = 0;
+  const std::unique_ptr<char, void (*)(void*)> decoded(curl_easy_unescape(nullptr, text.c_str(), 0, &size), curl_free);
+  if (!decoded) throw std::bad_alloc();
+  return {decoded.get(), static_cast<size_t>(size)};
 }
 
 }  // namespace tarn

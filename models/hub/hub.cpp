@@ -5,6 +5,7 @@
 
 #include "core/log.h"
 #include "core/os/descriptor.h"
+#include "core/os/machine.h"
 #include "core/strings.h"
 #include "core/units.h"
 #include "models/hub/hub_cache.h"
@@ -19,6 +20,8 @@ namespace tarn {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr Index kLargeDownload = 100 * kMiB;
 
 // The model is turned down, so that what has been fetched of it is of no use.
 class Refusal : public Error {
@@ -47,10 +50,13 @@ bool has_good_header(const RemoteFile& file, const fs::path& partial) {
   }
 }
 
-fs::path announce_gguf(const fs::path& snapshot, const std::string& file, const HubName& name) {
-  if (name.quant.empty()) log::info("using {}; choose another with {}:QUANT", file, name.id());
-  return snapshot / file;
+void announce_gguf(const std::string& file, const HubName& name, std::string_view reason) {
+  if (name.quant.empty() && !contains(gguf_shards(name.path), file))
+    log::info("using {}{}; choose another with {}:QUANT", file, reason, name.id());
 }
+
+// With a guess at what a short context needs: the true estimate needs the model's header.
+bool fits_in_memory(Index weights, Index memory) { return weights + weights / 10 + 256 * kMiB <= memory; }
 
 Index free_space(fs::path folder) {
   while (!fs::exists(folder)) folder = folder.parent_path();
@@ -69,7 +75,7 @@ class Fetch {
   fs::path run() {
     const bool has_weights = remote_.has(kSafetensorsFile) || remote_.has(kSafetensorsIndex);
     const bool has_tokenizer = remote_.has("tokenizer.json") || remote_.has("tokenizer.model");
-    const bool as_folder = name_.quant.empty() && (need_ == Need::kVocabulary ? has_tokenizer : has_weights);
+    const bool as_folder = !name_.names_gguf() && (need_ == Need::kVocabulary ? has_tokenizer : has_weights);
     try {
       fs::path path = as_folder ? fetch_folder() : fetch_gguf();
       make_main();
@@ -111,30 +117,79 @@ class Fetch {
       fetch(std::string(kSafetensorsIndex));
       vet([&] { shards = safetensors_shards(snapshot()); });
     }
-    vet([&] { check_space(shards); });
+    vet([&] {
+      announce_size(shards);
+      check_space(shards);
+    });
     for (const std::string& shard : shards) fetch(shard);
   }
 
   fs::path fetch_gguf() {
     const std::vector<std::string> names = remote_.names();
-    const std::vector<std::string> shards = choose_gguf(names, name_.quant);
-    if (shards.empty() && name_.quant.empty())
-      throw Error("the repository has neither safetensors nor a GGUF that tarn can run", "choose another");
-    if (shards.empty())
-      throw Error(fmt::format("no GGUF there is named {}", name_.quant),
-                  fmt::format("it has these: {}", list_ggufs(names)));
+    const std::vector<std::string> shards = named_gguf(names, name_);
+    if (shards.empty()) {
+      const std::string cause = name_.names_gguf()
+                                    ? "no GGUF there is named " + name_.quant + name_.path
+                                    : "the repository has neither safetensors nor a GGUF that tarn can run";
+      throw Error(cause, gguf_models(names).empty() ? "choose another" : "it has these: " + list_ggufs(names));
+    }
+    const bool is_second_best = !name_.names_gguf() && !has_default_type(shards.front());
+    announce_gguf(shards.front(), name_, is_second_best ? ", as there is no Q4_K_M" : "");
+    announce_size(shards);
     check_space(shards);
     for (const std::string& shard : shards) fetch(shard);
-    return announce_gguf(snapshot(), shards.front(), name_);
+    return snapshot() / shards.front();
   }
 
-  void check_space(const std::vector<std::string>& files) const {
-    Index needed = 0;
+  Index total_bytes(const std::vector<std::string>& files) const {
+    Index total = 0;
+    for (const std::string& name : files) total += remote_.file(name).size;
+    return total;
+  }
+
+  Index missing_bytes(const std::vector<std::string>& files) const {
+    Index missing = 0;
     for (const std::string& name : files) {
       const RemoteFile& file = remote_.file(name);
       if (fs::exists(snapshot() / name) || fs::exists(cache_.blob(file.hash))) continue;
-      needed += std::max<Index>(file.size - size_of(cache_.partial(name, file.hash)), 0);
+      missing += std::max<Index>(file.size - size_of(cache_.partial(name, file.hash)), 0);
     }
+    return missing;
+  }
+
+  // A model that does not fit is still downloaded: it may be for a GPU or another machine, or be quantized as it loads.
+  void announce_size(const std::vector<std::string>& weights) const {
+    const Index missing = missing_bytes(weights);
+    if (missing < kLargeDownload) return;
+    const Index total = total_bytes(weights);
+    const Index memory = available_memory();
+    const std::string size =
+        fmt::format("the model is {}{}", format_bytes(total),
+                    missing < total ? ", with " + format_bytes(missing) + " left to download" : "");
+    if (fits_in_memory(total, memory)) {
+      log::info("{}, and fits in the {} of memory available", size, format_bytes(memory));
+    } else {
+      log::warn("{}, and with its KV cache will not fit in the {} of memory available; {}", size, format_bytes(memory),
+                smaller_choice(memory));
+    }
+  }
+
+  std::string smaller_choice(Index memory) const {
+    const std::vector<std::string> names = remote_.names();
+    for (const std::string& model : rank_ggufs(names)) {
+      const std::vector<std::string> shards = gguf_shards(model);
+      if (!std::ranges::all_of(shards, [&](const std::string& shard) { return remote_.has(shard); })) continue;
+      const Index bytes = total_bytes(shards);
+      if (!fits_in_memory(bytes, memory)) continue;
+      HubName other = {name_.owner, name_.repo, quant_of(model, names)};
+      if (other.quant.empty()) other.path = model;
+      return fmt::format("{} ({}) would", other.text(), format_bytes(bytes));
+    }
+    return "a smaller or more quantized model would run faster";
+  }
+
+  void check_space(const std::vector<std::string>& files) const {
+    const Index needed = missing_bytes(files);
     const Index free = free_space(cache_.root());
     if (needed <= free) return;
     throw Error(fmt::format("the download needs {}, but the disk of {} has {} free", format_bytes(needed),
@@ -196,11 +251,16 @@ class Fetch {
   std::vector<fs::path> added_;  // to the snapshot
 };
 
-// Asks about the commit that is here, since a newer one could mean new weights.
+fs::path fetch_newest(const HubName& name, Need need, DownloadProgress progress) {
+  return Fetch(name, RemoteRepo(name, "", hub_retry_seconds()), need, progress).run();
+}
+
+// Asks about the commit that is here, since a newer one could mean new weights. It asks only once, as the model can
+// run without an answer.
 fs::path complete_folder(const HubName& name, const std::string& commit, Need need, DownloadProgress progress) {
   std::optional<RemoteRepo> remote;
   try {
-    remote.emplace(name, commit);
+    remote.emplace(name, commit, 0);
   } catch (const Error& error) {
     log::warn("using {} as it is in the cache, where it may lack some small files: {}", name.id(), error.what());
     return CachedRepo(name).snapshot(commit);
@@ -213,22 +273,25 @@ fs::path complete_folder(const HubName& name, const std::string& commit, Need ne
 fs::path fetch_from_hub(const HubName& name, Need need, DownloadProgress progress) {
   const CachedRepo cache(name);
   if (const std::string commit = cache.main_commit(); !commit.empty()) {
-    if (name.quant.empty() && cache.has_folder(commit, need)) {
+    if (!name.names_gguf() && cache.has_folder(commit, need)) {
       if (cache.has_small_files(commit) || hub_is_offline()) return cache.snapshot(commit);
       return complete_folder(name, commit, need, progress);
     }
-    const std::vector<std::string> shards = choose_gguf(cache.files(commit), name.quant);
-    if (has_all(cache.snapshot(commit), shards)) return announce_gguf(cache.snapshot(commit), shards.front(), name);
+    const std::vector<std::string> shards = named_gguf(cache.files(commit), name);
+    if (has_all(cache.snapshot(commit), shards)) {
+      announce_gguf(shards.front(), name, "");
+      return cache.snapshot(commit) / shards.front();
+    }
   }
   if (hub_is_offline()) {
     throw Error("no such file or folder, and no such model in the cache",
                 "check the name, or unset HF_HUB_OFFLINE to download it");
   }
-  return Fetch(name, RemoteRepo(name), need, progress).run();
+  return fetch_newest(name, need, progress);
 }
 
 fs::path update_from_hub(const HubName& name, DownloadProgress progress) {
-  if (!hub_is_offline()) return Fetch(name, RemoteRepo(name), Need::kWholeModel, progress).run();
+  if (!hub_is_offline()) return fetch_newest(name, Need::kWholeModel, progress);
   fs::path path = fetch_from_hub(name, Need::kWholeModel, progress);
   log::warn("HF_HUB_OFFLINE is set, so the hub was not asked for a newer {}", name.text());
   return path;

@@ -10,6 +10,7 @@ namespace tarn {
 
 enum class Need { kVocabulary, kWholeModel };
 
+// `done` equals `total` when a transfer is over, even one that broke off, so that a bar can make way for a message.
 using DownloadProgress = FunctionRef<void(std::string_view file, Index done, Index total)>;
 
 // The folder or the GGUF file of a model, in the cache that huggingface_hub uses too. The network is touched only if

@@ -37,8 +37,11 @@ CachedRepo::CachedRepo(const HubName& name)
 
 std::optional<HubName> CachedRepo::name_of(const Path& folder) {
   const std::string name = folder.filename();
-  if (!name.starts_with(kRepoPrefix) || contains(name, ':')) return {};
-  return HubName::parse(replace_all(name.substr(kRepoPrefix.size()), "--", "/"));
+  if (!name.starts_with(kRepoPrefix)) return {};
+  const std::string id = replace_all(name.substr(kRepoPrefix.size()), "--", "/");
+  const std::vector<std::string_view> parts = split(id, '/');
+  if (parts.size() != 2 || !std::ranges::all_of(parts, is_hub_word)) return {};
+  return HubName{std::string(parts[0]), std::string(parts[1])};
 }
 
 // Not where huggingface_hub keeps its own: only a file written in order can be resumed from its length.

@@ -1,5 +1,8 @@
 #include "models/hub/hub_client.h"
 
+#include <cmath>
+#include <utility>
+
 #include "core/strings.h"
 #include "models/hub/hub_settings.h"
 #include "models/io/common/json_file.h"
@@ -15,15 +18,25 @@ Error gated(const std::string& id) {
                fmt::format("renew it, or ask for access at {}", page));
 }
 
-// The wait is in Retry-After, or in a header like `RateLimit: "api";r=0;t=55`.
-Error rate_limited(const HttpResponse& response) {
-  const std::string limit = response.header("ratelimit");
-  const size_t at = limit.find(";t=");
-  const std::string wait = at == std::string::npos ? response.header("retry-after") : limit.substr(at + 3);
-  const long seconds = std::strtol(wait.c_str(), nullptr, 10);
-  return Error("the hub's rate limit is reached",
-               fmt::format("try again {}{}", seconds > 0 ? fmt::format("in {} s", seconds) : "later",
-                           hub_token().empty() ? ", or set HF_TOKEN for a higher limit" : ""));
+bool may_pass(const HttpResponse& response) {
+  return response.status == 408 || response.status == 429 || response.status >= 500;
+}
+
+std::string describe_status(const HttpResponse& response) {
+  const std::string message = response.header("x-error-message");
+  return fmt::format("the hub answered with HTTP {}{}{:.200}", response.status, message.empty() ? "" : ": ", message);
+}
+
+TransientError refusal_for_now(const HttpResponse& response) {
+  const double wait = response.retry_after();
+  const std::string when = wait == 0    ? "later"
+                           : wait < 600 ? fmt::format("in {:g} s", std::ceil(wait))
+                                        : fmt::format("in {:g} minutes", std::ceil(wait / 60));
+  const bool is_limited = response.status == 429;
+  const char* other_way = is_limited && hub_token().empty() ? ", or set HF_TOKEN for a higher limit" : "";
+  return TransientError(Error(is_limited ? "the hub's rate limit is reached" : describe_status(response),
+                              fmt::format("try again {}, which resumes{}", when, other_way)),
+                        wait);
 }
 
 Error refusal(const HttpResponse& response, const std::string& id) {
@@ -34,28 +47,34 @@ Error refusal(const HttpResponse& response, const std::string& id) {
     return Error("the hub rejects your token as invalid", "correct or unset HF_TOKEN, or run `hf auth login` again");
   }
   if (code == "GatedRepo") return gated(id);
-  if (response.status == 429) return rate_limited(response);
   // To a stranger, the hub answers alike for a private repository and for none.
   if (code == "RepoNotFound" || (code.empty() && (response.status == 401 || response.status == 404))) {
     return Error("no such file or folder, and no such model on the hub",
                  fmt::format("check the name{}",
                              has_token ? ", and that your token may read it" : ", or set HF_TOKEN if it is private"));
   }
-  return Error(
-      fmt::format("the hub answered with HTTP {}{}{:.200}", response.status, message.empty() ? "" : ": ", message),
-      response.status >= 500 ? "try again later" : "check the name, HF_TOKEN and HF_ENDPOINT");
+  return Error(describe_status(response), "check the name, HF_TOKEN and HF_ENDPOINT");
 }
 
 HttpResponse get(const std::string& url, const std::string& id, Index first_byte, BodyReceiver on_data) {
+  const auto send = [&](const std::string& token) {
+    HttpResponse response = http_get({url, token, first_byte, hub_timeout_seconds()}, on_data);
+    if (may_pass(response)) throw refusal_for_now(response);
+    return response;
+  };
   // The address of a listing's next page is the server's choice.
   const std::string token = url.starts_with(hub_endpoint() + "/") ? hub_token() : "";
-  HttpResponse response = http_get({url, token, first_byte}, on_data);
+  HttpResponse response = send(token);
   if (response.status / 100 == 2) return response;
   // A saved token expires, and a public model needs none.
   if (response.status == 401 && !token.empty()) {
-    if (HttpResponse open = http_get({url, "", first_byte}, on_data); open.status / 100 == 2) return open;
+    if (HttpResponse open = send(""); open.status / 100 == 2) return open;
   }
   throw refusal(response, id);
+}
+
+TransientError ended_early(const std::string& url) {
+  return TransientError(cannot_fetch(url, "the connection closed early"));
 }
 
 Error odd_answer(std::string_view what) {
@@ -76,6 +95,8 @@ JsonAnswer ask(const std::string& url, const std::string& id) {
   try {
     return {parse_json(body), response.header("link")};
   } catch (const Error&) {
+    const bool starts_as_json = body.empty() || body[0] == '{' || body[0] == '[';
+    if (starts_as_json && !response.marks_its_end()) throw ended_early(url);
     throw odd_answer("is not JSON");
   }
 }
@@ -100,30 +121,45 @@ bool stays_in_folder(std::string_view path) {
   return !contains(path, '\0') && std::ranges::all_of(split(path, '/'), is_plain);
 }
 
+std::optional<RemoteFile> listed_file(const Json& entry) {
+  const auto name = field<std::string>(entry, "path", "");
+  if (member(entry, "type") != "file" || !stays_in_folder(name)) return {};
+  const Json& stored = member(entry, "lfs").is_null() ? entry : member(entry, "lfs");
+  return RemoteFile{name, field<std::string>(stored, "oid", ""), field<Index>(stored, "size", -1)};
+}
+
 }  // namespace
 
-RemoteRepo::RemoteRepo(const HubName& name, std::string commit) : id_(name.id()), commit_(std::move(commit)) {
+RemoteRepo::RemoteRepo(const HubName& name, std::string commit, double retry_seconds)
+    : id_(name.id()), commit_(std::move(commit)) {
+  bool has_asked = false;
+  const auto ask_with_retries = [&](const std::string& url) {
+    std::optional<JsonAnswer> answer;
+    Backoff(retry_seconds).run([&] {
+      const bool is_first = !std::exchange(has_asked, true);
+      try {
+        answer = ask(url, id_);
+      } catch (const Unreachable& error) {
+        if (is_first) throw Error(error.cause(), error.remedy());  // the machine is offline, and waiting is no use
+        throw;
+      }
+    });
+    return std::move(*answer);
+  };
   const std::string api = fmt::format("{}/api/models/{}", hub_endpoint(), id_);
   if (commit_.empty()) {
-    commit_ = field<std::string>(ask(api + "/revision/main", id_).body, "sha", "");
+    commit_ = field<std::string>(ask_with_retries(api + "/revision/main").body, "sha", "");
     check_hash(commit_);
   }
   std::string url = fmt::format("{}/tree/{}?recursive=true", api, commit_);
   for (int pages = 0; !url.empty(); ++pages) {
     if (pages == 1000) throw odd_answer("does not end");
-    url = add_listing_page(url);
+    const JsonAnswer page = ask_with_retries(url);
+    for (const Json& entry : page.body) {
+      if (const std::optional<RemoteFile> file = listed_file(entry)) files_[file->name] = *file;
+    }
+    url = next_page(page.links);
   }
-}
-
-std::string RemoteRepo::add_listing_page(const std::string& url) {
-  const JsonAnswer answer = ask(url, id_);
-  for (const Json& entry : answer.body) {
-    const auto name = field<std::string>(entry, "path", "");
-    if (member(entry, "type") != "file" || !stays_in_folder(name)) continue;
-    const Json& stored = member(entry, "lfs").is_null() ? entry : member(entry, "lfs");
-    files_[name] = {name, field<std::string>(stored, "oid", ""), field<Index>(stored, "size", -1)};
-  }
-  return next_page(answer.links);
 }
 
 std::vector<std::string> RemoteRepo::names() const {
@@ -144,8 +180,13 @@ const RemoteFile& RemoteRepo::file(const std::string& name) const {
 }
 
 void RemoteRepo::read(const RemoteFile& file, Index first_byte, BodyReceiver on_data) const {
-  get(fmt::format("{}/{}/resolve/{}/{}", hub_endpoint(), id_, commit_, percent_encode(file.name)), id_, first_byte,
-      on_data);
+  const std::string url = fmt::format("{}/{}/resolve/{}/{}", hub_endpoint(), id_, commit_, percent_encode(file.name));
+  Index end = 0;
+  const HttpResponse response = get(url, id_, first_byte, [&](Index offset, std::string_view bytes) {
+    on_data(offset, bytes);
+    end = offset + std::ssize(bytes);
+  });
+  if (end < file.size && !response.marks_its_end()) throw ended_early(url);
 }
 
 }  // namespace tarn

@@ -16,8 +16,8 @@ struct RemoteFile {
 // One commit of a repository on the hub. The hub's refusals become Errors.
 class RemoteRepo {
  public:
-  // At the newest commit, if `commit` is empty.
-  explicit RemoteRepo(const HubName& name, std::string commit = "");
+  // At the newest commit, if `commit` is empty. Requests that fail are retried for `retry_seconds`.
+  RemoteRepo(const HubName& name, std::string commit, double retry_seconds);
 
   const std::string& commit() const { return commit_; }
   std::vector<std::string> names() const;
@@ -26,12 +26,10 @@ class RemoteRepo {
   // Throws if it is not there, or not open to this user.
   const RemoteFile& file(const std::string& name) const;
 
+  // One attempt, which may throw a TransientError.
   void read(const RemoteFile& file, Index first_byte, BodyReceiver on_data) const;
 
  private:
-  // Returns the address of the next page, if there is one.
-  std::string add_listing_page(const std::string& url);
-
   std::string id_;
   std::string commit_;
   std::map<std::string, RemoteFile, std::less<>> files_;

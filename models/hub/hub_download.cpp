@@ -7,6 +7,7 @@
 #include "core/os/descriptor.h"
 #include "core/units.h"
 #include "models/hub/hub_cache.h"
+#include "models/hub/hub_settings.h"
 
 namespace tarn {
 namespace {
@@ -94,19 +95,30 @@ void download(const RemoteRepo& remote, const RemoteFile& file, const fs::path& 
               DownloadProgress progress) {
   PartialFile out(file, partial);
   out.hash_old_part(progress);
+  const Index missing = file.size - out.size();
+  if (missing > 0 && file.size >= kMiB) log::info("downloading {} ({})", file.name, format_bytes(missing));
+  Backoff backoff(hub_retry_seconds());
   bool is_checked = false;
-  if (out.size() < file.size) {
-    if (file.size >= kMiB) log::info("downloading {} ({})", file.name, format_bytes(file.size - out.size()));
-    Index next_check = kMiB / 4;
-    remote.read(file, out.size(), [&](Index offset, std::string_view bytes) {
-      if (offset != out.size()) out.clear();  // the server cannot resume
-      out.append(bytes);
-      progress(file.name, out.size(), file.size);
-      if (is_checked || out.size() < next_check) return;
-      is_checked = check_start();
-      next_check = out.size() * 3 / 2;  // each check reads from the start
-    });
-  }
+  Index next_check = kMiB / 4;
+  const auto receive = [&](Index offset, std::string_view bytes) {
+    progress(file.name, offset + std::ssize(bytes), file.size);
+    // A server that cannot resume starts again. What it repeats is no progress, or the retries might never end.
+    bytes.remove_prefix(std::min(out.size() - offset, std::ssize(bytes)));
+    if (bytes.empty()) return;
+    out.append(bytes);
+    backoff.reset();
+    if (is_checked || out.size() < next_check) return;
+    is_checked = check_start();
+    next_check = out.size() * 3 / 2;  // each check reads from the start
+  };
+  backoff.run([&] {
+    try {
+      if (out.size() < file.size) remote.read(file, out.size(), receive);
+    } catch (const TransientError&) {
+      progress(file.name, file.size, file.size);
+      if (out.size() < file.size) throw;
+    }
+  });
   out.finish();
   if (!is_checked) check_start();
 }

@@ -6,6 +6,7 @@
 #include "core/strings.h"
 #include "models/hub/hub_cache.h"
 #include "models/hub/hub_settings.h"
+#include "models/hub/ollama_model.h"
 #include "models/io/gguf/gguf_model.h"
 #include "models/io/hf/hf_model.h"
 #include "models/io/hf/safetensors.h"
@@ -43,8 +44,8 @@ std::optional<Copy> find_folder(const CachedRepo& cache, const std::string& comm
   const std::vector<std::string> shards = safetensors_shards(folder);
   const Index bytes =
       total_size(folder, shards) + total_size(folder, small_files(false)) + size_of(folder / kSafetensorsIndex);
-  if (!has_all(folder, shards)) return Copy{{name, State::kUnfinished, bytes, folder}, folder};
-  return Copy{{name, cache.has_small_files(commit) ? State::kReady : State::kUnchecked, bytes, folder},
+  if (!has_all(folder, shards)) return Copy{{name.text(), State::kUnfinished, bytes, folder}, folder};
+  return Copy{{name.text(), cache.has_small_files(commit) ? State::kReady : State::kUnchecked, bytes, folder},
               folder / shards.front()};
 }
 
@@ -52,9 +53,9 @@ std::optional<Copy> find_gguf(const fs::path& snapshot, const std::vector<std::s
   const Index bytes = total_size(snapshot, shards);
   if (bytes == 0) return {};
   const fs::path path = snapshot / shards.front();
-  if (!has_all(snapshot, shards)) return Copy{{name, State::kUnfinished, bytes, path}, path};
+  if (!has_all(snapshot, shards)) return Copy{{name.text(), State::kUnfinished, bytes, path}, path};
   check_gguf_header(path);
-  return Copy{{name, State::kReady, bytes, path}, path};
+  return Copy{{name.text(), State::kReady, bytes, path}, path};
 }
 
 // Of the GGUF with these shards, or of the folder if there are none.
@@ -77,7 +78,7 @@ std::vector<CachedModel> list_revisions(const CachedRepo& cache, const HubName& 
     if (shards.empty() ? !gguf_models({file}).empty() : !contains(shards, file)) continue;
     const auto unfinished = std::ranges::find(models, State::kUnfinished, &CachedModel::state);
     if (unfinished == models.end()) {
-      models.push_back({name, State::kUnfinished, size_of(path), path});
+      models.push_back({name.text(), State::kUnfinished, size_of(path), path});
     } else {
       unfinished->bytes += size_of(path);
     }
@@ -85,11 +86,11 @@ std::vector<CachedModel> list_revisions(const CachedRepo& cache, const HubName& 
   return models;
 }
 
-std::vector<fs::path> paths_of_gguf(const CachedRepo& cache, const std::string& quant) {
+std::vector<fs::path> paths_of_gguf(const CachedRepo& cache, const HubName& name) {
   const std::vector<std::string> files = all_files(cache);
-  const std::vector<std::string> shards = choose_gguf(files, quant);
+  const std::vector<std::string> shards = named_gguf(files, name);
   if (shards.empty())
-    throw Error(fmt::format("no GGUF in the cache is named {}", quant),
+    throw Error(fmt::format("no GGUF in the cache is named {}", name.quant + name.path),
                 fmt::format("it has these: {}", list_ggufs(files)));
   std::vector<fs::path> paths;
   for (const std::string& commit : cache.commits()) {
@@ -125,9 +126,7 @@ Index bytes_freed_by_removing(const std::vector<fs::path>& paths) {
   return bytes;
 }
 
-}  // namespace
-
-std::vector<CachedModel> list_cached_models() {
+std::vector<CachedModel> list_hub_models() {
   std::vector<CachedModel> models;
   if (!fs::exists(hub_cache_folder())) return models;
   for (const auto& entry : fs::directory_iterator(hub_cache_folder())) {
@@ -141,7 +140,31 @@ std::vector<CachedModel> list_cached_models() {
       std::ranges::copy(list_revisions(cache, *name, gguf_shards(gguf)), std::back_inserter(models));
     }
   }
-  std::ranges::sort(models, {}, [](const CachedModel& model) { return std::pair(model.name.text(), model.state); });
+  std::ranges::sort(models, {}, [](const CachedModel& model) { return std::pair(model.name, model.state); });
+  return models;
+}
+
+std::vector<CachedModel> list_ollama_models() {
+  const OllamaManifests manifests = list_ollama_manifests();
+  for (const Error& error : manifests.unreadable) log::warn("{}", error.what());
+  std::vector<CachedModel> models;
+  for (const OllamaManifest& manifest : manifests.found) {
+    try {
+      const std::string gguf = OllamaModel::read(manifest).gguf;
+      check_gguf_header(gguf);
+      models.push_back({manifest.name, State::kReady, size_of(gguf), gguf});
+    } catch (const Error& error) {
+      log::debug("leaving out {}: {}", manifest.name, error.what());
+    }
+  }
+  return models;
+}
+
+}  // namespace
+
+std::vector<CachedModel> list_cached_models() {
+  std::vector<CachedModel> models = list_hub_models();
+  std::ranges::move(list_ollama_models(), std::back_inserter(models));
   return models;
 }
 
@@ -149,8 +172,13 @@ Index remove_cached_model(const HubName& name) {
   const CachedRepo cache(name);
   if (!fs::is_directory(cache.root()))
     throw Error("no such model in the cache", "name one that is", ErrorCode::kNotInCache);
-  const bool is_whole = name.quant.empty();
-  const std::vector<fs::path> paths = is_whole ? files_under(cache.root()) : paths_of_gguf(cache, name.quant);
+  if (name.asks_for_default) {
+    throw Error("this name does not say which files to remove",
+                fmt::format("give {0}:QUANT for one GGUF, or {0} for the whole repository", name.id()),
+                ErrorCode::kNotInCache);
+  }
+  const bool is_whole = !name.names_gguf();
+  const std::vector<fs::path> paths = is_whole ? files_under(cache.root()) : paths_of_gguf(cache, name);
   refuse_paths_outside(paths);
   if (!is_whole) refuse_paths_outside(files_under(cache.root() / "refs"));  // one may go with its snapshot
   const Index bytes = bytes_freed_by_removing(paths);

@@ -5,7 +5,7 @@
 #include "core/basics.h"
 #include "models/hub/hub_files.h"
 
-// The models that are in the cache.
+// The models that are in the cache, and those that Ollama has.
 namespace tarn {
 
 struct CachedModel {
@@ -16,13 +16,13 @@ struct CachedModel {
     kOtherRevision,  // whole, but only its path leads to it
   };
 
-  HubName name;
+  std::string name;  // as a user gives it
   State state;
   Index bytes;
   std::filesystem::path path;
 };
 
-// In order of name. What tarn cannot run is left out.
+// The cache's and then Ollama's, each in order of name. What tarn cannot run is left out.
 std::vector<CachedModel> list_cached_models();
 
 // One GGUF, in all its revisions, or without a quantization the whole repository. Returns the bytes freed.

@@ -7,19 +7,13 @@
 #include <fstream>
 #include <sstream>
 
+#include "core/error.h"
 #include "core/strings.h"
 
 namespace tarn {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Services and cron jobs may run without HOME.
-std::string home_folder() {
-  if (std::string home = environment("HOME"); !home.empty()) return home;
-  const passwd* user = getpwuid(getuid());
-  return user == nullptr ? "." : user->pw_dir;
-}
 
 fs::path setting(const char* variable, const fs::path& fallback) {
   const std::string value = environment(variable);
@@ -31,9 +25,25 @@ bool is_on(const char* variable) {
   return contains(std::array{"1", "on", "yes", "true"}, ascii_lower(environment(variable)));
 }
 
+double seconds_in(const char* variable, double fallback, double least) {
+  constexpr double kWeek = 7 * 24 * 3600;
+  const std::string value = environment(variable);
+  const std::optional<double> seconds = value.empty() ? fallback : number_in<double>(trim(value));
+  if (seconds >= least && seconds <= kWeek) return *seconds;
+  throw Error(fmt::format("{} is '{:.80}'", variable, value),
+              fmt::format("set it to a number of seconds from {:g} to {:g}", least, kWeek));
+}
+
 fs::path hf_home() { return setting("HF_HOME", setting("XDG_CACHE_HOME", home_folder() + "/.cache") / "huggingface"); }
 
 }  // namespace
+
+// Services and cron jobs may run without HOME.
+std::string home_folder() {
+  if (std::string home = environment("HOME"); !home.empty()) return home;
+  const passwd* user = getpwuid(getuid());
+  return user == nullptr ? "." : user->pw_dir;
+}
 
 fs::path hub_cache_folder() {
   return fs::absolute(setting("HF_HUB_CACHE", setting("HUGGINGFACE_HUB_CACHE", hf_home() / "hub")));
@@ -56,5 +66,9 @@ std::string hub_token() {
 bool hub_is_offline() {
   return is_on(environment("HF_HUB_OFFLINE").empty() ? "TRANSFORMERS_OFFLINE" : "HF_HUB_OFFLINE");
 }
+
+double hub_retry_seconds() { return seconds_in("TARN_RETRY_SECONDS", 120, 0); }
+
+double hub_timeout_seconds() { return seconds_in("HF_HUB_DOWNLOAD_TIMEOUT", 60, 0.1); }
 
 }  // namespace tarn

@@ -18,16 +18,22 @@ bool stands_for_folder(const fs::path& path) {
 
 }  // namespace
 
-std::string locate_model(const std::string& name, Need need, DownloadProgress progress) {
+ModelLocation locate_model(const std::string& name, Need need, DownloadProgress progress) {
   std::error_code failure;
-  if (fs::exists(name, failure)) return stands_for_folder(name) ? fs::absolute(name).parent_path().string() : name;
-  if (failure)
-    throw Error(At(name), fmt::format("cannot open: {}", failure.message()), "check the path and its permissions");
-  const std::optional<HubName> hub_name = HubName::parse(name);
-  if (!hub_name)
-    throw Error(At(name), "no such file or folder", "give a .gguf file, a Hugging Face folder, or owner/repo",
-                ErrorCode::kNotAModel);
-  return at_place(name, [&] { return fetch_from_hub(*hub_name, need, progress); });
+  if (fs::exists(name, failure)) return {stands_for_folder(name) ? fs::absolute(name).parent_path().string() : name};
+  return at_place(name, [&]() -> ModelLocation {
+    if (is_ollama_name(name)) {
+      const OllamaModel model = OllamaModel::read(find_ollama_manifest(name));
+      return {model.gguf, model};
+    }
+    const bool is_address = name.find("://") != std::string::npos;
+    if (failure && !is_address)
+      throw Error(fmt::format("cannot open: {}", failure.message()), "check the path and its permissions");
+    if (const std::optional<HubName> hub_name = HubName::parse(name))
+      return {fetch_from_hub(*hub_name, need, progress)};
+    throw Error(is_address ? "this is not the address of a model on the hub" : "no such file or folder",
+                "give a .gguf file, a Hugging Face folder, owner/repo, or ollama:NAME", ErrorCode::kNotAModel);
+  });
 }
 
 }  // namespace tarn

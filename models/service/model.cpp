@@ -3,7 +3,7 @@
 #include "alloc/system.h"
 #include "core/error.h"
 #include "core/log.h"
-#include "models/hub/locate.h"
+#include "core/strings.h"
 #include "models/io/adapter.h"
 #include "models/io/generation_config.h"
 #include "models/io/open.h"
@@ -11,13 +11,16 @@
 namespace tarn {
 
 Model::Model(OpenOptions options, DownloadProgress progress)
-    : options_(std::move(options)), path_(locate_model(options_.model, options_.need, progress)) {
-  log::debug("model: {}", path_);
+    : options_(std::move(options)), location_(locate_model(options_.model, options_.need, progress)) {
+  log::debug("model: {}", path());
+  if (!ollama()) return;
+  for (auto place = options_.loras.begin(); const std::string& adapter : ollama()->adapters)
+    place = options_.loras.insert(place, {adapter}) + 1;
 }
 
 const Checkpoint& Model::checkpoint() const {
   return checkpoint_.get([&] {
-    auto opened = std::make_unique<Checkpoint>(open_checkpoint(path_));
+    auto opened = std::make_unique<Checkpoint>(open_checkpoint(path()));
     for (const LoraSpec& lora : options_.loras) {
       add_adapter(lora.path, lora.scale, *opened);
       if (std::ranges::count(opened->adapters, opened->adapters.back()) == 2)
@@ -29,21 +32,41 @@ const Checkpoint& Model::checkpoint() const {
 
 const Tokenizer& Model::tokenizer() const {
   return tokenizer_.get([&] {
-    auto opened = at_place(path_, [&] { return std::make_unique<Tokenizer>(open_vocabulary(path_)); });
+    Vocabulary vocabulary = open_vocabulary(path());
+    if (ollama()) ollama()->apply_to(vocabulary);
+    auto opened = at_place(path(), [&] { return std::make_unique<Tokenizer>(std::move(vocabulary)); });
     system_heap().trim();  // parsing leaves many times the tokenizer's size free in it
     return opened;
   });
 }
 
+GenerationConfig Model::generation_config() const {
+  GenerationConfig generation = read_generation_config(path(), tokenizer().vocabulary());
+  if (!ollama()) return generation;
+  ollama()->apply_to(generation);
+  if (const auto& unused = ollama()->unused_parameters; !unused.empty())
+    log::warn("these parameters of {} are not applied: {}", name(), list_names(unused, std::identity{}));
+  if (ollama()->chat_format.empty() || options_.chat_template) return generation;
+  if (trim(generation.chat_template.value_or("")).empty()) {
+    log::warn(
+        "Ollama formats the chats of {} with {}, which tarn cannot run, and the GGUF has no Jinja template; for a "
+        "chat, give it the chat_template.jinja of the model's repository on the hub",
+        name(), ollama()->chat_format);
+  } else {
+    log::info("using the GGUF's Jinja template, where Ollama has {}", ollama()->chat_format);
+  }
+  return generation;
+}
+
 const InputProcessor& Model::input_processor() const {
   return input_processor_.get([&] {
-    return std::make_unique<InputProcessor>(
-        name(), tokenizer(), read_generation_config(path_, tokenizer().vocabulary()), options_.chat_template);
+    return std::make_unique<InputProcessor>(name(), tokenizer(), generation_config(), options_.chat_template);
   });
 }
 
 // LongRoPE's longer context changes short texts too, so it has to be asked for.
 Index Model::default_context() const {
+  if (ollama() && ollama()->context) return std::min(*ollama()->context, config().context);
   const RopeConfig& rope = config().rope;
   return rope.long_freq_factors.empty() ? config().context : std::min(rope.original_context, config().context);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "models/checkpoint/checkpoint.h"
-#include "models/hub/hub.h"
+#include "models/hub/locate.h"
 #include "models/service/input_processor.h"
 
 namespace tarn {
@@ -12,7 +12,7 @@ struct LoraSpec {
 };
 
 struct OpenOptions {
-  std::string model;  // a GGUF file, a Hugging Face folder, or a name on the hub
+  std::string model;  // a GGUF file, a Hugging Face folder, a name on the hub, or ollama:NAME
   Need need = Need::kWholeModel;
   std::vector<LoraSpec> loras = {};
   std::optional<TemplateOverride> chat_template = {};
@@ -29,7 +29,8 @@ class Model {
   Model(OpenOptions options, DownloadProgress progress);
 
   const std::string& name() const { return options_.model; }
-  const std::string& path() const { return path_; }
+  const std::string& path() const { return location_.path; }
+  const std::optional<OllamaModel>& ollama() const { return location_.ollama; }
 
   const Checkpoint& checkpoint() const;  // with the LoRA adapters
   const ModelConfig& config() const { return checkpoint().config; }
@@ -46,8 +47,10 @@ class Model {
   PreparedRequest prepare(const Request& request, Index context) const;
 
  private:
+  GenerationConfig generation_config() const;
+
   OpenOptions options_;
-  std::string path_;
+  ModelLocation location_;
   Lazy<Checkpoint> checkpoint_;
   Lazy<Tokenizer> tokenizer_;
   Lazy<InputProcessor> input_processor_;

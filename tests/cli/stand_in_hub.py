@@ -3,7 +3,10 @@
 import contextlib
 import hashlib
 import json
+import os
 import re
+import socket
+import struct
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -12,6 +15,8 @@ from urllib.parse import parse_qs, unquote, urlsplit
 NAME = "acme/tiny"
 API = re.compile(r"/api/models/(?P<repo>[^/]+/[^/]+)(?:/(?P<kind>revision|tree)/(?P<revision>\w+))?/?$")
 FILE = re.compile(r"/(?P<repo>[^/]+/[^/]+)/(?P<kind>resolve)/(?P<revision>\w+)/(?P<file>.+)")
+# The first three come half way through the body.
+BREAKS = ["close", "close with no length", "stall", "close at once", "reset"]
 
 
 def is_in_lfs(name):
@@ -38,6 +43,9 @@ class Handler(BaseHTTPRequestHandler):
         hub, url = self.server, urlsplit(self.path)  # a proxy is sent the whole address
         token = self.headers.get("Authorization", "").removeprefix("Bearer ") or None
         hub.requests.append(Request(self.command, self.path, token, self.headers.get("Range")))
+        self.fault = hub.next_fault(url.path)
+        if isinstance(self.fault, tuple):
+            return self.answer(*self.fault)
         if hub.canned:
             return self.answer(*hub.canned)
         if url.path.startswith("/storage/"):
@@ -96,12 +104,21 @@ class Handler(BaseHTTPRequestHandler):
         self.answer(206 if first else 200, headers, data[first:], hub.breaks_after)
 
     def answer(self, status, headers, body=b"", limit=None):
-        self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(body)}).items():
+        fault = self.fault if isinstance(self.fault, str) else None
+        if fault == "close at once":
+            return
+        if fault == "reset":
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            return os.close(self.connection.detach())
+        self.send_response_only(status)
+        length = {} if fault == "close with no length" else {"Content-Length": len(body)}
+        for name, value in (headers | length).items():
             self.send_header(name, value)
         self.end_headers()
         with contextlib.suppress(ConnectionError):  # a client may have seen enough
-            self.wfile.write(body[:limit] if self.command == "GET" else b"")
+            self.wfile.write(body[: len(body) // 2 if fault else limit] if self.command == "GET" else b"")
+            if fault == "stall":
+                self.rfile.read()  # until the client leaves
 
     def log_message(self, *_):
         pass
@@ -118,6 +135,9 @@ class Hub(ThreadingHTTPServer):
         self.page_size, self.pages_at, self.storage_at = 1000, None, None
         # Ways to misbehave. `canned` is the status, headers and body of the answer to everything.
         self.resumes, self.breaks_after, self.claimed_sizes, self.canned = True, None, {}, None
+        # By a part of a path, what happens to the next requests for it: an answer like `canned`, one of BREAKS, or None
+        # for no fault.
+        self.faults = {}
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -126,6 +146,9 @@ class Hub(ThreadingHTTPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+    def next_fault(self, path):
+        return next((faults.pop(0) for part, faults in self.faults.items() if part in path and faults), None)
 
     def publish(self, files):
         """Makes these the files of the main branch, and returns the commit."""
@@ -142,7 +165,7 @@ class Hub(ThreadingHTTPServer):
         return [unquote(route["file"]) for route in routes if route]
 
     def environment(self, home):
-        """Overrides whatever could lead a client to another server, cache or token."""
+        """Overrides whatever could lead a client to another server, cache or token, and turns retries off."""
         proxies = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"]
         cleared = ["HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "HF_TOKEN_PATH", *proxies, *map(str.upper, proxies)]
         cleared += [
@@ -150,8 +173,10 @@ class Hub(ThreadingHTTPServer):
             "HUGGING_FACE_HUB_TOKEN",
             "TRANSFORMERS_OFFLINE",
             "HF_HUB_DISABLE_IMPLICIT_TOKEN",
+            "HF_HUB_DOWNLOAD_TIMEOUT",
         ]
-        return dict.fromkeys(cleared, "") | {"HF_ENDPOINT": self.url + "/", "HF_HOME": str(home)}
+        places = {"HF_ENDPOINT": self.url + "/", "HF_HOME": str(home), "OLLAMA_MODELS": f"{home}/no-ollama"}
+        return dict.fromkeys(cleared, "") | places | {"TARN_RETRY_SECONDS": "0"}
 
 
 def tiny_folder():

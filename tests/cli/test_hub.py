@@ -1,20 +1,28 @@
 """Downloads and `tarn models`, against a stand-in for the hub on loopback."""
 
+import os
 import re
 import shutil
+import signal
+import socket
 import struct
+import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
 
 import pytest
 import synth_gguf
-from driver import error_of, score, tarn, tarn_json
-from stand_in_hub import NAME, Hub, blob_name, tiny_folder
+from driver import TARN, error_of, score, tarn, tarn_json
+from stand_in_hub import BREAKS, NAME, Hub, blob_name, tiny_folder
 
 Q4, Q8 = "tiny-Q4_0.gguf", "big/tiny-Q8_0.gguf"
 SHARDS = ["tiny-Q8_0-00001-of-00002.gguf", "tiny-Q8_0-00002-of-00002.gguf"]
 SHAPE = synth_gguf.Shape("llama", 1, 32, 32, 2, 1, 16, 400)
 TENSORS = list(synth_gguf.tensors(SHAPE, "q8_0"))
 MIB = 2**20
+PATIENT = {"TARN_RETRY_SECONDS": "60"}
+REQUESTS = ["/revision/", "/tree/", "/resolve/", "/storage/"]  # a download's four, in order
 
 
 class User:
@@ -107,7 +115,62 @@ def test_a_model_lands_in_the_standard_cache_and_then_needs_no_network(hub, user
 
 
 def test_without_a_tag_it_says_which_file_it_chose(user):
-    assert f"using {Q4}" in user.run("info", "-m", NAME).stderr.decode()
+    assert f"using {Q4}, as there is no Q4_K_M;" in user.run("info", "-m", NAME).stderr.decode()
+    assert f"using {Q4};" in user.run("info", "-m", NAME).stderr.decode()
+
+
+def test_a_repository_with_no_type_that_runs(hub, user):
+    hub.publish({"tiny-TQ1_0.gguf": b"", "mmproj-F16.gguf": b""})
+    assert user.error().endswith("nor a GGUF that tarn can run; it has these: tiny-TQ1_0.gguf")
+    assert hub.files_asked_for() == []
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        (f"hf.co/{NAME}:q8_0", Q8),
+        (f"{NAME}:latest", Q4),
+        (f"https://huggingface.co/{NAME}/tree/main/big", Q8),
+        (f"https://huggingface.co/{NAME}/resolve/main/{Q8}?download=true", Q8),
+        (f"{{hub}}/{NAME}/blob/main/{Q4}", Q4),
+    ],
+)
+def test_pasted_names(hub, user, name, file):
+    """Whatever host a name has, the requests go to HF_ENDPOINT."""
+    name = name.format(hub=hub.url)
+    path = str(user.repo / "snapshots" / hub.main / file)
+    (fetched,) = user.fetch(name)
+    assert (fetched["path"], hub.files_asked_for()) == (path, [file])
+    for same in (name, fetched["name"]):
+        assert user.json("info", "-m", same, HF_HUB_OFFLINE="1")["path"] == path
+
+
+def test_an_address_means_its_own_file_and_no_other(hub, user, ggufs, shards):
+    hub.publish(tiny_folder() | shards | {Q4: ggufs[Q4], f"a/{Q4}": ggufs[Q8]})
+    page = f"hf.co/{NAME}/blob/main/"
+    user.fetch(page + f"a/{Q4}", page + Q4, page + SHARDS[1])
+    assert hub.files_asked_for() == [f"a/{Q4}", Q4, *SHARDS]
+    assert "no GGUF there is named b/model.safetensors" in user.error(page + "b/model.safetensors")
+    assert "only the branch main, and this address names 'v2'" in user.error(f"hf.co/{NAME}/blob/v2/{Q4}")
+    assert "not the address of a model" in user.error(f"https://huggingface.co/datasets/{NAME}")
+    for name in (f"{NAME}:latest", page + "config.json"):
+        assert "does not say which files" in error_of(user.run("models", "rm", name))
+    assert user.json("models", "rm", page + Q4)[0]["freed_bytes"] == len(ggufs[Q4])
+    assert len(user.states()) == 2
+
+
+def test_a_large_download_first_says_its_size_and_whether_it_fits(hub, user):
+    def first_lines(name):
+        return user.run("models", "fetch", name).stderr.decode().splitlines()
+
+    hub.faults["/resolve/"] = [(404, {})] * 3
+    assert not any("memory" in line for line in first_lines(f"{NAME}:Q4_0"))
+    hub.claimed_sizes = {Q4: 150 * MIB, Q8: 2**45}
+    assert re.fullmatch(r"tarn: the model is 150.0 MiB, and fits in the .*B of memory available", first_lines(NAME)[1])
+    warning = first_lines(f"{NAME}:Q8_0")[0]
+    assert re.fullmatch(
+        rf"tarn: warning: the model is 32.0 TiB, .* not fit .*; {NAME}:Q4_0 \(150.0 MiB\) would", warning
+    )
 
 
 def test_the_cache_and_the_token_can_be_elsewhere(hub, user, tmp_path):
@@ -159,6 +222,97 @@ def test_a_broken_download_goes_on(hub, user, model, resumes):
     assert user.score() == score(model, [1, 2, 3])
     assert hub.requests[-1].range == "bytes=5000-"
     assert user.partials() == []
+
+
+def ranges_asked_for(hub):
+    return [request.range for request in hub.requests if "/storage/" in request.path]
+
+
+@pytest.mark.parametrize("fault", [(429, {"Retry-After": 0}), (500, {}), *BREAKS], ids=str)
+def test_each_request_is_retried(hub, user, ggufs, fault):
+    parts = ["/tree/", "/storage/"] if fault == "stall" else REQUESTS  # a stall takes a second to notice
+    hub.faults = {part: [fault] for part in parts}
+    timeout = {"HF_HUB_DOWNLOAD_TIMEOUT": "0.5"} if fault == "stall" else {}
+    user.fetch(NAME, **PATIENT, **timeout)
+    assert not any(hub.faults.values())
+    assert (user.repo / "blobs" / blob_name(Q4, ggufs[Q4])).read_bytes() == ggufs[Q4]
+    assert ranges_asked_for(hub)[-1] == (f"bytes={len(ggufs[Q4]) // 2}-" if fault in BREAKS[:3] else None)
+
+
+def test_a_server_that_cannot_resume_is_retried_too(hub, user, ggufs):
+    hub.resumes, hub.faults["/storage/"] = False, ["close"]
+    user.fetch(NAME, **PATIENT)
+    assert (user.repo / "blobs" / blob_name(Q4, ggufs[Q4])).read_bytes() == ggufs[Q4]
+
+
+def test_progress_starts_the_retries_anew(hub, user):
+    hub.faults["/storage/"] = ["close"] * 5  # whose waits add up to far more than the limit
+    user.fetch(NAME, TARN_RETRY_SECONDS="0.05")
+    assert len(set(ranges_asked_for(hub))) == 6
+
+
+@pytest.mark.parametrize("kind", ["refuses", "starts again"])
+def test_it_gives_up_and_the_next_run_resumes(hub, user, ggufs, kind):
+    half = len(ggufs[Q4]) // 2
+    hub.resumes = kind == "refuses"
+    hub.faults["/storage/"] = ["close"] + [(502, {}) if hub.resumes else "close"] * 100
+    assert re.search(r"\(tried [23] times\); .* which resumes", user.error(TARN_RETRY_SECONDS="0.5"))
+    assert [path.read_bytes() for path in user.partials()] == [ggufs[Q4][:half]]
+    hub.resumes, hub.faults = True, {}
+    user.fetch(NAME)
+    assert ranges_asked_for(hub)[-1] == f"bytes={half}-"
+
+
+def test_it_does_not_ask_again_before_retry_after(hub, user):
+    hub.faults["/tree/"] = [(429, {"Retry-After": 1})]
+    start = time.monotonic()
+    user.fetch(NAME, **PATIENT)
+    assert time.monotonic() - start >= 1
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "wait"),
+    [
+        (429, {"Retry-After": 50}, "50"),
+        (429, {"RateLimit": '"api";r=0;t=50'}, "50"),
+        (503, {"Retry-After": "soon"}, "0.25"),
+        (503, {"RateLimit": '"api";r=9;t=50'}, "0.25"),
+        (503, {"Retry-After": "Sun, 06 Nov 1994 08:49:55 GMT", "Date": "Sun, 06 Nov 1994 08:49:05 GMT"}, "50"),
+        (503, {"Retry-After": "Sun, 06 Nov 1994 08:49:55 GMT"}, "0.25"),
+    ],
+)
+def test_a_wait_is_announced_and_ctrl_c_ends_it(hub, user, status, headers, wait):
+    hub.canned = (status, headers)
+    env = os.environ | user.env | {"TARN_RETRY_SECONDS": ""}
+    with subprocess.Popen([TARN, "models", "fetch", NAME], env=env, stderr=subprocess.PIPE, text=True) as process:
+        line = process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
+    assert line.endswith(f"; trying again in {wait} s\n")
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_a_wait_beyond_the_limit_ends_at_once(hub, user, as_date):
+    hub.canned = (429, {"Retry-After": formatdate(time.time() + 3600, usegmt=True) if as_date else 3600})
+    assert "try again in 60 minutes" in user.error(TARN_RETRY_SECONDS="")
+    assert len(hub.requests) == 1
+
+
+def test_what_cannot_pass_is_not_retried(hub, user):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        offline = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}"}
+        assert "cannot fetch" in error_of(user.run("info", "-m", NAME, **PATIENT, **offline))  # and no other line
+    assert "no such model" in error_of(user.run("info", "-m", "acme/absent", **PATIENT))
+    assert "TARN_RETRY_SECONDS is '2m'" in user.error(TARN_RETRY_SECONDS="2m")
+
+
+def test_a_network_that_goes_down_on_the_way_is_waited_for(hub, user):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        hub.faults["/resolve/"] = [(302, {"Location": f"http://127.0.0.1:{closed.getsockname()[1]}/"})]
+        user.fetch(NAME, **PATIENT)
+    assert hub.files_asked_for() == [Q4, Q4]
 
 
 @pytest.mark.parametrize("file", ["tokenizer.json", "model-2.safetensors"])
@@ -371,8 +525,8 @@ def test_a_folder_that_lacks_a_small_file_is_completed_from_its_own_commit(hub, 
     assert hub.requests == []
 
     hub.canned = (503, {})
-    result = user.run(*command, "-m", NAME)
-    assert (result.returncode, b"may lack some small files" in result.stderr) == (0, True)
+    result = user.run(*command, "-m", NAME, **PATIENT)
+    assert (result.returncode, b"may lack some small files" in result.stderr, len(hub.requests)) == (0, True, 1)
 
     hub.canned = None
     user.json(*command, "-m", NAME)

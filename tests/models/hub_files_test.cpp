@@ -10,9 +10,44 @@ TEST_CASE("hub names are told from paths") {
   const HubName name = HubName::parse("Qwen/Qwen3-0.6B-GGUF:Q8_0").value_or(HubName());
   CHECK(name.id() == "Qwen/Qwen3-0.6B-GGUF");
   CHECK(name.quant == "Q8_0");
-  for (const char* path : {"model", "a/b.gguf", "a/b/c", "/a", "./a", "../a", "a/..", "a/", "a/b:", "a b/c", "a:b/c"}) {
+  for (const char* path :
+       {"model", "a/b.gguf", "a/b/c", "/a", "./a", "../a", "a/..", "a/", "a/b:c:d", "a/b:", "a b/c", "a:b/c"}) {
     CHECK_MESSAGE(!HubName::parse(path), std::string(path));
   }
+}
+
+TEST_CASE("a hub name can be pasted in many ways") {
+  const auto check = [](const std::string& meaning, std::initializer_list<std::string> spellings) {
+    for (const std::string& text : spellings)
+      CHECK_MESSAGE(HubName::parse(text).value_or(HubName()).text() == meaning, text);
+  };
+  check("a/b", {"a/b/", " a/b\n", "a/b:latest", "hf.co/a/b", "hf://a/b", "hf://models/a/b@main", "https://hf.co/a/b/",
+                "HTTP://www.HuggingFace.co/a/b#usage", "huggingface.co/a/b/tree/main", "hf.co/a/b?library=transformers",
+                "hf.co/a/b/blob/main/model-00001-of-00002.safetensors"});
+  check("a/b:Q4_K_M", {"hf.co/a/b:Q4_K_M", "https://huggingface.co/a/b:Q4_K_M", "hf://a/b:Q4_K_M"});
+  check("hf://a/b/c/d%2Be.gguf",
+        {"hf://a/b/c/d+e.gguf", "hf.co/a/b/blob/main/c/d%2Be.gguf", "hf.co/a/b/resolve/main/c/d+e.gguf?download=true",
+         "hf.co/a/b?x=1&show_file_info=c%2Fd%2Be.gguf"});
+  check("hf://a/b/Q8_0", {"hf.co/a/b/tree/main/Q8_0/"});
+  for (const char* other : {"hf.co/a", "hf.co/../b", "hf.co/spaces/a/b", "https://example.com/a/b", "hf.co.uk/a/b"}) {
+    CHECK_MESSAGE(!HubName::parse(other), std::string(other));
+  }
+  CHECK_THROWS(HubName::parse("hf://a/b@v2/c.gguf"));
+}
+
+TEST_CASE("the default is the type nearest to Q4_K_M") {
+  const std::vector<std::string> best_first = {
+      "m-Q4_K_M.gguf",    "m-Q4_K_M-imatrix.gguf", "UD-Q4_K_XL/m-UD-Q4_K_XL-00001-of-00002.gguf",
+      "m.i1-Q4_K_S.gguf", "m_iq4_xs.gguf",         "m-MXFP4_MOE.gguf",
+      "m-q4.gguf",        "m-q5km.gguf",           "Q6_K/model.gguf",
+      "m-Q8_0.gguf",      "m-UD-IQ3_XXS.gguf",     "m-BF16.gguf",
+      "m-F1.gguf",        "m-bf16-Q2_K.gguf",      "m-UD-IQ1_S.gguf"};
+  std::vector<std::string> files = {"m-UD-TQ1_0.gguf",    "m-Q4_0_4_8.gguf",  "m-IQ4_KS.gguf",
+                                    "m-Q4_K_R4.gguf",     "m-NVFP4.gguf",     "ggml-model-i2_s.gguf",
+                                    "m-imatrix.gguf",     "m.mtp.gguf",       "mmproj/m-Q4_K_M.gguf",
+                                    "mmproj-Q4_K_M.gguf", "mtp-m-Q4_K_M.gguf"};
+  files.insert(files.end(), best_first.rbegin(), best_first.rend());
+  CHECK(rank_ggufs(files) == best_first);
 }
 
 TEST_CASE("a quantization picks its own file, with all its shards") {
