@@ -64,7 +64,7 @@ class Backend {
   // activation(gate(x)) * up(x)
   virtual Floats fused_gate_up(Tensor x, const Linear& gate, const Linear& up, Activation activation) = 0;
   // MoE with top-k routing: sum += weight * down(activation(gate(x)) * up(x)) for each of a row's experts, in order of
-  // descending logit. It overwrites the router's `logits`.
+  // descending score. It overwrites the router's `logits`.
   virtual void fused_moe(Tensor x, Tensor logits, const Experts& experts, Activation activation, Tensor sum) = 0;
 
   // A column for each adapter, with 1 in the rows that use it and 0 in the others.
@@ -79,11 +79,14 @@ class Backend {
   // is stored.
   virtual void rope_and_cache_kv(Tensor qkv, const HeadTransform& transform, const Batch& batch, Index layer,
                                  Tensor queries) = 0;
+  virtual void scale_queries(const Batch& batch, QueryScaling scale, Tensor queries) = 0;
   // Causal paged attention over the KV cache, which already holds this batch. `layer` is as KvLayout numbers them.
   // `sinks` is empty, or has an attention sink for each head: the logit of an extra key whose value is zero.
   virtual void attention(Tensor queries, const Floats& sinks, const Batch& batch, Index layer, Tensor out) = 0;
   // Advances each sequence from its `state` to its `next_state`, as DeltaShape describes.
   virtual void gated_delta_rule(Tensor inputs, const DeltaRule& net, const Batch& batch, Tensor out) = 0;
+  // Likewise, as ShortConvShape describes.
+  virtual void gated_short_conv(Tensor inputs, const ShortConv& conv, const Batch& batch, Tensor out) = 0;
 
   // For work that stays on the host, such as sampling: calls task(index) for each index below `count`, on the back
   // end's threads if it has any. Tasks must not throw.

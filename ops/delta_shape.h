@@ -13,7 +13,7 @@ inline constexpr float kL2NormEpsilon = 1e-6F;  // in the L2 norm of a query or 
 //
 // A token's input is its channels (all queries, all keys, all values), then beta for each value head, then alpha for
 // each. The channels go through a causal depthwise convolution and SiLU, and queries and keys are L2-normalized. Each
-// value head has a state matrix S, and value head h uses key head h modulo their number. The gated delta rule is
+// value head has a state matrix S, and uses the queries and keys of key_head_of() it. The gated delta rule is
 //
 //   S *= decay;  S += k (v - kᵀS) sigmoid(beta);  output = qᵀS / sqrt(the size of a key)
 //
@@ -25,6 +25,12 @@ struct DeltaShape {
   Index key_head_dim = 0;
   Index value_head_dim = 0;
   Index conv_kernel_size = 0;
+  bool groups_value_heads = false;  // those of one key head are neighbours; otherwise the key heads take turns
+
+  constexpr Index group_size() const { return num_value_heads / num_key_heads; }
+  constexpr Index key_head_of(Index value_head) const {
+    return groups_value_heads ? value_head / group_size() : value_head % num_key_heads;
+  }
 
   constexpr Index key_cols() const { return num_key_heads * key_head_dim; }
   constexpr Index value_cols() const { return num_value_heads * value_head_dim; }

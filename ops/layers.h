@@ -6,6 +6,7 @@
 #include "core/tensor.h"
 #include "ops/delta_shape.h"
 #include "ops/kv_layout.h"
+#include "ops/short_conv_shape.h"
 #include "ops/stored_tensor.h"
 
 // The weights that a back end's operations take.
@@ -57,13 +58,20 @@ struct Expert {
 inline constexpr Index kMaxExperts = 1024;
 inline constexpr Index kMaxTopK = 64;
 
+// What turns the router's logits into the experts' weights.
+enum class RouterScoring { kSoftmaxScores, kSigmoidScores };
+
+inline constexpr float kSigmoidTotalEpsilon = 1e-6F;  // keeps the sum of the chosen experts' sigmoids from being zero
+
 // The experts of an MoE layer, which all have the same size and type. Top-k routing sends a token to those with the
-// highest router logits, weighted by the softmax of the logits.
+// highest scores, weighted by these.
 struct Experts {
   std::vector<Expert> all;
   Index top_k = 0;
-  bool renormalize = true;                      // the softmax is over the top k alone
-  Floats scales = {};                           // of each expert's output; may be empty
+  bool renormalize = true;  // the weights of the top k add up to 1
+  Floats scales = {};       // of each expert's output; may be empty
+  RouterScoring scoring = RouterScoring::kSoftmaxScores;
+  Floats selection_bias = {};  // added to the sigmoids to choose the experts, but not to weight them; may be empty
   Buffer<const std::byte*> address_table = {};  // filled by Backend::prepare
 };
 
@@ -73,6 +81,22 @@ struct DeltaRule {
   Floats decay_rates;   // decay = exp(rate * softplus(alpha + bias)), for each value head
   Floats dt_bias;
   Index state_offset = 0;  // of this layer within a sequence's recurrent state, in floats
+};
+
+struct ShortConv {
+  ShortConvShape shape;
+  Floats weights;          // all channels for the oldest token, then for the next
+  Index state_offset = 0;  // as in DeltaRule
+};
+
+// Multiplies the queries at a position by factor * (1 + temperature_scale * ln(1 + position / interval)), where the
+// division rounds down. The second term is the attention temperature tuning of Llama 4 and Ministral 3.
+struct QueryScaling {
+  float factor = 1;
+  float temperature_scale = 0;
+  Index interval = 1;
+
+  bool is_identity() const { return factor == 1 && temperature_scale == 0; }
 };
 
 // NeoX-style RoPE: dimension i of a head is paired with i + rotary_dim / 2. Dimensions from rotary_dim on are not

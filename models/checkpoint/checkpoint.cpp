@@ -6,7 +6,7 @@
 namespace tarn {
 
 bool needs_full_precision(std::string_view name) {
-  return name.ends_with(kRouter) || name.ends_with(kSharedExpertGate) || name.ends_with(kConv1d);
+  return name.ends_with(kRouter) || name.ends_with(kSharedExpertGate) || is_conv_kernel(name);
 }
 
 std::optional<Index> layer_of(std::string_view name) {

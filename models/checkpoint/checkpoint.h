@@ -19,6 +19,12 @@ inline constexpr std::string_view kPerLayerEmbedding = "per_layer_token_embd.wei
 inline constexpr std::string_view kRouter = "ffn_gate_inp.weight";
 inline constexpr std::string_view kSharedExpertGate = "ffn_gate_inp_shexp.weight";
 inline constexpr std::string_view kConv1d = "ssm_conv1d.weight";
+inline constexpr std::string_view kShortConvKernel = "shortconv.conv.weight";
+inline constexpr std::string_view kBetaAlpha = "ssm_ba.weight";
+
+inline bool is_conv_kernel(std::string_view name) {
+  return name.ends_with(kConv1d) || name.ends_with(kShortConvKernel);
+}
 
 // Small matrices whose errors matter much. They are never quantized, and take no LoRA.
 bool needs_full_precision(std::string_view name);

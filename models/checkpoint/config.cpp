@@ -19,8 +19,6 @@ void check_attention(const ModelConfig& config, Index layer) {
   const AttentionConfig& attention = *config.layers[layer].attention();
   check_heads(attention.num_heads, attention.num_kv_heads, attention.head_dim);
   require_sound(attention.q_scale > 1e-3 && attention.q_scale < 1e3, "the queries' scale", attention.q_scale);
-  if (!attention.qk_norm && (attention.q_scale != 1 || attention.unscaled_scores))
-    throw Error("scaling the queries is not supported without a norm on them", "use another model");
 
   // The KV cache has one shape for all full-attention layers, and one for all sliding layers.
   const auto has_heads_of = [&](const auto& other) {
@@ -73,10 +71,17 @@ void ModelConfig::check_sizes() const {
   require_sound(rms_norm_eps >= 0 && rms_norm_eps < 1, "the norm's epsilon", rms_norm_eps);
   require_sound(logit_softcap == 0 || (logit_softcap > 1e-3 && logit_softcap < 1e9), "the logits' cap", logit_softcap);
   if (per_layer_input_size != 0) require_size("the width of the per-layer embeddings", per_layer_input_size, 1 << 16);
-  require_sound(sliding_window == 0 || (sliding_window > 0 && first_delta_net() == nullptr), "the sliding window",
-                sliding_window);
+  for (const double factor : {multipliers.embedding, multipliers.residual, multipliers.logits})
+    require_sound(factor > 1e-6 && factor < 1e6, "a multiplier of the embeddings, the residuals or the logits", factor);
+  require_sound(sliding_window >= 0, "the sliding window", sliding_window);
   for (Index i = 0; const LayerConfig& layer : layers) {
-    layer.attention() != nullptr ? check_attention(*this, i) : check_delta_net(*layer.delta_net());
+    if (layer.attention() != nullptr) check_attention(*this, i);
+    if (layer.attention() == nullptr && sliding_window > 0)
+      throw Error("a sliding window is not supported beside recurrent layers", "use another model");
+    if (const GatedDeltaNetConfig* net = layer.delta_net()) check_delta_net(*net);
+    if (const ShortConvConfig* conv = layer.short_conv())
+      require_sound(conv->kernel_size > 1 && conv->kernel_size <= kMaxConvKernelSize, "the length of the convolution",
+                    conv->kernel_size);
     if (layer.moe) check_moe(*layer.moe);
     ++i;
   }
@@ -132,8 +137,7 @@ KvLayout ModelConfig::kv_layout(DType key_type, DType value_type) const {
   for (const LayerConfig& layer : layers) {
     if (layer.writes_kv()) ++kv.layers;
     if (layer.writes_kv() && layer.is_sliding()) ++kv.sliding_layers;
-    if (const GatedDeltaNetConfig* net = layer.delta_net())
-      kv.state_bytes += net->state_floats() * Index{sizeof(float)};
+    kv.state_bytes += layer.state_floats() * Index{sizeof(float)};
   }
   return kv;
 }

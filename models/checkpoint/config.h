@@ -20,15 +20,26 @@ struct FileLayout {
   bool fused_projections = false;    // Q, K and V are one matrix, and so are the MLP's gate and up
   bool gguf_interleaves_qk = false;  // the rows of Q and K are ordered for RoPE on adjacent pairs (GPT-J style)
   std::string_view gguf_ffn_norm = "ffn_norm";  // the name of the norm before the feed-forward
-  std::vector<Renaming> hf_renamings = {};      // applied before those that all families share
-  float hf_norm_offset = 0;                     // safetensors hold each norm's weights minus this
-  bool hf_transposes_experts = false;           // and there the columns of gate and up alternate
+  std::string_view gguf_output_norm = "output_norm";
+  std::vector<Renaming> hf_renamings = {};  // applied before those that all families share
+  float hf_norm_offset = 0;                 // safetensors hold each norm's weights minus this
+  bool hf_transposes_experts = false;       // and there the columns of gate and up alternate
+  bool hf_ties_embedding = false;           // config.json says that the embedding is the output matrix too
 };
 
 // The sizes that the files list layer by layer, even if all are the same. An exported GGUF keeps that form.
 struct ListedSizes {
   bool intermediate_size = false;
   bool num_kv_heads = false;
+};
+
+// Granite's constant factors, from the maximal update parametrization (muP).
+struct Multipliers {
+  double embedding = 1;
+  double residual = 1;  // of all that a layer adds to the residual stream
+  double logits = 1;
+
+  bool operator==(const Multipliers&) const = default;
 };
 
 // All that the decoder and the runtime know of a model. Its family builds it from the model's files.
@@ -59,6 +70,7 @@ struct ModelConfig {
   bool scale_embeddings = false;   // by sqrt(hidden_size)
   double logit_softcap = 0;        // zero for none
   Index per_layer_input_size = 0;  // of Gemma's per-layer embeddings; zero for none
+  Multipliers multipliers;
 
   Index sliding_window = 0;  // the positions that a sliding layer sees, its own included
   RopeConfig rope;

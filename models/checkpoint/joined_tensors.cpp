@@ -11,9 +11,8 @@ std::string prefix_of(std::string_view name) { return std::string(name.substr(0,
 // `rest` is like "ffn_up_exps.bias".
 std::vector<TensorPart> expert_parts(const MoeConfig& moe, Index hidden_size, const std::string& prefix,
                                      std::string_view rest) {
-  const size_t at = rest.find("_exps.");
-  if (at == std::string::npos || rest.ends_with(".scale")) return {};
-  const std::string_view joined = rest.substr(0, at);
+  if (rest.ends_with(".scale")) return {};
+  const std::string_view joined = rest.substr(0, rest.find("_exps."));
   const auto kinds =
       joined == "ffn_gate_up" ? std::vector<std::string_view>{"ffn_gate", "ffn_up"} : std::vector{joined};
   std::vector<TensorPart> parts;
@@ -26,26 +25,56 @@ std::vector<TensorPart> expert_parts(const MoeConfig& moe, Index hidden_size, co
   return parts;
 }
 
+// Qwen3-Next's input projection has, for each key head in turn, its queries, its keys, and the values and then the
+// gates of its value heads.
+std::vector<TensorPart> delta_net_input_parts(const GatedDeltaNetConfig& net, const std::string& prefix) {
+  const Index keys = net.key_head_dim;
+  const Index values = net.group_size() * net.value_head_dim;
+  const auto place = [=](Index row, Index offset, Index size) {
+    return row / size * 2 * (keys + values) + offset + row % size;
+  };
+  const auto qkv = [=, key_cols = net.key_cols()](Index row) {
+    return row < 2 * key_cols ? place(row % key_cols, row / key_cols * keys, keys)
+                              : place(row - 2 * key_cols, 2 * keys, values);
+  };
+  return {{prefix + "attn_qkv.weight", net.channels(), qkv},
+          {prefix + "attn_gate.weight", net.value_cols(),
+           [=](Index row) { return place(row, 2 * keys + values, values); }}};
+}
+
+std::vector<TensorPart> mlp_parts(const ModelConfig& config, const LayerConfig& layer, const std::string& prefix,
+                                  std::string_view rest) {
+  const auto gate_and_up = [&](const std::string& ending) -> std::vector<TensorPart> {
+    const Index rows = layer.mlp->intermediate_size;
+    return {{prefix + "ffn_gate" + ending, rows}, {prefix + "ffn_up" + ending, rows}};
+  };
+  if (config.layout.fused_projections && rest == "ffn_up.weight") return gate_and_up(".weight");
+  // Granite 4 stores its MLP as a shared expert, even where there are no others.
+  if (rest == "ffn_gate_up_shexp.weight") return gate_and_up(layer.moe ? "_shexp.weight" : ".weight");
+  if (rest == "ffn_down_shexp.weight" && !layer.moe) return {{prefix + "ffn_down.weight", config.hidden_size}};
+  return {};
+}
+
 // Empty if the tensor is not a joined one.
 std::vector<TensorPart> parts_in_layer(const ModelConfig& config, const LayerConfig& layer, std::string_view name) {
   const std::string prefix = prefix_of(name);
   const std::string_view rest = name.substr(prefix.size());
   const AttentionConfig* attention = layer.attention();
   const GatedDeltaNetConfig* net = layer.delta_net();
-  if (attention != nullptr && rest == "attn_qkv.weight") {
-    return {{prefix + "attn_q.weight", attention->q_width() * (attention->gated ? 2 : 1)},
-            {prefix + "attn_k.weight", attention->kv_width()},
-            {prefix + "attn_v.weight", attention->kv_width()}};
+  if (attention != nullptr && (rest == "attn_qkv.weight" || rest == "attn_qkv.bias")) {
+    const std::string ending(rest.substr(rest.find('.')));
+    return {{prefix + "attn_q" + ending, attention->q_width() * (attention->gated ? 2 : 1)},
+            {prefix + "attn_k" + ending, attention->kv_width()},
+            {prefix + "attn_v" + ending, attention->kv_width()}};
   }
+  if (net != nullptr && net->groups_value_heads && rest == "ssm_in.weight") return delta_net_input_parts(*net, prefix);
   if (net != nullptr && rest == "attn_qkv_gate.weight")
     return {{prefix + "attn_qkv.weight", net->channels()}, {prefix + "attn_gate.weight", net->value_cols()}};
   if (net != nullptr && rest == "ssm_beta_alpha.weight")
     return {{prefix + "ssm_beta.weight", net->num_value_heads}, {prefix + "ssm_alpha.weight", net->num_value_heads}};
-  if (config.layout.fused_projections && layer.mlp && rest == "ffn_up.weight") {
-    const Index rows = layer.mlp->intermediate_size;
-    return {{prefix + "ffn_gate.weight", rows}, {prefix + "ffn_up.weight", rows}};
-  }
-  return layer.moe ? expert_parts(*layer.moe, config.hidden_size, prefix, rest) : std::vector<TensorPart>();
+  if (layer.moe && rest.find("_exps.") != std::string::npos)
+    return expert_parts(*layer.moe, config.hidden_size, prefix, rest);
+  return layer.mlp ? mlp_parts(config, layer, prefix, rest) : std::vector<TensorPart>();
 }
 
 // Files store the experts' biases as a matrix, and the shared expert's gate as a vector. Each is used as the other.
@@ -95,7 +124,7 @@ void split_joined_tensors(Checkpoint& checkpoint) {
     }
     for (Index first = 0; const TensorPart& part : parts) {
       if (!is_unused_kv(checkpoint.config, part.name) &&
-          !checkpoint.tensors.emplace(part.name, tensor.row_range(first, part.rows)).second)
+          !checkpoint.tensors.emplace(part.name, part.view_in(tensor, first)).second)
         throw Error(fmt::format("the tensor {} occurs twice", part.name), "download or convert the model again");
       first += part.rows;
     }

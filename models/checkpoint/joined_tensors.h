@@ -1,6 +1,7 @@
 #pragma once
 
 #include "models/checkpoint/checkpoint.h"
+#include "models/checkpoint/rearranged.h"
 
 // Files store some matrices as one tensor, row after row: fused projections, and the experts of a layer.
 namespace tarn {
@@ -8,6 +9,12 @@ namespace tarn {
 struct TensorPart {
   std::string name;
   Index rows;
+  Order order = {};  // where its rows lie, if they do not just follow those of the part before
+
+  // `first` counts the rows of the parts before it.
+  StoredTensor view_in(const StoredTensor& joined, Index first) const {
+    return order ? picked_rows(joined, rows, order) : joined.row_range(first, rows);
+  }
 };
 
 // In order. A tensor that is not joined is its own one part, with `own_rows`.

@@ -39,7 +39,9 @@ void RopeConfig::check(Index head_dim) const {
     for (const double value : *list)
       require_sound(value > 1e-3 && std::isfinite(value), "a factor of the RoPE scaling", value);
   }
-  require_sound(original_context > 0 || (!yarn && long_freq_factors.empty()), "the original context", original_context);
+  require_sound(temperature_scale >= 0 && temperature_scale < 1e3, "the attention's temperature scale",
+                temperature_scale);
+  require_sound(original_context > 0 || !needs_original_context(), "the original context", original_context);
 }
 
 Rope RopeConfig::for_context(Index context) const {
@@ -58,6 +60,8 @@ double RopeConfig::frequency(Index pair) const {
   return portable::exp(-static_cast<double>(2 * pair) / static_cast<double>(rotary_dim) * portable::log(theta));
 }
 
-double RopeConfig::default_attention_factor() const { return yarn && factor > 1 ? 1 + 0.1 * portable::log(factor) : 1; }
+double RopeConfig::default_attention_factor(double mscale) const {
+  return yarn && factor > 1 ? 1 + 0.1 * mscale * portable::log(factor) : 1;
+}
 
 }  // namespace tarn

@@ -26,8 +26,10 @@ struct RopeConfig {
   // Of a pair of dimensions, before any scaling.
   double frequency(Index pair) const;
 
-  // The attention factor, unless a model states its own.
-  double default_attention_factor() const;
+  // The attention factor, unless a model states its own. Some weight the logarithm in YaRN's by an `mscale`.
+  double default_attention_factor(double mscale = 1) const;
+
+  bool needs_original_context() const { return yarn || !long_freq_factors.empty() || temperature_scale != 0; }
 
   double theta = 10000;
   Index rotary_dim = 0;         // the first dimensions of a head, which are rotated
@@ -37,6 +39,7 @@ struct RopeConfig {
   std::optional<Yarn> yarn = {};
   std::vector<double> freq_factors = {};       // a divisor for each frequency; may be empty
   std::vector<double> long_freq_factors = {};  // LongRoPE's, used instead if the context is longer than the original
+  double temperature_scale = 0;                // how the queries grow beyond the original context; see QueryScaling
 };
 
 }  // namespace tarn

@@ -5,6 +5,14 @@
 #include "core/strings.h"
 
 namespace tarn {
+namespace {
+
+Error unsupported_architecture(std::string_view architecture) {
+  return Error(fmt::format("the architecture '{:.80}' is not supported", architecture),
+               fmt::format("use a model of one of these: {}", list_names(families(), &Family::name)));
+}
+
+}  // namespace
 
 ModelConfig Family::read_config(const ConfigReader& in) const {
   ModelConfig config = read(in);
@@ -26,18 +34,23 @@ std::span<const Family> families() {
 }
 
 const Family* try_find_family(std::string_view architecture) {
-  constexpr std::string_view kTextOnly = "_text";
-  if (architecture.ends_with(kTextOnly)) architecture.remove_suffix(kTextOnly.size());
-  for (const Family& family : families()) {
-    if (family.name == architecture || contains(family.aliases, architecture)) return &family;
-  }
-  return nullptr;
+  const auto found = std::ranges::find(families(), architecture, &Family::name);
+  return found == families().end() ? nullptr : &*found;
 }
 
 const Family& find_family(std::string_view architecture) {
   if (const Family* family = try_find_family(architecture)) return *family;
-  throw Error(fmt::format("the architecture '{}' is not supported", architecture),
-              fmt::format("use a model of one of these: {}", list_names(families(), &Family::name)));
+  throw unsupported_architecture(architecture);
+}
+
+HfFamily find_hf_family(std::string_view model_type) {
+  constexpr std::string_view kTextOnly = "_text";
+  if (model_type.ends_with(kTextOnly)) model_type.remove_suffix(kTextOnly.size());
+  for (const Family& family : families()) {
+    const auto type = std::ranges::find(family.hf_types, model_type, &HfModelType::name);
+    if (type != family.hf_types.end()) return {family, *type};
+  }
+  throw unsupported_architecture(model_type);
 }
 
 }  // namespace tarn

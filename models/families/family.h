@@ -9,13 +9,27 @@
 // family, or two where the dense and the MoE model have a name each.
 namespace tarn {
 
+// One model_type in config.json. Both others are JSON.
+struct HfModelType {
+  std::string_view name;
+  std::string_view defaults = "{}";  // for the keys that config.json leaves out
+  std::string_view fixed = "{}";     // for those that transformers does not read in this type; null removes one
+};
+
+// For HfModelType::fixed. Only Qwen's and SmolLM3's configs can turn a window on or off, or start it at some layer.
+inline constexpr std::string_view kHfNoWindow = R"({"use_sliding_window": false})";
+inline constexpr std::string_view kHfWindowByLayerTypes = R"({"use_sliding_window": true, "max_window_layers": null})";
+inline constexpr std::string_view kHfWindowInAllLayers =
+    R"({"use_sliding_window": true, "max_window_layers": null, "layer_types": null})";
+
 // One architecture: how to build a ModelConfig from its files, and how to write that back.
 struct Family {
   // Checked.
   ModelConfig read_config(const ConfigReader& in) const;
 
-  std::string_view name;                       // general.architecture in GGUF
-  std::vector<std::string_view> aliases = {};  // config.json's model_type is the name or one of these
+  std::string_view name;  // general.architecture in GGUF
+  std::vector<HfModelType>
+      hf_types;  // the first one's defaults and fixed values hold for the others too, unless they say otherwise
   ModelConfig (*read)(const ConfigReader& in);
   void (*write)(const ModelConfig& config, ConfigWriter& out) = [](const ModelConfig& config, ConfigWriter& out) {
     write_llama_like(config, out);
@@ -23,7 +37,6 @@ struct Family {
   bool supports_moe = false;  // if not, a GGUF with experts is refused by its header, before it is downloaded
   bool supports_mtp = false;  // if not, a multi-token prediction layer in its files is skipped
   FileLayout layout = {};
-  std::string_view hf_defaults = "{}";          // JSON, for the keys that config.json leaves out
   bool gguf_strips_after_added_tokens = false;  // its tokenizer drops white space there, which GGUF has no key for
 };
 
@@ -33,9 +46,17 @@ inline constexpr Renaming kKeepPostAttentionNorm = {".post_attention_layernorm."
 // Sorted by name.
 std::span<const Family> families();
 
-// By its name or an alias, perhaps with "_text" after it. The first is null, and the second throws, if there is none.
+// By its name in GGUF. The first is null, and the second throws, if there is none.
 const Family* try_find_family(std::string_view architecture);
 const Family& find_family(std::string_view architecture);
+
+struct HfFamily {
+  const Family& family;
+  const HfModelType& type;
+};
+
+// By a model_type, perhaps with "_text" after it. Throws if there is none.
+HfFamily find_hf_family(std::string_view model_type);
 
 // What describe() returns for each file. models/CMakeLists.txt generates this function.
 std::vector<std::vector<Family>> describe_family_files();

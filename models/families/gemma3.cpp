@@ -23,6 +23,7 @@ ModelConfig read(const ConfigReader& in) {
   ModelConfig config = read_llama_like(in, {.period = kSlidingPeriod});
   read_local_rope(in, config);
   config.scale_embeddings = true;
+  config.logit_softcap = in.real(keys::kLogitSoftcap, 0);
   const double q_scale = read_q_scale(in, config);
   for (LayerConfig& layer : config.layers) {
     layer.activation = kGelu;
@@ -35,20 +36,24 @@ ModelConfig read(const ConfigReader& in) {
 
 void write(const ModelConfig& config, ConfigWriter& out) {
   write_llama_like(config, out, LayerPattern::all_but_every(kSlidingPeriod));
+  if (config.logit_softcap > 0) out.real(keys::kLogitSoftcap, config.logit_softcap);
   out.scale_vectors(".attn_q_norm.weight",
                     static_cast<float>(config.first_attention()->q_scale / gguf_q_scale(config)));
 }
+
+constexpr std::string_view kDefaults = R"({
+    "vocab_size": 262208, "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256,
+    "max_position_embeddings": 131072, "query_pre_attn_scalar": 256, "sliding_window": 4096, "rope_theta": 1e6,
+    "tie_word_embeddings": true})";
 
 }  // namespace
 
 std::vector<Family> describe() {
   return {{.name = "gemma3",
+           .hf_types = {{"gemma3", kDefaults, kHfWindowByLayerTypes}},
            .read = read,
            .write = write,
-           .layout = {.hf_renamings = {kKeepPostAttentionNorm}, .hf_norm_offset = 1},
-           .hf_defaults = R"({"vocab_size": 262208, "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256,
-                              "max_position_embeddings": 131072, "query_pre_attn_scalar": 256, "sliding_window": 4096,
-                              "use_sliding_window": true, "rope_theta": 1e6, "tie_word_embeddings": true})"}};
+           .layout = {.hf_renamings = {kKeepPostAttentionNorm}, .hf_norm_offset = 1}}};
 }
 
 }  // namespace tarn::gemma3

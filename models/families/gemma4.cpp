@@ -71,13 +71,15 @@ void read_kv_sharing(const ConfigReader& in, ModelConfig& config) {
 
 ModelConfig read(const ConfigReader& in) {
   ModelConfig config = read_dense_decoder(in);
-  read_sliding_window(in, config, {.period = 6});
+  read_sliding_window(in, config, {.period = 6, .gguf_size = std::nullopt});
+  if (!in.is_gguf()) config.layers.back().attention()->is_sliding = false;  // whatever layer_types says
   in.is_gguf() ? read_gguf_heads(in, config) : read_hf_heads(in, config);
   read_rope(in, config);
   read_local_rope(in, config);
   read_kv_sharing(in, config);
   if (in.flag({.hf = "enable_moe_block"}, true)) read_moe(in, config, MoeKind::kParallel);
   config.scale_embeddings = true;
+  config.logit_softcap = in.real(keys::kLogitSoftcap, 0);
   config.per_layer_input_size = in.integer(kPerLayerInputSize, 0);
   for (LayerConfig& layer : config.layers) {
     layer.activation = kGelu;
@@ -91,6 +93,7 @@ ModelConfig read(const ConfigReader& in) {
 
 void write(const ModelConfig& config, ConfigWriter& out) {
   write_sizes(config, out);
+  out.real(keys::kLogitSoftcap, config.logit_softcap);  // even zero, since llama.cpp assumes 30
   const AttentionConfig* sliding = config.first_sliding_attention();
   for (const ConfigKey key : {kSlidingHeadDim, {"attention.value_length_swa"}, {"rope.dimension_count_swa"}})
     out.integer(key, sliding != nullptr ? sliding->head_dim : config.head_dim);
@@ -100,18 +103,22 @@ void write(const ModelConfig& config, ConfigWriter& out) {
   write_sliding_window(config, out, /*assumed=*/std::nullopt);
 }
 
+constexpr std::string_view kDefaults = R"({
+    "head_dim": 256, "global_head_dim": 512, "sliding_window": 512, "enable_moe_block": false,
+    "tie_word_embeddings": true, "rope_parameters": {
+      "full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6},
+      "sliding_attention": {"rope_theta": 1e4}}})";
+constexpr std::string_view kFixed = R"({"use_sliding_window": true, "sliding_window_pattern": null})";
+
 }  // namespace
 
 std::vector<Family> describe() {
   return {{.name = "gemma4",
-           .aliases = {"gemma4_unified"},
+           .hf_types = {{"gemma4", kDefaults, kFixed}, {"gemma4_unified", R"({"sliding_window": 1024})"}},
            .read = read,
            .write = write,
            .supports_moe = true,
-           .layout = {.hf_renamings = {kKeepPostAttentionNorm}},
-           .hf_defaults = R"({"head_dim": 256, "global_head_dim": 512, "use_sliding_window": true,
-                              "sliding_window": 512, "enable_moe_block": false, "norm_topk_prob": true,
-                              "tie_word_embeddings": true})"}};
+           .layout = {.hf_renamings = {kKeepPostAttentionNorm}}}};
 }
 
 }  // namespace tarn::gemma4

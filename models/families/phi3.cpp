@@ -22,10 +22,11 @@ void write(const ModelConfig& config, ConfigWriter& out) {
 
 std::vector<Family> describe() {
   return {{.name = "phi3",
+           .hf_types = {{"phi3", R"({"rms_norm_eps": 1e-5, "original_max_position_embeddings": 4096})",
+                         kHfWindowInAllLayers}},
            .read = read,
            .write = write,
            .layout = {.fused_projections = true},
-           .hf_defaults = R"({"use_sliding_window": true, "rms_norm_eps": 1e-5})",
            .gguf_strips_after_added_tokens = true}};
 }
 

@@ -13,7 +13,8 @@ ModelConfig read(const ConfigReader& in) {
 }  // namespace
 
 std::vector<Family> describe() {
-  return {{.name = "qwen2", .read = read, .hf_defaults = R"({"max_window_layers": 28})"}};
+  return {
+      {.name = "qwen2", .hf_types = {{"qwen2", R"({"sliding_window": 4096, "max_window_layers": 28})"}}, .read = read}};
 }
 
 }  // namespace tarn::qwen2

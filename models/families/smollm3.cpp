@@ -4,14 +4,14 @@
 namespace tarn::smollm3 {
 namespace {
 
-// GGUF has no key for it, so there it holds for every model.
+// llama.cpp assumes it for every model, even if a GGUF lists other layers.
 constexpr Index kNopeInterval = 4;
 
 LayerPattern read_rope_layers(const ConfigReader& in, Index num_layers) {
-  constexpr ConfigKey kUsesRope = {.hf = "no_rope_layers"};  // despite its name, 1 means RoPE
-  if (!in.has(kUsesRope))
-    return LayerPattern::all_but_every(in.integer({.hf = "no_rope_layer_interval"}, kNopeInterval));
+  constexpr ConfigKey kUsesRope = {"attention.rope_pattern", "no_rope_layers"};  // despite that name, 1 means RoPE
   const std::vector<Index> listed = in.integers(kUsesRope);
+  if (listed.empty() && !in.has({.hf = kUsesRope.hf}))
+    return LayerPattern::all_but_every(in.integer({.hf = "no_rope_layer_interval"}, kNopeInterval));
   require_sound(std::ssize(listed) >= num_layers, "the length of no_rope_layers", listed.size());
   return LayerPattern(std::vector<bool>(listed.begin(), listed.end()));
 }
@@ -34,8 +34,8 @@ void write(const ModelConfig& config, ConfigWriter& out) {
   const LayerPattern assumed = LayerPattern::all_but_every(kNopeInterval);
   for (Index i = 0; i < config.num_layers(); ++i) {
     if (assumed.includes(i) != (config.layers[i].attention()->rope != RopeKind::kNone))
-      throw Error("GGUF has no key for this model's no_rope_layers", "run its folder, and quantize it while loading",
-                  ErrorCode::kNotExportable);
+      throw Error("other programs would ignore this model's no_rope_layers in a GGUF",
+                  "run its folder, and quantize it while loading", ErrorCode::kNotExportable);
   }
   write_llama_like(config, out);
 }
@@ -44,10 +44,10 @@ void write(const ModelConfig& config, ConfigWriter& out) {
 
 std::vector<Family> describe() {
   return {{.name = "smollm3",
+           .hf_types = {{"smollm3", R"({"num_key_value_heads": 4, "rope_theta": 2e6, "tie_word_embeddings": true})"}},
            .read = read,
            .write = write,
-           .layout = {.gguf_interleaves_qk = true},
-           .hf_defaults = R"({"num_key_value_heads": 4, "rope_theta": 2e6, "tie_word_embeddings": true})"}};
+           .layout = {.gguf_interleaves_qk = true}}};
 }
 
 }  // namespace tarn::smollm3

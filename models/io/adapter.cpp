@@ -69,7 +69,7 @@ void add_lora_pair(const std::string& name, const LoraPair& pair, double scale, 
   }
   for (Index first = 0; const TensorPart& part : parts) {
     checkpoint.loras.emplace(part.name, StoredLora{std::ssize(checkpoint.adapters), pair.down,
-                                                   pair.up.row_range(first, part.rows), static_cast<float>(scale)});
+                                                   part.view_in(pair.up, first), static_cast<float>(scale)});
     first += part.rows;
   }
 }

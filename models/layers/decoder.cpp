@@ -22,7 +22,9 @@ Floats Decoder::logits(Tensor hidden) const {
 
 void Decoder::embed(const Batch& batch, const LayerStack::Inputs& inputs) const {
   const float scale = config_.scale_embeddings ? std::sqrt(static_cast<float>(config_.hidden_size)) : 1;
-  ops_.embed(weights_.embedding(), scale, batch, inputs.x);
+  // The residual stream is kept divided by its multiplier; see Describer::stream_norm.
+  const auto multiplier = static_cast<float>(config_.multipliers.embedding / config_.multipliers.residual);
+  ops_.embed(weights_.embedding(), scale * multiplier, batch, inputs.x);
   if (const std::optional<PerLayerEmbedding>& embedding = weights_.per_layer_embedding) {
     const auto by_layer = [&](Tensor all) { return all.in_rows_of(config_.per_layer_input_size); };
     ops_.embed(embedding->table, embedding->table_scale, batch, inputs.per_layer_inputs);

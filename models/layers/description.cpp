@@ -17,15 +17,18 @@ class Describer {
         prefix_(std::move(prefix)) {}
 
   Layer describe_layer(const LayerConfig& layer) const {
-    Layer result = {norm("attn_norm", hidden_size_), {}, {}, {}, {}, 1};
+    Layer result = {stream_norm("attn_norm"), {}, {}, {}, {}, 1};
     if (const GatedDeltaNetConfig* net = layer.delta_net()) {
       result.mixer = delta_net(*net);
       result.mixer_output = delta_net_output(*net);
+    } else if (const ShortConvConfig* conv = layer.short_conv()) {
+      result.mixer = short_conv(*conv);
+      result.mixer_output.out_proj = projection("shortconv.out_proj", hidden_size_, conv->channels);
     } else {
       result.mixer = attention(*layer.attention());
       result.mixer_output = attention_output(layer);
     }
-    result.feed_forward = {norm(std::string(config_.layout.gguf_ffn_norm), hidden_size_), feed_forward(layer),
+    result.feed_forward = {stream_norm(config_.layout.gguf_ffn_norm), feed_forward(layer),
                            post_norm(layer, "post_ffw_norm")};
     if (const Index size = config_.per_layer_input_size; size > 0)
       result.per_layer_input = {projection("inp_gate", size, hidden_size_), layer.activation,
@@ -60,8 +63,12 @@ class Describer {
     return result;
   }
 
-  Norm norm(const std::string& name, Index size, double factor = 1) const {
-    return {vector(name + ".weight", size, factor), epsilon()};
+  // A norm of the residual stream. The stream is kept divided by the residual multiplier, so that no layer has to
+  // multiply. RMSNorm undoes that but for its epsilon, so the epsilon is scaled too.
+  Norm stream_norm(std::string_view name, double factor = 1) const {
+    Norm result = norm(std::string(name), hidden_size_, factor);
+    result.epsilon /= static_cast<float>(config_.multipliers.residual * config_.multipliers.residual);
+    return result;
   }
 
  private:
@@ -72,6 +79,14 @@ class Describer {
     std::vector<float> values = source_.values(prefix_ + name, size, 1, half);
     for (float& value : values) value *= static_cast<float>(factor);
     return source_.upload(values);
+  }
+
+  Norm norm(const std::string& name, Index size, double factor = 1) const {
+    return {vector(name + ".weight", size, factor), epsilon()};
+  }
+
+  Floats conv_kernel(std::string_view name, Index channels, Index size) const {
+    return source_.upload(source_.values(prefix_ + std::string(name), channels, size, {}));
   }
 
   Norm post_norm(const LayerConfig& layer, const std::string& name) const {
@@ -92,8 +107,11 @@ class Describer {
   Attention attention(const AttentionConfig& c) const {
     Attention result = {};
     result.q_proj = projection("attn_q", c.q_width(), hidden_size_, c.qkv_bias, {c.gated ? c.head_dim : 0, 0});
-    if (c.qk_norm)
-      result.q_norm = norm("attn_q_norm", c.head_dim, c.q_scale * (c.unscaled_scores ? std::sqrt(c.head_dim) : 1));
+    // A norm's weights apply the queries' factor at no cost.
+    if (c.qk_norm) result.q_norm = norm("attn_q_norm", c.head_dim, c.query_factor());
+    result.query_scaling = {c.qk_norm ? 1 : static_cast<float>(c.query_factor()),
+                            static_cast<float>(config_.rope.temperature_scale),
+                            std::max<Index>(config_.rope.original_context, 1)};
     if (c.sinks) result.sinks = vector("attn_sinks.weight", c.num_heads);
     if (c.kv_source_layer) return result;
 
@@ -114,11 +132,16 @@ class Describer {
   }
 
   GatedDeltaNet delta_net(const GatedDeltaNetConfig& c) const {
+    // Where value heads are grouped, one matrix has the betas and then the alphas of each group in turn.
+    const auto gate = [&](const std::string& own_name, Index which) {
+      if (!c.groups_value_heads) return projection(own_name, c.num_value_heads, hidden_size_);
+      return projection("ssm_ba", c.num_value_heads, hidden_size_, false, {c.group_size(), which});
+    };
     return {projection("attn_qkv", c.channels(), hidden_size_),
-            projection("ssm_beta", c.num_value_heads, hidden_size_),
-            projection("ssm_alpha", c.num_value_heads, hidden_size_),
-            {c, source_.upload(source_.values(prefix_ + std::string(kConv1d), c.channels(), c.conv_kernel_size, {})),
-             vector("ssm_a", c.num_value_heads), vector("ssm_dt.bias", c.num_value_heads)}};
+            gate("ssm_beta", 0),
+            gate("ssm_alpha", 1),
+            {c, conv_kernel(kConv1d, c.channels(), c.conv_kernel_size), vector("ssm_a", c.num_value_heads),
+             vector("ssm_dt.bias", c.num_value_heads)}};
   }
 
   MixerOutput delta_net_output(const GatedDeltaNetConfig& c) const {
@@ -129,6 +152,11 @@ class Describer {
             {}};
   }
 
+  GatedShortConv short_conv(const ShortConvConfig& c) const {
+    return {projection("shortconv.in_proj", c.input_cols(), hidden_size_),
+            {c, conv_kernel(kShortConvKernel, c.channels, c.kernel_size)}};
+  }
+
   Mlp mlp(const LayerConfig& layer, const std::string& suffix = "") const {
     const Index size = layer.mlp.value().intermediate_size;
     return {projection("ffn_gate" + suffix, size, hidden_size_), projection("ffn_up" + suffix, size, hidden_size_),
@@ -137,9 +165,10 @@ class Describer {
 
   MoeBlock moe(const LayerConfig& layer) const {
     const MoeConfig& c = *layer.moe;
-    MoeBlock result = {linear("ffn_gate_inp", c.num_experts, hidden_size_),
-                       {{}, c.num_experts_per_token, c.norm_topk_prob},
-                       layer.activation};
+    MoeBlock result = {
+        linear("ffn_gate_inp", c.num_experts, hidden_size_),
+        {.all = {}, .top_k = c.num_experts_per_token, .renormalize = c.norm_topk_prob, .scoring = c.scoring},
+        layer.activation};
     for (Index i = 0; i < c.num_experts; ++i) {
       const std::string name = fmt::format("experts.{}.ffn_", i);
       result.experts.all.push_back({linear(name + "gate", c.intermediate_size, hidden_size_),
@@ -147,6 +176,8 @@ class Describer {
                                     linear(name + "down", hidden_size_, c.intermediate_size)});
     }
     if (c.kind == MoeKind::kParallel) result.experts.scales = vector("ffn_down_exps.scale", c.num_experts);
+    if (c.scoring == RouterScoring::kSigmoidScores && has("exp_probs_b.bias"))
+      result.experts.selection_bias = vector("exp_probs_b.bias", c.num_experts);
     source_.prepare(result.experts);
     return result;
   }
@@ -156,6 +187,7 @@ class Describer {
     if (layer.moe->kind == MoeKind::kRoutedOnly) return moe(layer);
     if (layer.moe->kind == MoeKind::kSharedExpert)
       return SharedExpertMoe{moe(layer), mlp(layer, "_shexp"), linear("ffn_gate_inp_shexp", 1, hidden_size_)};
+    if (layer.moe->kind == MoeKind::kUngatedSharedExpert) return SharedExpertMoe{moe(layer), mlp(layer, "_shexp"), {}};
     return ParallelMoe{moe(layer),
                        mlp(layer),
                        {vector("ffn_gate_inp.scale", hidden_size_, 1 / std::sqrt(hidden_size_)), epsilon()},
@@ -179,7 +211,7 @@ Weights describe_weights(const Checkpoint& checkpoint, TensorSource& source) {
   Weights weights;
   for (Index i = 0; i < config.num_layers(); ++i)
     weights.stack.layers.push_back(Describer(checkpoint, source, layer_prefix(i)).describe_layer(config.layers[i]));
-  weights.output_norm = outside_layers.norm("output_norm", config.hidden_size);
+  weights.output_norm = outside_layers.stream_norm(config.layout.gguf_output_norm, config.multipliers.logits);
   weights.output.weights =
       source.matrix(std::string(checkpoint.output_name()), config.vocab_size, config.hidden_size, {});
   if (checkpoint.output_name() != kEmbedding)

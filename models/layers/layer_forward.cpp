@@ -59,7 +59,8 @@ void LayerForward::add_feed_forward(const SharedExpertMoe& block, Tensor normed,
                                     Tensor x) const {
   add_feed_forward(block.moe, normed, post_norm, x);
   const Floats hidden = gate_up(normed, block.shared_expert);
-  ops_.act_and_mul(ops_.linear(normed, {&block.shared_expert_gate}), kSigmoid, hidden);
+  if (!block.shared_expert_gate.weights.empty())
+    ops_.act_and_mul(ops_.linear(normed, {&block.shared_expert_gate}), kSigmoid, hidden);
   add_projected(hidden, block.shared_expert.down_proj, post_norm, x);
 }
 

@@ -22,7 +22,7 @@ class LayerForward {
     return out;
   }
 
-  // Everything after attention or the delta net. It overwrites `attn_output` and `per_layer_input`.
+  // Everything after attention, or another mixer. It overwrites `attn_output` and `per_layer_input`.
   void finish_layer(const Layer& layer, Tensor attn_output, Tensor per_layer_input, Tensor x) const;
 
  private:

@@ -90,7 +90,7 @@ Floats LayerStack::run_layers(const Pass& pass, Index first, Index end,
   return finish_outputs(end - 1, pass);
 }
 
-// Up to attention, or through the delta net.
+// Up to attention, or through any other mixer.
 void LayerStack::start_layer(Index index, const Pass& pass) const {
   const Layer& layer = weights_.layers[index];
   const LayerForward layer_forward(ops_, pass.lora_mask);
@@ -99,12 +99,18 @@ void LayerStack::start_layer(Index index, const Pass& pass) const {
     return ops_.gated_delta_rule(layer_forward.project(normed, net->qkv_proj, net->beta_proj, net->alpha_proj),
                                  net->rule, pass.batch, pass.for_layer(pass.attn_output, index));
   }
+  if (const auto* mixer = std::get_if<GatedShortConv>(&layer.mixer)) {
+    return ops_.gated_short_conv(layer_forward.project(normed, mixer->in_proj), mixer->conv, pass.batch,
+                                 pass.for_layer(pass.attn_output, index));
+  }
   const auto& attention = std::get<Attention>(layer.mixer);
+  const Tensor queries = pass.for_layer(pass.queries, index);
   const Attention& source = kv_source_of(index);
   const Tensor cos_sin = pass.cos_sin_for(config_.layers[index].attention()->rope);
   ops_.rope_and_cache_kv(layer_forward.project(normed, attention.q_proj, attention.k_proj, attention.v_proj),
                          {attention.q_norm, attention.k_norm, attention.v_norm, cos_sin, source.key_transform},
-                         pass.batch, source.cache_layer, pass.for_layer(pass.queries, index));
+                         pass.batch, source.cache_layer, queries);
+  if (!attention.query_scaling.is_identity()) ops_.scale_queries(pass.batch, attention.query_scaling, queries);
 }
 
 void LayerStack::attend(Index index, const Pass& pass) const {

@@ -26,6 +26,7 @@ struct Attention {
   Norm k_norm;
   Norm v_norm;
   Floats sinks;
+  QueryScaling query_scaling;
 
   // Only for a layer that writes to the KV cache.
   KeyTransform key_transform = {};
@@ -39,7 +40,12 @@ struct GatedDeltaNet {
   DeltaRule rule;
 };
 
-// Brings the heads of attention, or of a delta net, back into the residual stream.
+struct GatedShortConv {
+  Projection in_proj;
+  ShortConv conv;
+};
+
+// Brings the output of attention, or of another mixer, back into the residual stream.
 struct MixerOutput {
   Norm head_norm;
   Projection gate_proj;  // of the layer's input
@@ -64,7 +70,7 @@ struct MoeBlock {
 struct SharedExpertMoe {
   MoeBlock moe;
   Mlp shared_expert;
-  Linear shared_expert_gate;
+  Linear shared_expert_gate;  // may be empty
 };
 
 struct ParallelMoe {
@@ -92,7 +98,7 @@ struct PerLayerInput {
 
 struct Layer {
   Norm mixer_norm;
-  std::variant<Attention, GatedDeltaNet> mixer;
+  std::variant<Attention, GatedDeltaNet, GatedShortConv> mixer;
   MixerOutput mixer_output;
   FeedForward feed_forward;
   std::optional<PerLayerInput> per_layer_input;

@@ -118,8 +118,10 @@ bool differs_from_first_expert(const Checkpoint& checkpoint, const std::string& 
   return first->second.type != checkpoint.tensors.at(name).type;
 }
 
-// Whether this matrix is loaded as two, each with half of its rows: the Q projection and gate of gated attention.
-bool is_gated_q_proj(const ModelConfig& config, std::string_view name) {
+// Whether this matrix is loaded as two, each with half of its rows: the Q projection and gate of gated attention, or a
+// delta net's beta and alpha.
+bool is_loaded_in_halves(const ModelConfig& config, std::string_view name) {
+  if (name.ends_with(kBetaAlpha)) return true;
   const LayerConfig* layer = name.ends_with(".attn_q.weight") ? layer_config_of(config, name) : nullptr;
   return layer != nullptr && layer->attention() != nullptr && layer->attention()->gated;
 }
@@ -128,7 +130,7 @@ bool is_gated_q_proj(const ModelConfig& config, std::string_view name) {
 bool can_stay_in_file(const Checkpoint& checkpoint, const std::string& name, const QuantPreset* preset) {
   const StoredTensor& tensor = checkpoint.tensors.at(name);
   return loaded_type(checkpoint, name, preset) == tensor.type && !tensor.generator &&
-         !is_gated_q_proj(checkpoint.config, name) && !name.ends_with(kConv1d);
+         !is_loaded_in_halves(checkpoint.config, name) && !is_conv_kernel(name);
 }
 
 // What it takes of the weights' memory unless it stays in its file. Vectors are not counted.
@@ -154,9 +156,9 @@ void complete_stack(const ModelConfig& config, Index context, Loader& loader, St
   for (Index i = 0; i < config.num_layers(); ++i) {
     const LayerConfig& layer = config.layers[i];
     auto& mixer = stack.layers[i].mixer;
-    if (const GatedDeltaNetConfig* net = layer.delta_net())
-      std::get<GatedDeltaNet>(mixer).rule.state_offset =
-          std::exchange(state_offset, state_offset + net->state_floats());
+    if (auto* net = std::get_if<GatedDeltaNet>(&mixer)) net->rule.state_offset = state_offset;
+    if (auto* conv = std::get_if<GatedShortConv>(&mixer)) conv->conv.state_offset = state_offset;
+    state_offset += layer.state_floats();
     if (!layer.writes_kv()) continue;
     auto& attention = std::get<Attention>(mixer);
     attention.key_transform = loader.key_transform(i, rope_of(stack, layer.attention()->rope));

@@ -57,6 +57,9 @@ class DryRunBackend final : public Backend {
   void rope_table(const Batch& /*batch*/, const Rope& /*rope*/, Tensor /*out*/) override {}
   void rope_and_cache_kv(Tensor /*qkv*/, const HeadTransform& /*transform*/, const Batch& /*batch*/, Index /*layer*/,
                          Tensor /*queries*/) override {}
+  void scale_queries(const Batch& /*batch*/, QueryScaling /*scale*/, Tensor /*queries*/) override {}
+  void gated_short_conv(Tensor /*inputs*/, const ShortConv& /*conv*/, const Batch& /*batch*/, Tensor /*out*/) override {
+  }
 
  private:
   // Counts as an Arena allocates: a block's space comes back only once every block above it is free too. CUDA graphs

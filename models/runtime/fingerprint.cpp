@@ -30,6 +30,10 @@ void add_config(Checksum& sum, const ModelConfig& config, Index context) {
     sum.add_numbers(first->q_scale);
   if (config.logit_softcap > 0) sum.add_numbers(config.logit_softcap);
   if (const MoeConfig* first = config.first_moe()) sum.add_numbers(first->num_experts_per_token, first->norm_topk_prob);
+  if (config.rope.temperature_scale != 0)
+    sum.add("temperature").add_numbers(config.rope.temperature_scale, config.rope.original_context);
+  if (const Multipliers& m = config.multipliers; m != Multipliers())
+    sum.add("multipliers").add_numbers(m.embedding, m.residual, m.logits);
   const Rope sliding = config.local_rope ? config.local_rope->for_context(context) : rope;
   for (Index i = 0; i < config.num_layers(); ++i) {
     if (config.layers[i].is_sliding())

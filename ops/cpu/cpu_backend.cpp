@@ -11,6 +11,7 @@
 #include "ops/cpu/moe.h"
 #include "ops/cpu/packing.h"
 #include "ops/cpu/scaling_model.h"
+#include "ops/cpu/short_conv.h"
 
 namespace tarn::cpu {
 namespace {
@@ -162,6 +163,15 @@ class CpuBackend final : public Backend {
     cpu::rope_and_cache_kv(context_, qkv, transform, batch, layer, queries);
   }
 
+  void scale_queries(const Batch& batch, QueryScaling scale, Tensor queries) override {
+    context_.parallel_for(batch.rows(), [&](Index row, int /*thread*/) {
+      const Index intervals = batch.positions[row] / scale.interval;
+      const double temperature = 1 + scale.temperature_scale * portable::log(static_cast<double>(1 + intervals));
+      const auto factor = static_cast<float>(scale.factor * temperature);
+      for (float& value : std::span(queries.row(row), queries.cols)) value *= factor;
+    });
+  }
+
   void attention(Tensor queries, const Floats& sinks, const Batch& batch, Index layer, Tensor out) override {
     memory_.set_operation("attention");
     cpu::attention(context_, queries, sinks, batch, layer, out);
@@ -170,6 +180,11 @@ class CpuBackend final : public Backend {
   void gated_delta_rule(Tensor inputs, const DeltaRule& net, const Batch& batch, Tensor out) override {
     memory_.set_operation("delta_net");
     cpu::gated_delta_rule(context_, inputs, net, batch, out);
+  }
+
+  void gated_short_conv(Tensor inputs, const ShortConv& conv, const Batch& batch, Tensor out) override {
+    memory_.set_operation("short_conv");
+    cpu::gated_short_conv(context_, inputs, conv, batch, out);
   }
 
   void parallel_for_on_host(Index count, FunctionRef<void(Index index)> task) override {

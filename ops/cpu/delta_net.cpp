@@ -26,8 +26,8 @@ ConvolutionJob convolution_at(Index row, Tensor inputs, const DeltaRule& net, co
   return job;
 }
 
-// For one key head and its value heads. `prepared` is laid out like `inputs`, with sigmoid(beta) in place of beta and
-// the decay in place of alpha.
+// For one key head and an equal share of the value heads. `prepared` is laid out like `inputs`, with sigmoid(beta) in
+// place of beta and the decay in place of alpha.
 void prepare_head(const Kernels& kernels, const ConvolutionJob& job, const DeltaRule& net, Index key_head,
                   float* prepared) {
   const DeltaShape& s = net.shape;
@@ -55,7 +55,7 @@ DeltaRuleJob tile_job(const Batch::Run& run, Index tile, Tensor prepared, const 
   const DeltaShape& s = net.shape;
   const Index head = tile * kStateTileCols / s.value_head_dim;
   const float* first = prepared.row(run.first_row);
-  const float* query = first + head % s.num_key_heads * s.key_head_dim;
+  const float* query = first + s.key_head_of(head) * s.key_head_dim;
   const Index at = net.state_offset + s.tile_offset(tile);
   return {.tokens = run.rows,
           .key_head_dim = s.key_head_dim,

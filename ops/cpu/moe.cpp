@@ -19,7 +19,7 @@ struct ExpertChoice {
 
 // Top-k routing: the highest logit comes first, and the lowest index wins a tie. It overwrites `logits`. Even with NaNs
 // among them, every index is in range.
-void top_k_routing(std::span<float> logits, bool renormalize, std::span<ExpertChoice> choices) {
+void softmax_routing(std::span<float> logits, bool renormalize, std::span<ExpertChoice> choices) {
   const double max_logit = std::ranges::max(logits);
   double total = 0;
   for (size_t i = 0; !renormalize && i < logits.size(); ++i) total += portable::exp(logits[i] - max_logit);
@@ -30,6 +30,21 @@ void top_k_routing(std::span<float> logits, bool renormalize, std::span<ExpertCh
     total += renormalize ? weight : 0;
   }
   for (ExpertChoice& choice : choices) choice.weight /= static_cast<float>(total);
+}
+
+// The same for sigmoid scores. `bias` may be null.
+void sigmoid_routing(std::span<float> logits, const float* bias, bool renormalize, std::span<ExpertChoice> choices) {
+  for (float& logit : logits) logit = static_cast<float>(1 / (1 + portable::exp(-logit)));
+  const auto biased = [&](const float& score) {
+    return bias == nullptr ? score : score + bias[&score - logits.data()];
+  };
+  float total = kSigmoidTotalEpsilon;
+  for (ExpertChoice& choice : choices) {
+    const auto best = std::ranges::max_element(logits, {}, biased);
+    choice = {static_cast<int>(best - logits.begin()), std::exchange(*best, -INFINITY), 0};
+    total += choice.weight;
+  }
+  for (ExpertChoice& choice : choices) choice.weight /= renormalize ? total : 1;
 }
 
 // One that stays in its file, if any does, since that needs more scratch.
@@ -45,7 +60,10 @@ class Routing {
   Routing(const Context& context, Tensor logits, const Experts& experts)
       : context_(context), experts_(experts), choices_(context.memory, logits.rows, experts.top_k) {
     context.parallel_for(logits.rows, [&](Index row, int /*thread*/) {
-      top_k_routing({logits.row(row), experts.all.size()}, experts.renormalize, choices_of(row));
+      const std::span<float> own = {logits.row(row), experts.all.size()};
+      if (experts.scoring == RouterScoring::kSoftmaxScores)
+        return softmax_routing(own, experts.renormalize, choices_of(row));
+      sigmoid_routing(own, experts.selection_bias.data(), experts.renormalize, choices_of(row));
     });
     for (ExpertChoice& choice : choices_.span()) {
       choice.grouped_row = ends_[choice.expert]++;

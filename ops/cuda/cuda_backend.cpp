@@ -156,7 +156,8 @@ class CudaBackend final : public Backend {
     const auto routing = [&](Index kind) {
       return ExpertRouting{choices.data(), experts.address_table.row(kind), kind < 2 ? top_k : 1};
     };
-    launch(stepper_.queue(), TopKRoutingJob{logits, top_k, experts.renormalize, experts.scales.data(), choices.data()});
+    launch(stepper_.queue(), TopKRoutingJob{logits, top_k, experts.renormalize, experts.scales.data(), choices.data(),
+                                            experts.scoring, experts.selection_bias.data()});
     const QuantizedBlocks x_blocks = quantize_for({&any.gate, &any.up}, x);
     matmul(any.gate, x, x_blocks, Epilogue::kStore, hidden, activation, routing(0));
     matmul(any.up, x, x_blocks, Epilogue::kGate, hidden, activation, routing(1));
@@ -191,6 +192,10 @@ class CudaBackend final : public Backend {
                            stepper_.rows(), view_of(kv), static_cast<int>(queries.cols / kv.head_dim), queries});
   }
 
+  void scale_queries(const Batch& /*batch*/, QueryScaling scale, Tensor queries) override {
+    launch(stepper_.queue(), ScaleQueriesJob{stepper_.rows(), scale, queries});
+  }
+
   void attention(Tensor queries, const Floats& sinks, const Batch& batch, Index layer, Tensor out) override {
     const KvCacheView cache = view_of(batch.kv.of(layer));
     const int heads = static_cast<int>(queries.cols / cache.head_dim);
@@ -206,6 +211,11 @@ class CudaBackend final : public Backend {
     const Floats prepared = output_of("delta_net", inputs.rows, inputs.cols);
     launch(stepper_.queue(), DeltaRuleJob{inputs, net.shape, net.conv_weights.data(), net.decay_rates.data(),
                                           net.dt_bias.data(), net.state_offset, stepper_.rows(), prepared, out});
+  }
+
+  void gated_short_conv(Tensor inputs, const ShortConv& conv, const Batch& /*batch*/, Tensor out) override {
+    launch(stepper_.queue(),
+           ShortConvJob{inputs, conv.shape, conv.weights.data(), conv.state_offset, stepper_.rows(), out});
   }
 
   void step(const Batch& batch, FunctionRef<void(Index rows)> work) override { stepper_.step(batch, work); }

@@ -7,6 +7,7 @@
 #include "ops/batch.h"
 #include "ops/cuda/scratch.h"
 #include "ops/delta_shape.h"
+#include "ops/layers.h"
 
 // The kernels, as the host sees them. Each job is one kernel's arguments, and all its pointers are the device's.
 namespace tarn::cuda {
@@ -113,6 +114,8 @@ struct TopKRoutingJob {
   bool renormalize;
   const float* scales;    // may be null
   ExpertChoice* choices;  // top_k per row
+  RouterScoring scoring;
+  const float* selection_bias;  // may be null
 };
 
 struct MoeSumJob {
@@ -168,6 +171,12 @@ struct RopeAndCacheJob {
   Tensor queries;
 };
 
+struct ScaleQueriesJob {
+  const Row* rows;
+  QueryScaling scale;
+  Tensor queries;
+};
+
 struct AttentionJob {
   Tensor queries;
   const float* sinks;  // may be null
@@ -191,6 +200,15 @@ struct DeltaRuleJob {
   Tensor out;
 };
 
+struct ShortConvJob {
+  Tensor inputs;
+  ShortConvShape shape;
+  const float* weights;
+  Index state_offset;
+  const Row* rows;
+  Tensor out;
+};
+
 void launch(Queue queue, const EmbedJob& job);
 void launch(Queue queue, const GatherJob& job);
 void launch(Queue queue, const NormJob& job);
@@ -201,7 +219,9 @@ void launch(Queue queue, const TopKRoutingJob& job);
 void launch(Queue queue, const MoeSumJob& job);
 void launch(Queue queue, const RopeTableJob& job);
 void launch(Queue queue, const RopeAndCacheJob& job);
+void launch(Queue queue, const ScaleQueriesJob& job);
 void launch(Queue queue, const AttentionJob& job);
 void launch(Queue queue, const DeltaRuleJob& job);
+void launch(Queue queue, const ShortConvJob& job);
 
 }  // namespace tarn::cuda

@@ -146,6 +146,10 @@ TEST_CASE_FIXTURE(GpuRig, "LoRA matches double precision") { check_lora(std::arr
 TEST_CASE_FIXTURE(GpuRig, "the gated delta rule matches double precision") {
   check_gated_delta_rule(std::array{target()});
 }
+TEST_CASE_FIXTURE(GpuRig, "the short convolution matches double precision") {
+  check_gated_short_conv(std::array{target()});
+}
+TEST_CASE_FIXTURE(GpuRig, "the queries' scale matches double precision") { check_query_scaling(std::array{target()}); }
 TEST_CASE_FIXTURE(GpuRig, "sinks in attention match double precision") { check_attention_sinks(std::array{target()}); }
 
 TEST_CASE_FIXTURE(GpuRig, "a NaN stays in its row") { check_nan_stays_in_its_row(target()); }

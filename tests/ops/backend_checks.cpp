@@ -84,7 +84,8 @@ void check_moe(std::span<const Target> targets) {
   for (const MoeProblem::Shape shape : {MoeProblem::Shape{DType::kF32, 7, 24, 70, 4, 2},
                                         {DType::kF16, 4, 32, 8, 40, 4, false, true},
                                         {DType::kBF16, 1, 70, 16, 3, 3},
-                                        {DType::kQ4_0, 3, 64, 32, 4, 2}}) {
+                                        {DType::kQ4_0, 3, 64, 32, 4, 2},
+                                        {DType::kF32, 5, 24, 8, 40, 4, true, false, RouterScoring::kSigmoidScores}}) {
     INFO(layout_of(shape.type).name);
     const MoeProblem problem(random, shape);
     check_within_bounds(run_on_all(targets, [&](const Target& target) { return problem.run(target); }),
@@ -106,13 +107,44 @@ void check_lora(std::span<const Target> targets) {
 
 void check_gated_delta_rule(std::span<const Target> targets) {
   std::mt19937 random(3);
-  for (const DeltaShape shape : {DeltaShape{2, 4, 20, 32, 4}, {1, 1, 40, 64, 2}}) {
+  for (const DeltaShape shape : {DeltaShape{2, 4, 20, 32, 4}, {1, 1, 40, 64, 2}, {2, 6, 8, 32, 3, true}}) {
     INFO("keys of ", shape.key_head_dim);
     const DeltaRuleProblem problem(random, shape, {7, 1, 4});
     const Results whole = run_on_all(targets, [&](const Target& target) { return problem.run(target, 7); });
     check_within_bounds(whole, problem.reference());
     for (const Index chunk : {1, 2}) CHECK(same_bits(problem.run(targets.back(), chunk), whole));
   }
+}
+
+void check_gated_short_conv(std::span<const Target> targets) {
+  std::mt19937 random(8);
+  for (const ShortConvShape shape : {ShortConvShape{530, 3}, {7, 5}}) {
+    INFO("channels: ", shape.channels);
+    const ShortConvProblem problem(random, shape, {7, 1, 4});
+    const Results whole = run_on_all(targets, [&](const Target& target) { return problem.run(target, 7); });
+    check_within_bounds(whole, problem.reference());
+    for (const Index chunk : {1, 2}) CHECK(same_bits(problem.run(targets.back(), chunk), whole));
+  }
+}
+
+void check_query_scaling(std::span<const Target> targets) {
+  constexpr Index kCols = 300;
+  constexpr QueryScaling kScale = {0.375F, 0.125F, 16};
+  std::mt19937 random(9);
+  Batch batch;
+  for (const Index position : {0, 14, 100000}) add_run(batch, 3, position);
+  const std::vector<float> queries = random_floats(random, batch.rows() * kCols);
+  BoundedRow reference;
+  for (Index i = 0; i < std::ssize(queries); ++i) {
+    const double intervals = std::floor(static_cast<double>(batch.positions[i / kCols]) / 16);
+    reference.push_back(rounded(queries[i] * 0.375 * (1 + 0.125 * std::log1p(intervals)), 0, 4));
+  }
+  const auto run = [&](const Target& target) {
+    const Floats scaled = target.upload(queries, kCols);
+    target.ops.step(batch, [&](Index /*rows*/) { target.ops.scale_queries(batch, kScale, scaled); });
+    return target.download(scaled);
+  };
+  check_within_bounds(run_on_all(targets, run), reference);
 }
 
 void check_attention_sinks(std::span<const Target> targets) {
@@ -162,8 +194,10 @@ void check_nan_stays_in_its_row(const Target& target) {
       return input;
     });
   }
-  for (const bool renormalize : {false, true}) {
-    MoeProblem problem(random, {DType::kQ8_0, 3, 32, 32, 3, 2, renormalize});
+  for (const auto& [renormalize, scoring] : {std::pair(false, RouterScoring::kSoftmaxScores),
+                                             {true, RouterScoring::kSoftmaxScores},
+                                             {true, RouterScoring::kSigmoidScores}}) {
+    MoeProblem problem(random, {DType::kQ8_0, 3, 32, 32, 3, 2, renormalize, false, scoring});
     check_other_rows(3, is_second, [&](float poison) {
       fill_rows(problem.x, 32, 1, 1, poison);
       fill_rows(problem.logits, 3, 1, 1, poison);
@@ -184,6 +218,11 @@ void check_nan_stays_in_its_sequence(const Target& target) {
   check_other_rows(9, is_second_sequence, [&](float poison) {
     fill_rows(problem.inputs, problem.shape.input_cols(), 3, 3, poison);
     return problem.run(target, 2);
+  });
+  ShortConvProblem conv(random, {20, 3}, {3, 3, 3});
+  check_other_rows(9, is_second_sequence, [&](float poison) {
+    fill_rows(conv.inputs, conv.input_cols, 3, 3, poison);
+    return conv.run(target, 2);
   });
 }
 

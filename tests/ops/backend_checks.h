@@ -9,6 +9,8 @@ namespace tarn::test {
 void check_moe(std::span<const Target> targets);
 void check_lora(std::span<const Target> targets);
 void check_gated_delta_rule(std::span<const Target> targets);
+void check_gated_short_conv(std::span<const Target> targets);
+void check_query_scaling(std::span<const Target> targets);
 void check_attention_sinks(std::span<const Target> targets);
 
 // One request fails alone: its NaNs and infinities change no bit of the others in its batch.

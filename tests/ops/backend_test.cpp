@@ -31,6 +31,8 @@ struct EveryIsa {
 TEST_CASE_FIXTURE(EveryIsa, "MoE matches double precision") { check_moe(targets); }
 TEST_CASE_FIXTURE(EveryIsa, "LoRA matches double precision") { check_lora(targets); }
 TEST_CASE_FIXTURE(EveryIsa, "the gated delta rule matches double precision") { check_gated_delta_rule(targets); }
+TEST_CASE_FIXTURE(EveryIsa, "the short convolution matches double precision") { check_gated_short_conv(targets); }
+TEST_CASE_FIXTURE(EveryIsa, "the queries' scale matches double precision") { check_query_scaling(targets); }
 TEST_CASE_FIXTURE(EveryIsa, "sinks in attention match double precision") { check_attention_sinks(targets); }
 
 TEST_CASE_FIXTURE(EveryIsa, "a NaN stays in its row") { check_each(check_nan_stays_in_its_row); }

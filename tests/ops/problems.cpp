@@ -65,7 +65,8 @@ MoeProblem::MoeProblem(std::mt19937& random, Shape sizes)
       x(exact_activations(random, shape.tokens * shape.hidden_size)),
       logits(random_floats(random, shape.tokens * shape.experts)),
       residual(random_floats(random, shape.tokens * shape.hidden_size)),
-      scales(random_floats(random, shape.has_extras ? shape.experts : 0)) {
+      scales(random_floats(random, shape.has_extras ? shape.experts : 0)),
+      selection_bias(random_floats(random, shape.scoring == RouterScoring::kSigmoidScores ? shape.experts : 0, 0.3F)) {
   std::fill_n(logits.begin(), shape.experts, 3.0F);           // a tie, which the first experts win
   for (float& value : x) value *= shape.has_extras ? 32 : 1;  // enough to reach the clamp
   for (Index expert = 0; expert < shape.experts; ++expert) {
@@ -77,7 +78,12 @@ MoeProblem::MoeProblem(std::mt19937& random, Shape sizes)
 
 std::vector<float> MoeProblem::run(const Target& target) const {
   Backend& ops = target.ops;
-  Experts experts = {{}, shape.top_k, shape.renormalize, scales.empty() ? Floats() : ops.upload_vector(scales)};
+  Experts experts = {{},
+                     shape.top_k,
+                     shape.renormalize,
+                     scales.empty() ? Floats() : ops.upload_vector(scales),
+                     shape.scoring,
+                     selection_bias.empty() ? Floats() : ops.upload_vector(selection_bias)};
   for (Index i = 0; i < shape.experts; ++i)
     experts.all.push_back({gates[i].upload(ops), ups[i].upload(ops), downs[i].upload(ops)});
   ops.prepare(experts);
@@ -101,20 +107,32 @@ BoundedRow MoeProblem::expert_output(Index expert, const BoundedRow& input) cons
   return downs[expert].times(hidden);
 }
 
+// The token's experts, best first, with their weights.
+std::vector<std::pair<Index, Bounded>> MoeProblem::route(Index token) const {
+  const std::span<const float> own = row_in(logits, token, shape.experts);
+  const bool is_sigmoid = shape.scoring == RouterScoring::kSigmoidScores;
+  const auto key = [&](Index i) { return is_sigmoid ? sigmoid_of({own[i]}).value + selection_bias[i] : own[i]; };
+  std::vector<Index> order(shape.experts);
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](Index i, Index j) { return key(i) > key(j); });
+  BoundedRow scores;
+  for (const Index i : order)
+    scores.push_back(is_sigmoid ? sigmoid_of({own[i]}) : exp_of(Bounded{own[i]} - Bounded{own[order[0]]}));
+  Bounded total = sum_of(std::span(scores).first(shape.renormalize ? shape.top_k : shape.experts));
+  if (is_sigmoid) total = shape.renormalize ? total + Bounded{1e-6} : Bounded{1};
+  std::vector<std::pair<Index, Bounded>> choices;
+  choices.reserve(shape.top_k);
+  for (Index rank = 0; rank < shape.top_k; ++rank)
+    choices.emplace_back(order[rank], scores[rank] / total * Bounded{scales.empty() ? 1 : scales[order[rank]]});
+  return choices;
+}
+
 BoundedRow MoeProblem::reference() const {
   BoundedRow out = exactly(residual);
   for (Index token = 0; token < shape.tokens; ++token) {
-    const std::span<const float> scores = row_in(logits, token, shape.experts);
-    std::vector<Index> order(shape.experts);
-    std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(), [&](Index i, Index j) { return scores[i] > scores[j]; });
-    BoundedRow exps;
-    for (const Index expert : order) exps.push_back(exp_of(Bounded{scores[expert]} - Bounded{scores[order[0]]}));
-    const Bounded total = sum_of(std::span(exps).first(shape.renormalize ? shape.top_k : shape.experts));
-    for (Index rank = 0; rank < shape.top_k; ++rank) {
-      const Bounded weight = exps[rank] / total * Bounded{scales.empty() ? 1 : scales[order[rank]]};
+    for (const auto& [expert, weight] : route(token)) {
       Bounded* sum = &out[token * shape.hidden_size];
-      for (const Bounded value : expert_output(order[rank], exactly(row_in(x, token, shape.hidden_size)))) {
+      for (const Bounded value : expert_output(expert, exactly(row_in(x, token, shape.hidden_size)))) {
         *sum = *sum + weight * value;
         ++sum;
       }
@@ -166,24 +184,17 @@ BoundedRow LoraProblem::reference() const {
   return out;
 }
 
-DeltaRuleProblem::DeltaRuleProblem(std::mt19937& random, DeltaShape sizes, std::vector<Index> sequence_lengths)
-    : shape(sizes),
+RecurrentProblem::RecurrentProblem(std::mt19937& random, Index cols, std::vector<Index> sequence_lengths)
+    : input_cols(cols),
       lengths(std::move(sequence_lengths)),
-      inputs(random_floats(random, std::reduce(lengths.begin(), lengths.end()) * shape.input_cols())),
-      conv_weights(random_floats(random, shape.conv_kernel_size * shape.channels())),
-      decay_rates(random_floats(random, shape.num_value_heads, 0.5F)),
-      dt_bias(random_floats(random, shape.num_value_heads)) {
-  for (float& rate : decay_rates) rate = -std::abs(rate);
-}
+      inputs(random_floats(random, std::reduce(lengths.begin(), lengths.end()) * cols)) {}
 
-std::vector<float> DeltaRuleProblem::run(const Target& target, Index chunk) const {
-  constexpr Index kEarlierLayers = 48;  // floats of the state that are not this layer's
+std::vector<float> RecurrentProblem::run_in_chunks(const Target& target, Index chunk, Index state_floats,
+                                                   Index output_cols, Operation operation) const {
   Backend& ops = target.ops;
-  const DeltaRule net = {shape, ops.upload_vector(conv_weights), ops.upload_vector(decay_rates),
-                         ops.upload_vector(dt_bias), kEarlierLayers};
-  const Index state_floats = kEarlierLayers + shape.state_floats();
-  const Floats states = target.upload(std::vector<float>(2 * lengths.size() * state_floats, NAN), state_floats);
-  std::vector<float> results(std::ssize(inputs) / shape.input_cols() * shape.value_cols());
+  const Index state_cols = kStateOffset + state_floats;
+  const Floats states = target.upload(std::vector<float>(2 * lengths.size() * state_cols, NAN), state_cols);
+  std::vector<float> results(std::ssize(inputs) / input_cols * output_cols);
   for (Index step = 0; step * chunk < std::ranges::max(lengths); ++step) {
     Batch batch;
     std::vector<Index> rows;
@@ -196,15 +207,64 @@ std::vector<float> DeltaRuleProblem::run(const Target& target, Index chunk) cons
       for (Index t = 0; t < count; ++t) rows.push_back(start + step * chunk + t);
     }
     std::vector<float> gathered;
-    for (const Index row : rows) std::ranges::copy(row_in(inputs, row, shape.input_cols()), back_inserter(gathered));
-    const Floats input = target.upload(gathered, shape.input_cols());
-    const Floats out = ops.temporary(batch.rows(), shape.value_cols());
-    ops.step(batch, [&](Index /*rows*/) { ops.gated_delta_rule(input, net, batch, out); });
+    for (const Index row : rows) std::ranges::copy(row_in(inputs, row, input_cols), back_inserter(gathered));
+    const Floats input = target.upload(gathered, input_cols);
+    const Floats out = ops.temporary(batch.rows(), output_cols);
+    ops.step(batch, [&](Index /*rows*/) { operation(input, batch, out); });
     const std::vector<float> values = target.download(out);
     for (Index i = 0; i < batch.rows(); ++i)
-      std::ranges::copy(row_in(values, i, shape.value_cols()), &results[rows[i] * shape.value_cols()]);
+      std::ranges::copy(row_in(values, i, output_cols), &results[rows[i] * output_cols]);
   }
   return results;
+}
+
+ShortConvProblem::ShortConvProblem(std::mt19937& random, ShortConvShape sizes, std::vector<Index> sequence_lengths)
+    : RecurrentProblem(random, sizes.input_cols(), std::move(sequence_lengths)),
+      shape(sizes),
+      weights(random_floats(random, shape.kernel_size * shape.channels)) {}
+
+std::vector<float> ShortConvProblem::run(const Target& target, Index chunk) const {
+  const ShortConv conv = {shape, target.ops.upload_vector(weights), kStateOffset};
+  return run_in_chunks(
+      target, chunk, shape.state_floats(), shape.channels,
+      [&](Tensor input, const Batch& batch, Tensor out) { target.ops.gated_short_conv(input, conv, batch, out); });
+}
+
+BoundedRow ShortConvProblem::reference() const {
+  BoundedRow out;
+  for (Index row = 0; const Index length : lengths) {
+    for (Index position = 0; position < length; ++position, ++row) {
+      for (Index channel = 0; channel < shape.channels; ++channel) {
+        const auto input = [&](Index back, Index which) {
+          return Bounded{inputs[(row - back) * input_cols + which * shape.channels + channel]};
+        };
+        BoundedRow terms;
+        for (Index back = 0; back < shape.kernel_size && back <= position; ++back)
+          terms.push_back(input(back, 0) * input(back, 2) *
+                          Bounded{weights[(shape.kernel_size - 1 - back) * shape.channels + channel]});
+        out.push_back(input(0, 1) * sum_of(terms));
+      }
+    }
+  }
+  return out;
+}
+
+DeltaRuleProblem::DeltaRuleProblem(std::mt19937& random, DeltaShape sizes, std::vector<Index> sequence_lengths)
+    : RecurrentProblem(random, sizes.input_cols(), std::move(sequence_lengths)),
+      shape(sizes),
+      conv_weights(random_floats(random, shape.conv_kernel_size * shape.channels())),
+      decay_rates(random_floats(random, shape.num_value_heads, 0.5F)),
+      dt_bias(random_floats(random, shape.num_value_heads)) {
+  for (float& rate : decay_rates) rate = -std::abs(rate);
+}
+
+std::vector<float> DeltaRuleProblem::run(const Target& target, Index chunk) const {
+  Backend& ops = target.ops;
+  const DeltaRule net = {shape, ops.upload_vector(conv_weights), ops.upload_vector(decay_rates),
+                         ops.upload_vector(dt_bias), kStateOffset};
+  return run_in_chunks(
+      target, chunk, shape.state_floats(), shape.value_cols(),
+      [&](Tensor input, const Batch& batch, Tensor out) { ops.gated_delta_rule(input, net, batch, out); });
 }
 
 // The causal depthwise convolution and its SiLU.
@@ -224,7 +284,9 @@ BoundedRow DeltaRuleProblem::convolved(Index row, Index position, Index first_ch
 // One token of one value head, whose state is `columns`.
 void DeltaRuleProblem::add_token(Index row, Index position, Index head, std::span<BoundedRow> columns,
                                  BoundedRow& out) const {
-  const Index key_at = head % shape.num_key_heads * shape.key_head_dim;
+  const Index key_head =
+      shape.groups_value_heads ? head * shape.num_key_heads / shape.num_value_heads : head % shape.num_key_heads;
+  const Index key_at = key_head * shape.key_head_dim;
   const BoundedRow query = l2_normalized(convolved(row, position, key_at, shape.key_head_dim));
   const BoundedRow key = l2_normalized(convolved(row, position, shape.key_cols() + key_at, shape.key_head_dim));
   const BoundedRow value =

@@ -29,6 +29,7 @@ struct MoeProblem {
     Index tokens, hidden_size, intermediate_size, experts, top_k;
     bool renormalize = true;
     bool has_extras = false;  // biases, a scale for each expert, and the clamped SwiGLU of gpt-oss
+    RouterScoring scoring = RouterScoring::kSoftmaxScores;  // a sigmoid comes with a selection bias
   };
 
   MoeProblem(std::mt19937& random, Shape sizes);
@@ -41,10 +42,12 @@ struct MoeProblem {
   std::vector<float> logits;
   std::vector<float> residual;
   std::vector<float> scales;
+  std::vector<float> selection_bias;
   std::vector<RandomLinear> gates, ups, downs;
 
  private:
   BoundedRow expert_output(Index expert, const BoundedRow& input) const;
+  std::vector<std::pair<Index, Bounded>> route(Index token) const;
 };
 
 // Two adapters on one layer. Row i uses the set (i + 1) % 4: the first adapter, the second, both, or neither.
@@ -65,17 +68,40 @@ struct LoraProblem {
   std::vector<RandomLinear> a, b;
 };
 
-// Several sequences, whose rows lie one after another in `inputs` and in the results.
-struct DeltaRuleProblem {
-  DeltaRuleProblem(std::mt19937& random, DeltaShape sizes, std::vector<Index> sequence_lengths);
+// Several sequences for a recurrent layer. Their rows lie one after another in `inputs` and in the results.
+struct RecurrentProblem {
+  static constexpr Index kStateOffset = 48;  // floats of the state that are not this layer's
+
+  using Operation = FunctionRef<void(Tensor inputs, const Batch& batch, Tensor out)>;
+
+  RecurrentProblem(std::mt19937& random, Index cols, std::vector<Index> sequence_lengths);
 
   // Each step takes up to `chunk` tokens of every sequence. The buffers for the states start out full of NaN.
+  std::vector<float> run_in_chunks(const Target& target, Index chunk, Index state_floats, Index output_cols,
+                                   Operation operation) const;
+
+  Index input_cols;
+  std::vector<Index> lengths;
+  std::vector<float> inputs;
+};
+
+struct ShortConvProblem : RecurrentProblem {
+  ShortConvProblem(std::mt19937& random, ShortConvShape sizes, std::vector<Index> sequence_lengths);
+
+  std::vector<float> run(const Target& target, Index chunk) const;
+  BoundedRow reference() const;
+
+  ShortConvShape shape;
+  std::vector<float> weights;
+};
+
+struct DeltaRuleProblem : RecurrentProblem {
+  DeltaRuleProblem(std::mt19937& random, DeltaShape sizes, std::vector<Index> sequence_lengths);
+
   std::vector<float> run(const Target& target, Index chunk) const;
   BoundedRow reference() const;
 
   DeltaShape shape;
-  std::vector<Index> lengths;
-  std::vector<float> inputs;
   std::vector<float> conv_weights;
   std::vector<float> decay_rates;
   std::vector<float> dt_bias;

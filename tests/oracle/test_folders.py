@@ -85,6 +85,17 @@ GEMMA4_MOE = {
     "moe_intermediate_size": 64,
 }
 GPT_OSS = {"head_dim": 32, "sliding_window": 20, "num_local_experts": 7, "num_experts_per_tok": 3}
+MINISTRAL3 = YARN | {"original_max_position_embeddings": 32, "factor": 16.0, "llama_4_scaling_beta": 0.3}
+MINISTRAL3 |= {"mscale": 1.0, "mscale_all_dim": 1.0}
+QWEN3_VL = {"head_dim": 48, "rope_parameters": {"rope_type": "default", "rope_theta": 5e3, "mrope_section": [8, 8, 8]}}
+QWEN3_NEXT = QWEN35 | EXPERTS | {"shared_expert_intermediate_size": 64, "linear_key_head_dim": 32}
+QWEN3_NEXT |= {"linear_value_head_dim": 32, "attention_bias": False}
+LOCAL_EXPERTS = {"num_local_experts": 7, "num_experts_per_tok": 3, "intermediate_size": 64}
+GRANITE = {"embedding_multiplier": 3.0, "residual_multiplier": 0.3, "attention_multiplier": 0.1, "logits_scaling": 2.5}
+GRANITE |= {"rms_norm_eps": 0.02}  # large enough to show whether it is scaled with the residual stream
+GRANITE4 = GRANITE | {"layer_types": ["attention"] * 2, "mamba_n_heads": 6, "shared_intermediate_size": 176}
+GRANITE4_DENSE = {"num_local_experts": 0, "num_experts_per_tok": 0, "position_embedding_type": "rope"}
+LFM2 = {"num_hidden_layers": 4, "layer_types": ["conv", "conv", "full_attention", "conv"], "norm_eps": 1e-3}
 MODELS = {
     "llama": ("llama", {}),
     "llama-biased": ("llama", {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True}),
@@ -109,19 +120,41 @@ MODELS = {
     "gemma4-unified": ("gemma4_unified_text", {key: value for key, value in GEMMA4.items() if "per_layer" not in key}),
     "gpt-oss": ("gpt_oss", GPT_OSS | {"intermediate_size": 160, "rope_parameters": YARN | {"truncate": False}}),
     "smollm3": ("smollm3", {"num_hidden_layers": 5, "pad_token_id": 0}),
+    "ministral": ("ministral", {"head_dim": 16, "sliding_window": 20, "layer_types": GEMMA["layer_types"]}),
+    "ministral3": ("ministral3", {"head_dim": 32, "rope_parameters": MINISTRAL3}),
+    "mixtral": ("mixtral", LOCAL_EXPERTS),
+    "qwen3-vl": ("qwen3_vl_text", QWEN3_VL),
+    "qwen3-vl-moe": ("qwen3_vl_moe_text", QWEN3_VL | EXPERTS | {"moe_intermediate_size": 64}),
+    "qwen3-next": ("qwen3_next", QWEN3_NEXT),
+    "granite": ("granite", GRANITE | {"tie_word_embeddings": True}),
+    "granite-moe": ("granitemoe", GRANITE | LOCAL_EXPERTS),
+    "granite-moe-shared": ("granitemoeshared", GRANITE | LOCAL_EXPERTS | {"shared_intermediate_size": 32}),
+    "granite4": ("granitemoehybrid", GRANITE4 | GRANITE4_DENSE),
+    "granite4-moe-nope": ("granitemoehybrid", GRANITE4 | LOCAL_EXPERTS),
+    "lfm2": ("lfm2", LFM2 | {"block_multiple_of": 32, "block_ffn_dim_multiplier": 1.3}),
+    "lfm2-moe": ("lfm2_moe", LFM2 | EXPERTS | {"num_dense_layers": 1, "conv_L_cache": 4}),
 }
+# Text models that exist only beside a vision encoder: the whole model's type, and that encoder's sizes.
+QWEN_VISION = {"depth": 1, "hidden_size": 8, "intermediate_size": 8, "num_heads": 1, "out_hidden_size": 96}
+QWEN_VISION |= {"patch_size": 2, "num_position_embeddings": 4, "deepstack_visual_indexes": [0]}
+WITH_VISION = {"qwen3_vl_text": ("qwen3_vl", QWEN_VISION), "qwen3_vl_moe_text": ("qwen3_vl_moe", QWEN_VISION)}
 
 
-def save(folder, name="llama", dtype=torch.float32, **options):
+def save(folder, name="llama", dtype=torch.float32, with_vision=None, **options):
     kind, settings = MODELS[name]
     torch.manual_seed(1)
-    model = transformers.AutoModelForCausalLM.from_config(
-        transformers.AutoConfig.for_model(kind, **SIZES | copy.deepcopy(settings))
-    )
+    auto = transformers.AutoModelForCausalLM
+    config = transformers.AutoConfig.for_model(kind, **SIZES | copy.deepcopy(settings))
+    if with_vision := with_vision or WITH_VISION.get(kind):
+        auto, (whole, vision) = transformers.AutoModelForImageTextToText, with_vision
+        config = transformers.AutoConfig.for_model(whole, text_config=config.to_dict(), vision_config=dict(vision))
+    model = auto.from_config(config)
     for key, tensor in model.state_dict().items():
         tensor.normal_(0, 0.12 if tensor.dim() >= 2 else 1)
-        if kind.startswith("qwen3_5") and key.endswith("norm.weight"):
+        if kind.startswith(("qwen3_5", "qwen3_next")) and key.endswith("norm.weight"):
             tensor /= 3  # or the model is chaotic: q8_0 costs 0.27 then, in llama.cpp too
+        if key.endswith("expert_bias"):
+            tensor /= 5  # or the bias alone would choose the experts
         if key.endswith("A_log"):
             tensor -= 2  # so that some heads remember for long
         if key.endswith("gate_up_proj_bias"):
@@ -129,7 +162,7 @@ def save(folder, name="llama", dtype=torch.float32, **options):
         if kind.startswith("gemma4") and key.endswith("q_norm.weight"):
             tensor /= 5  # as its scores are not scaled
     model.to(dtype).save_pretrained(folder, **options)
-    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    return auto.from_pretrained(folder, dtype=torch.float32)
 
 
 def edit_config(folder, **changes):
@@ -216,10 +249,39 @@ def test_checkpoints_as_they_are_published(tmp_path, name, kind):
     stored = load_file(tmp_path / "model.safetensors")
     tensors = {key.replace("model.", "model.language_model.", 1): value for key, value in stored.items()}
     extras = ["model.visual.pos_embed.weight", "model.audio_tower.a.weight", "mtp.fc.weight"]
+    extras += ["model.language_model.visual.blocks.0.attn.qkv.weight"]
     extras += ["model.language_model.layers.5.self_attn.k_proj.weight"] * (name == "gemma4")
     save_file(tensors | {key: torch.zeros(2, 2) for key in extras}, tmp_path / "model.safetensors")
     text = json.loads((tmp_path / "config.json").read_text()) | {"per_layer_config": None, "global_head_dim": 48}
     (tmp_path / "config.json").write_text(json.dumps({"model_type": kind, "text_config": text}))
+    assert mean_difference(score(tmp_path, IDS, "--kv", "f32")["logprobs"], expected) < 1e-4
+
+
+PIXTRAL = {"model_type": "pixtral", "hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+PIXTRAL |= {"num_attention_heads": 1, "head_dim": 8}
+SIGLIP = PIXTRAL | {"model_type": "siglip2_vision_model"}
+
+
+@pytest.mark.parametrize(
+    ("name", "whole"),
+    [("mistral", ("mistral3", PIXTRAL)), ("ministral3", ("mistral3", PIXTRAL)), ("lfm2", ("lfm2_vl", SIGLIP))],
+)
+def test_text_models_beside_a_vision_encoder(tmp_path, name, whole):
+    expected = logprobs_of(save(tmp_path, name, with_vision=whole), IDS)
+    assert mean_difference(score(tmp_path, IDS, "--kv", "f32")["logprobs"], expected) < 1e-4
+
+
+def transpose_experts(folder):
+    """Qwen3-VL's are published so, though transformers saves them the other way round."""
+    tensors = load_file(folder / "model.safetensors")
+    tensors |= {key: stack.transpose(1, 2).contiguous() for key, stack in tensors.items() if ".experts." in key}
+    save_file(tensors, folder / "other")
+    (folder / "other").replace(folder / "model.safetensors")
+
+
+def test_qwen3_vls_experts_as_they_are_published(tmp_path):
+    expected = logprobs_of(save(tmp_path, "qwen3-vl-moe"), IDS)
+    transpose_experts(tmp_path)
     assert mean_difference(score(tmp_path, IDS, "--kv", "f32")["logprobs"], expected) < 1e-4
 
 

@@ -41,6 +41,9 @@ def difference(model, expected, *adapters):
         ("phi3", {}),
         ("qwen3.5", {}),
         ("gemma4", {}),
+        ("qwen3-next", {"target_modules": ["in_proj_qkvz", "in_proj_ba", "out_proj", "q_proj"]}),
+        ("granite4", {}),
+        ("lfm2", {}),
         ("gpt-oss", {"target_modules": ATTENTION}),
     ],
 )

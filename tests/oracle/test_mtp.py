@@ -1,4 +1,4 @@
-"""Qwen3.5's multi-token prediction layer. transformers skips it, so the reference is assembled from transformers' own
+"""Qwen's multi-token prediction layer. transformers skips it, so the reference is assembled from transformers' own
 decoder layer and norms, in the way that vLLM and llama.cpp define it."""
 
 import copy
@@ -83,7 +83,8 @@ def check_logits(path, expected, start=0):
 
 
 @pytest.mark.parametrize(
-    ("name", "separate_experts"), [("qwen3.5", False), ("qwen3.5-moe", False), ("qwen3.5-moe", True)]
+    ("name", "separate_experts"),
+    [("qwen3.5", False), ("qwen3.5-moe", False), ("qwen3.5-moe", True), ("qwen3-next", True)],
 )
 def test_two_draft_steps_from_a_folder_and_from_gguf(tmp_path, name, separate_experts):
     expected = expected_logits(*save_with_mtp(tmp_path, name, separate_experts), 0)

@@ -35,14 +35,14 @@ struct SlidingWindow {
 // What holds where a model's files do not say.
 struct SlidingWindowDefaults {
   Index period = 0;                            // if not zero, every such layer has full attention
-  Index gguf_size = 0;                         // of the window
-  bool hf_enabled = false;                     // use_sliding_window
+  std::optional<Index> gguf_size = 0;          // of the window; without it, the key must be there
   std::optional<LayerPattern> hf_layers = {};  // the sliding ones, in place of those from max_window_layers on
 };
 
 struct RopeOptions {
   bool allows_partial = false;     // a model may rotate only the first dimensions of a head
   bool gguf_yarn_truncate = true;  // where a GGUF does not say
+  bool has_temperature = false;    // a model may have a RopeConfig::temperature_scale
 };
 
 // A model's settings, from a GGUF header or a config.json. Every call throws if a value is of the wrong type.

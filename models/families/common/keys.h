@@ -26,6 +26,12 @@ inline constexpr ConfigKey kNumExperts = {"expert_count", "num_experts"};
 inline constexpr ConfigKey kNumExpertsPerToken = {"expert_used_count", "num_experts_per_tok"};
 inline constexpr ConfigKey kExpertSize = {"expert_feed_forward_length", "moe_intermediate_size"};
 inline constexpr ConfigKey kNormTopkProb = {"expert_weights_norm", "norm_topk_prob"};
+inline constexpr ConfigKey kRouterScoring = {.gguf = "expert_gating_func"};
+
+inline constexpr ConfigKey kTemperatureScale = {"attention.temperature_scale", "llama_4_scaling_beta"};
+// M-RoPE: how an image's three coordinates share the frequencies. Text does not depend on it, but other programs
+// require the key.
+inline constexpr ConfigKey kMropeSections = {.gguf = "rope.dimension_sections"};
 
 inline constexpr ConfigKey kDeltaNetLayers = {"attention.recurrent_layers", "linear_attention"};
 inline constexpr ConfigKey kFullAttentionInterval = {"full_attention_interval", "full_attention_interval"};

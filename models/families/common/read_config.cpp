@@ -57,7 +57,6 @@ ModelConfig read_dense_decoder(const ConfigReader& in, ConfigKey intermediate_si
   config.vocab_size = in.vocab_size();
   config.context = in.integer(keys::kContext);
   config.rms_norm_eps = in.is_gguf() ? in.real(keys::kRmsNormEps) : in.real(keys::kRmsNormEps, 1e-6);
-  config.logit_softcap = in.real(keys::kLogitSoftcap, 0);
   config.num_heads = in.integer(keys::kNumHeads);
   config.num_kv_heads = read_num_kv_heads(in, config.num_heads);
   config.head_dim = in.integer(keys::kHeadDim, 0);
@@ -91,17 +90,32 @@ void read_local_rope(const ConfigReader& in, ModelConfig& config) {
   }
 }
 
-void read_moe(const ConfigReader& in, ModelConfig& config, MoeKind kind) {
-  const std::optional<MoeConfig> moe = in.moe(kind);
+void read_moe(const ConfigReader& in, ModelConfig& config, MoeKind kind, bool norm_topk_prob) {
+  std::optional<MoeConfig> moe = in.moe(kind);
+  if (moe) moe->norm_topk_prob = norm_topk_prob;
   for (LayerConfig& layer : config.layers) layer.moe = moe;
 }
 
-void read_delta_nets(const ConfigReader& in, ModelConfig& config, Index period) {
+ModelConfig with_qk_norm(ModelConfig config) {
+  for (LayerConfig& layer : config.layers) layer.attention()->qk_norm = true;
+  return config;
+}
+
+ModelConfig read_delta_net_hybrid(const ConfigReader& in, ConfigKey intermediate_size) {
+  ModelConfig config = with_qk_norm(read_dense_decoder(in, intermediate_size));
   std::optional<LayerPattern> pattern = in.layers_of_kind(keys::kDeltaNetLayers);
-  if (!pattern) pattern = LayerPattern::all_but_every(in.integer(keys::kFullAttentionInterval, period));
+  if (!pattern) pattern = LayerPattern::all_but_every(in.integer(keys::kFullAttentionInterval, 4));
   for (Index i = 0; i < config.num_layers(); ++i) {
+    config.layers[i].attention()->gated = true;
     if (pattern->includes(i)) config.layers[i].mixer = read_delta_net(in);
   }
+  read_rope(in, config, {.allows_partial = true});
+  return config;
+}
+
+// llama.cpp always normalizes. Its model saver writes false all the same, and is known by the key that it adds.
+bool read_norm_topk_prob(const ConfigReader& in) {
+  return in.has(keys::kRouterScoring) || in.flag(keys::kNormTopkProb, in.is_gguf());
 }
 
 }  // namespace tarn

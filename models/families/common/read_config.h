@@ -20,9 +20,15 @@ void read_rope(const ConfigReader& in, ModelConfig& config, const RopeOptions& o
 void read_local_rope(const ConfigReader& in, ModelConfig& config);
 
 // Adds the experts, if the model has any, to every layer. See Checkpoint::match_layers_to_tensors.
-void read_moe(const ConfigReader& in, ModelConfig& config, MoeKind kind);
+void read_moe(const ConfigReader& in, ModelConfig& config, MoeKind kind, bool norm_topk_prob = true);
 
-// Replaces attention by a gated delta net: in all but every `period`-th layer, unless the files say otherwise.
-void read_delta_nets(const ConfigReader& in, ModelConfig& config, Index period);
+// Qwen3: a Llama with QK norm.
+ModelConfig with_qk_norm(ModelConfig config);
+
+// Qwen3-Next and Qwen3.5: three gated delta nets to each layer of gated attention, unless the files say otherwise.
+ModelConfig read_delta_net_hybrid(const ConfigReader& in, ConfigKey intermediate_size);
+
+// For the families whose models may leave the weights of a token's experts as the softmax gives them.
+bool read_norm_topk_prob(const ConfigReader& in);
 
 }  // namespace tarn

@@ -25,7 +25,6 @@ void write_sizes(const ModelConfig& config, ConfigWriter& out) {
   out.integer(keys::kHiddenSize, config.hidden_size);
   out.integer(keys::kVocabSize, config.vocab_size);
   out.real(keys::kRmsNormEps, config.rms_norm_eps);
-  if (config.logit_softcap > 0) out.real(keys::kLogitSoftcap, config.logit_softcap);
   out.integer(keys::kNumHeads, config.num_heads);
   const auto kv_heads_of = [](const LayerConfig& layer) {
     return layer.attention() != nullptr ? layer.attention()->num_kv_heads : 0;
@@ -40,11 +39,15 @@ void write_feed_forward(const ModelConfig& config, ConfigWriter& out) {
   const auto size_of = [&](const LayerConfig& layer) {
     return layer.mlp ? layer.mlp->intermediate_size : config.intermediate_size;
   };
-  config.listed.intermediate_size ? out.integers(keys::kIntermediateSize, list_by_layer<std::int32_t>(config, size_of))
-                                  : out.integer(keys::kIntermediateSize, config.intermediate_size);
   const MoeConfig* moe = config.first_moe();
+  const bool has_ungated = moe != nullptr && moe->kind == MoeKind::kUngatedSharedExpert;
+  // llama.cpp takes the width of Granite's routed experts from the MLP's key.
+  config.listed.intermediate_size
+      ? out.integers(keys::kIntermediateSize, list_by_layer<std::int32_t>(config, size_of))
+      : out.integer(keys::kIntermediateSize, has_ungated ? moe->intermediate_size : config.intermediate_size);
   if (moe == nullptr) return;
-  if (moe->kind == MoeKind::kSharedExpert) out.integer(keys::kSharedExpertSize, config.intermediate_size);
+  if (moe->kind == MoeKind::kSharedExpert || has_ungated)
+    out.integer(keys::kSharedExpertSize, config.intermediate_size);
   out.integer(keys::kNumExperts, moe->num_experts);
   out.integer(keys::kNumExpertsPerToken, moe->num_experts_per_token);
   out.integer(keys::kExpertSize, moe->intermediate_size);
@@ -60,7 +63,8 @@ void write_sliding_window(const ModelConfig& config, ConfigWriter& out, const st
   if (!is_as_assumed) out.flags(keys::kSlidingLayers, sliding);
 }
 
-void write_delta_nets(const ModelConfig& config, ConfigWriter& out) {
+void write_delta_net_hybrid(const ModelConfig& config, ConfigWriter& out) {
+  write_llama_like(config, out);
   out.flags(keys::kDeltaNetLayers,
             list_by_layer<bool>(config, [](const LayerConfig& layer) { return layer.delta_net() != nullptr; }));
   const GatedDeltaNetConfig* net = config.first_delta_net();

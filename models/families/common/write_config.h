@@ -19,6 +19,6 @@ void write_feed_forward(const ModelConfig& config, ConfigWriter& out);
 // Lists the sliding layers, unless they are those that a reader would assume.
 void write_sliding_window(const ModelConfig& config, ConfigWriter& out, const std::optional<LayerPattern>& assumed);
 
-void write_delta_nets(const ModelConfig& config, ConfigWriter& out);
+void write_delta_net_hybrid(const ModelConfig& config, ConfigWriter& out);
 
 }  // namespace tarn

@@ -1,5 +1,6 @@
 #include "models/io/gguf/gguf_config.h"
 
+#include "core/log.h"
 #include "core/strings.h"
 #include "models/checkpoint/mtp.h"
 
@@ -49,6 +50,8 @@ class GgufConfigReader final : public ConfigReader {
   std::optional<LayerPattern> layers_of_kind(ConfigKey kind) const override {
     if (!file_.has_list(name(kind))) return {};
     const std::vector<Index> flags = integers(kind);
+    const Index num_layers = integer(keys::kNumLayers) - std::max<Index>(integer(keys::kNumMtpLayers, 0), 0);
+    require_sound(std::ssize(flags) >= num_layers, "the length of " + name(kind), flags.size());
     return LayerPattern(std::vector<bool>(flags.begin(), flags.end()));
   }
 
@@ -70,8 +73,9 @@ class GgufConfigReader final : public ConfigReader {
   std::optional<MoeConfig> moe(MoeKind kind) const override {
     const Index num_experts = integer(keys::kNumExperts, 0);
     if (num_experts == 0) return {};
-    return MoeConfig{kind, num_experts, integer(keys::kNumExpertsPerToken), integer(keys::kExpertSize),
-                     flag(keys::kNormTopkProb, true)};
+    const Index size = integer(keys::kExpertSize, 0);  // Mixtral and Granite have it under the MLP's key
+    return MoeConfig{kind, num_experts, integer(keys::kNumExpertsPerToken),
+                     size != 0 ? size : integer(keys::kIntermediateSize)};
   }
 
   RopeConfig rope(Index head_dim, Index context, const RopeOptions& options) const override {
@@ -84,8 +88,9 @@ class GgufConfigReader final : public ConfigReader {
     if (type == "yarn")
       rope.yarn = {real({"rope.scaling.yarn_beta_fast"}, 32), real({"rope.scaling.yarn_beta_slow"}, 1),
                    flag({"rope.scaling.yarn_truncate"}, options.gguf_yarn_truncate)};
+    if (options.has_temperature) rope.temperature_scale = real(keys::kTemperatureScale, 0);
     rope.check(head_dim);
-    rope.attention_factor = rope.default_attention_factor() * real({"rope.scaling.attn_factor"}, 1);
+    rope.attention_factor = attention_factor(rope);
     rope.freq_factors = values_of(tensors_.contains(kShortRopeFactors) ? kShortRopeFactors : kRopeFactors);
     rope.long_freq_factors = values_of(kLongRopeFactors);
     return rope;
@@ -97,6 +102,18 @@ class GgufConfigReader final : public ConfigReader {
 
  private:
   std::string name(ConfigKey key) const { return full_key(family_, key); }
+
+  double attention_factor(const RopeConfig& rope) const {
+    const double factor = rope.default_attention_factor() /
+                          rope.default_attention_factor(real({"rope.scaling.yarn_log_multiplier"}, 0)) *
+                          real({"rope.scaling.attn_factor"}, 1);
+    // llama.cpp's converter fills this key from either of two settings that mean different things.
+    constexpr ConfigKey kAmbiguous = {"rope.scaling.yarn_attn_factor"};
+    if (const double stated = real(kAmbiguous, 1); rope.yarn && stated != 1 && std::abs(stated - factor) > 1e-4)
+      log::warn("{} is ignored, as llama.cpp ignores it; the model's safetensors may give better answers",
+                name(kAmbiguous));
+    return factor;
+  }
 
   // Empty if there is no such tensor.
   std::vector<double> values_of(std::string_view tensor) const {
@@ -111,6 +128,26 @@ class GgufConfigReader final : public ConfigReader {
   const TensorMap& tensors_;
 };
 
+// Keys that change the arithmetic in any family. That one is there says nothing, since llama.cpp's model saver writes
+// them all.
+void refuse_unsupported_keys(const GgufFile& file, const Family& family) {
+  const auto refuse_if = [](bool is_used, std::string_view key, std::string_view meaning) {
+    if (is_used) throw Error(fmt::format("{} ({}) is not supported", meaning, key), "use a model without it");
+  };
+  const auto refuse_outside = [&](std::string_view name, Index min, Index max, std::string_view meaning) {
+    const std::string key = full_key(family, {name});
+    const Index value = file.integer(key).value_or(min);
+    refuse_if(value < min || value > max, key, meaning);
+  };
+  refuse_outside("attention.causal", 1, 1, "bidirectional attention");
+  refuse_outside("expert_group_count", 0, 1, "routing within groups of experts");
+  refuse_outside("decision.block_count", 0, 0, "a decision head");
+  refuse_if(file.has("prism.hadamard.version"), "prism.hadamard", "a Hadamard transform of the weights");
+  const std::string sections_key = full_key(family, keys::kMropeSections);
+  const std::vector<double> sections = file.numbers(sections_key);
+  refuse_if(sections.size() > 3 && sections[3] != 0, sections_key, "M-RoPE with a fourth section");
+}
+
 }  // namespace
 
 const Family& read_gguf_family(const GgufFile& file) {
@@ -118,6 +155,7 @@ const Family& read_gguf_family(const GgufFile& file) {
   if (file.integer(full_key(family, keys::kNumExperts)) > 0 && !family.supports_moe)
     throw Error(fmt::format("a mixture of experts is not supported in the {} family", family.name),
                 "use a dense model");
+  refuse_unsupported_keys(file, family);
   const std::string_view scaling = rope_scaling_type(file, family);
   if (!contains(std::array{"none", "linear", "yarn", "longrope"}, scaling))
     throw Error(fmt::format("the RoPE scaling '{:.80}' is not supported", scaling),

@@ -36,7 +36,8 @@ class GgufConfigWriter final : public ConfigWriter {
       flag({"rope.scaling.yarn_truncate"}, rope.yarn->truncate);
     }
     const bool is_longrope = !rope.long_freq_factors.empty();
-    if (rope.yarn || is_longrope) integer({"rope.scaling.original_context_length"}, rope.original_context);
+    if (rope.temperature_scale != 0) real(keys::kTemperatureScale, rope.temperature_scale);
+    if (rope.needs_original_context()) integer({"rope.scaling.original_context_length"}, rope.original_context);
     if (rope.attention_factor != rope.default_attention_factor())
       real({"rope.scaling.attn_factor"}, rope.attention_factor / rope.default_attention_factor());
     add_vector(is_longrope ? kShortRopeFactors : kRopeFactors, rope.freq_factors);

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "core/error.h"
+#include "core/strings.h"
 #include "models/checkpoint/joined_tensors.h"
 #include "models/checkpoint/mtp.h"
 #include "models/io/common/wrong_file.h"
@@ -33,7 +34,18 @@ void add_all_shards(const GgufFile& first, Checkpoint& checkpoint) {
   }
 }
 
+// Early files of Mixtral have a tensor for each expert, such as "blk.0.ffn_up.7.weight".
+void rename_single_experts(TensorMap& tensors) {
+  for (auto& [name, tensor] : std::exchange(tensors, {})) {
+    const std::vector<std::string_view> parts = split(name, '.');
+    const bool is_expert = parts.size() == 5 && parts[2].starts_with("ffn_") && number_in<Index>(parts[3]);
+    tensors.emplace(is_expert ? fmt::format("blk.{}.experts.{}.{}.{}", parts[1], parts[3], parts[2], parts[4]) : name,
+                    std::move(tensor));
+  }
+}
+
 void arrange_tensors(Checkpoint& checkpoint) {
+  rename_single_experts(checkpoint.tensors);
   split_joined_tensors(checkpoint);
   checkpoint.match_layers_to_tensors();
   for (auto& [name, tensor] : checkpoint.tensors)

@@ -3,6 +3,7 @@
 #include "models/families/family.h"
 #include "models/io/hf/hf_model.h"
 #include "models/io/hf/hf_rope.h"
+#include "models/io/hf/hf_unsupported.h"
 
 // What the keys of config.json mean.
 namespace tarn {
@@ -50,24 +51,23 @@ class HfConfigReader final : public ConfigReader {
   Index vocab_size() const override { return integer(keys::kVocabSize); }
 
   SlidingWindow sliding_window(const SlidingWindowDefaults& defaults) const override {
-    if (!field<bool>(json_, "use_sliding_window", defaults.hf_enabled)) return {};
+    if (!field<bool>(json_, "use_sliding_window", false)) return {};
     return {integer(keys::kSlidingWindow, 0), sliding_layers(defaults)};
   }
 
   std::optional<MoeConfig> moe(MoeKind kind) const override {
-    const MoeConfig moe = {kind, first_of({keys::kNumExperts.hf, "num_local_experts"}),
-                           first_of({keys::kNumExpertsPerToken.hf, "top_k_experts"}),
-                           first_of({keys::kExpertSize.hf, "expert_intermediate_size", keys::kIntermediateSize.hf}),
-                           flag(keys::kNormTopkProb, false)};
-    return moe.num_experts == 0 ? std::nullopt : std::optional(moe);
+    const Index num_experts = first_of({keys::kNumExperts.hf, "num_local_experts"});
+    if (num_experts == 0) return {};
+    return MoeConfig{kind, num_experts, first_of({keys::kNumExpertsPerToken.hf, "top_k_experts"}),
+                     first_of({keys::kExpertSize.hf, "expert_intermediate_size", keys::kIntermediateSize.hf})};
   }
 
   RopeConfig rope(Index head_dim, Index context, const RopeOptions& options) const override {
-    return read_hf_rope(json_, {head_dim, context, /*is_local=*/false, options.allows_partial});
+    return read_hf_rope(json_, {head_dim, context, /*is_local=*/false, options});
   }
 
   RopeConfig local_rope(Index head_dim, Index context) const override {
-    return read_hf_rope(json_, {head_dim, context, /*is_local=*/true, /*allows_partial=*/false});
+    return read_hf_rope(json_, {head_dim, context, /*is_local=*/true, {}});
   }
 
  private:
@@ -91,41 +91,31 @@ class HfConfigReader final : public ConfigReader {
   const Json& json_;
 };
 
-void refuse_quantization(const Json& whole, const Family& family) {
-  const Json& quantization = member(whole, "quantization_config");
-  const auto method = field<std::string>(quantization, "quant_method", "unnamed");
-  if (!quantization.is_null() && !(method == "mxfp4" && family.layout.hf_transposes_experts))
-    throw Error(fmt::format("the quantization '{:.80}' is not supported", method),
-                "use the unquantized model, or a GGUF");
-}
-
-void refuse_unsupported_options(const Json& json, const Activation& activation) {
-  const std::string usual = activation == kGelu ? "gelu_pytorch_tanh" : "silu";
-  const auto stated = field<std::string>(json, "hidden_activation", field<std::string>(json, "hidden_act", usual));
-  if (stated != usual)
-    throw Error(fmt::format("the activation '{:.80}' is not supported", stated),
-                fmt::format("use a model with {}", usual));
-  for (const char* key : {"attn_logit_softcapping", "use_bidirectional_attention"}) {
-    const Json& value = member(json, key);
-    if (!value.is_null() && value != false && value != "vision")
-      throw Error(fmt::format("{} is not supported", key), "use a model without it");
-  }
-  for (const auto& [key, fixed] :
-       {std::pair("swiglu_limit", activation.limit), std::pair("swiglu_alpha", activation.linear)}) {
-    if (field<float>(json, key, fixed) != fixed)
-      throw Error(fmt::format("a {} other than {} is not supported", key, fixed), "use another model");
-  }
+// The text model's settings as transformers sees them. A multimodal model nests them, perhaps with a model_type of
+// their own, and any config may leave out those that have their default values.
+Json text_settings(const Json& whole) {
+  Json stated = member(whole, "text_config").is_object() ? whole["text_config"] : whole;
+  if (member(stated, "rope_parameters").is_null()) stated.erase("rope_parameters");
+  const auto outer_name = field<std::string>(whole, "model_type");
+  const HfFamily outer = find_hf_family(outer_name);
+  const HfFamily inner = find_hf_family(field<std::string>(stated, "model_type", outer_name));
+  const std::array types = {&outer.family.hf_types.front(), &outer.type, &inner.type};
+  Json json = Json::object();
+  for (const HfModelType* type : types) json.update(parse_json(type->defaults));
+  json.update(stated);
+  for (const HfModelType* type : types) json.merge_patch(parse_json(type->fixed));
+  json.erase("");  // the name of every ConfigKey that only GGUF has
+  return json;
 }
 
 ModelConfig parse_config(const Json& whole) {
-  const Family& family = find_family(field<std::string>(whole, "model_type"));
+  const Family& family = find_hf_family(field<std::string>(whole, "model_type")).family;
   refuse_quantization(whole, family);
-  // A multimodal model nests the text model's keys, and leaves out those that have their default values.
-  Json json = parse_json(family.hf_defaults);
-  json.update(member(whole, "text_config").is_object() ? whole["text_config"] : whole);
-  json.erase("");  // the name of every ConfigKey that only GGUF has
+  const Json json = text_settings(whole);
   ModelConfig config = family.read_config(HfConfigReader(json));
-  refuse_unsupported_options(json, config.layers.front().activation);
+  constexpr std::string_view kTied = "tie_word_embeddings";
+  config.layout.hf_ties_embedding = field<bool>(whole, kTied, field<bool>(json, kTied, false));
+  refuse_unsupported_settings(json, config);
   return config;
 }
 

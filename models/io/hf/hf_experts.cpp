@@ -1,7 +1,7 @@
 #include "models/checkpoint/rearranged.h"
 #include "models/io/hf/hf_tensors.h"
 
-// The experts of gpt-oss, as safetensors hold them.
+// The experts that safetensors hold transposed or packed.
 namespace tarn {
 namespace {
 
@@ -90,6 +90,34 @@ void unstack_experts(Checkpoint& checkpoint, const std::map<std::string, ByteTen
                                Stack{"gate_up_proj", "ffn_up", moe->intermediate_size, config.hidden_size, 2, 1},
                                Stack{"down_proj", "ffn_down", config.hidden_size, moe->intermediate_size, 1, 0}})
       unstack(stack, layer, packed, checkpoint);
+  }
+}
+
+void unstack_experts_if_transposed(Checkpoint& checkpoint) {
+  const Index hidden_size = checkpoint.config.hidden_size;
+  TensorMap& tensors = checkpoint.tensors;
+  for (Index layer = 0; layer < checkpoint.config.num_layers(); ++layer) {
+    const std::optional<MoeConfig>& moe = checkpoint.config.layers[layer].moe;
+    const std::string prefix = layer_prefix(layer);
+    const auto gate_up = tensors.find(prefix + "ffn_gate_up_exps.weight");
+    const auto down = tensors.find(prefix + "ffn_down_exps.weight");
+    if (!moe || gate_up == tensors.end() || down == tensors.end()) continue;
+    // One of the two may be square, but never both.
+    const Index size = moe->intermediate_size;
+    if (gate_up->second.cols != 2 * size || down->second.cols != hidden_size) continue;
+    require_fit(gate_up->second.rows == moe->num_experts * hidden_size, gate_up->first);
+    require_fit(down->second.rows == moe->num_experts * size, down->first);
+    for (Index expert = 0; expert < moe->num_experts; ++expert) {
+      const auto add = [&](std::string_view kind, const StoredTensor& stack, Index first, Index rows, Index cols) {
+        tensors[fmt::format("{}experts.{}.{}.weight", prefix, expert, kind)] =
+            transposed(stack.row_range(expert * cols, cols), rows, [first](Index row) { return first + row; });
+      };
+      add("ffn_gate", gate_up->second, 0, size, hidden_size);
+      add("ffn_up", gate_up->second, size, size, hidden_size);
+      add("ffn_down", down->second, 0, hidden_size, size);
+    }
+    tensors.erase(gate_up);
+    tensors.erase(down);
   }
 }
 

@@ -6,7 +6,6 @@
 #include "models/checkpoint/joined_tensors.h"
 #include "models/checkpoint/mtp.h"
 #include "models/families/family.h"
-#include "models/io/common/json_file.h"
 #include "models/io/common/wrong_file.h"
 #include "models/io/hf/hf_tensors.h"
 
@@ -28,7 +27,7 @@ void add_tensors(const Safetensors& stored, Checkpoint& checkpoint) {
   }
   std::map<std::string, ByteTensor> packed;
   for (const auto& [name, tensor] : stored.packed) packed.emplace(gguf_name(name, layout).value_or(""), tensor);
-  if (layout.hf_transposes_experts) unstack_experts(checkpoint, packed);
+  layout.hf_transposes_experts ? unstack_experts(checkpoint, packed) : unstack_experts_if_transposed(checkpoint);
   split_joined_tensors(checkpoint);
   checkpoint.match_layers_to_tensors();
 }
@@ -61,12 +60,6 @@ void tie_output(TensorMap& tensors) {
   if (is_new || have_same_bytes(embedding->second, output->second)) tensors.erase(output);
 }
 
-bool ties_embedding(const Json& config, const Family& family) {
-  constexpr std::string_view kTied = "tie_word_embeddings";
-  const auto usual = field<bool>(parse_json(family.hf_defaults), kTied, false);
-  return field<bool>(config, kTied, field<bool>(member(config, "text_config"), kTied, usual));
-}
-
 }  // namespace
 
 Checkpoint read_hf_checkpoint(const std::filesystem::path& folder) {
@@ -92,7 +85,7 @@ Checkpoint read_hf_checkpoint(const std::filesystem::path& folder) {
   add_tensors(stored, checkpoint);
   const Family& family = find_family(checkpoint.config.architecture);
   if (family.supports_mtp) drop_mtp_on_error(checkpoint, [&] { add_hf_mtp(stored, checkpoint); });
-  if (ties_embedding(read_json(folder / "config.json"), family)) {
+  if (checkpoint.config.layout.hf_ties_embedding) {
     tie_output(checkpoint.tensors);
   } else if (!checkpoint.tensors.contains("output.weight")) {
     throw Error("the tensor lm_head.weight is missing", "download the model again");

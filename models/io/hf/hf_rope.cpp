@@ -53,33 +53,46 @@ void read_scaling(const Json& scaling, Index context, RopeConfig& rope) {
     rope.long_freq_factors = numbers_in(scaling, "long_factor");
     const double usual = factor > 1 ? std::sqrt(1 + portable::log(factor) / portable::log(original)) : 1;
     rope.attention_factor = field<double>(scaling, "attention_factor", usual);
-  } else if (type == "yarn" && member(scaling, "mscale_all_dim").is_null()) {
+  } else if (type == "yarn") {
     rope.factor = factor;
     rope.yarn = {field<double>(scaling, "beta_fast", 32), field<double>(scaling, "beta_slow", 1),
                  field<bool>(scaling, "truncate", true)};
-    rope.attention_factor = field<double>(scaling, "attention_factor", rope.default_attention_factor());
+    const auto mscale = field<double>(scaling, "mscale", 0);
+    const auto mscale_all_dim = field<double>(scaling, "mscale_all_dim", 0);
+    const double usual = mscale != 0 && mscale_all_dim != 0
+                             ? rope.default_attention_factor(mscale) / rope.default_attention_factor(mscale_all_dim)
+                             : rope.default_attention_factor();
+    rope.attention_factor = field<double>(scaling, "attention_factor", usual);
   } else if (type != "default") {
     throw Error(fmt::format("the RoPE scaling '{:.80}' is not supported", type), "use the model's version without it");
   }
 }
 
 // Version 5 of transformers moved the base and the scaling under rope_parameters, and there under the type of layer.
-const Json& rope_parameters(const Json& config, bool is_local) {
-  const Json& all =
-      member(config, is_local || member(config, "rope_scaling").is_null() ? "rope_parameters" : "rope_scaling");
-  const Json& of_type = member(all, is_local ? "sliding_attention" : "full_attention");
-  return of_type.is_null() && !is_local ? all : of_type;
+// The older rope_scaling replaces rope_parameters, or if that is by type, adds to full attention's.
+Json rope_parameters(const Json& config, bool is_local) {
+  const Json& all = member(config, "rope_parameters");
+  const bool is_by_type = all.contains("full_attention") || all.contains("sliding_attention");
+  if (is_local && !is_by_type && !all.empty())
+    throw Error("rope_parameters is not given for each type of layer", "correct it, or download the model again");
+  if (is_local) return member(all, "sliding_attention");
+  const Json& older = member(config, "rope_scaling");
+  if (older.contains("full_attention")) return older["full_attention"];
+  if (!is_by_type) return older.empty() ? all : older;
+  Json merged = member(all, "full_attention");
+  if (!older.empty()) merged.merge_patch(older);
+  return merged;
 }
 
 }  // namespace
 
 RopeConfig read_hf_rope(const Json& config, const HfRopeRequest& request) {
-  const Json& parameters = rope_parameters(config, request.is_local);
+  const Json parameters = rope_parameters(config, request.is_local);
   constexpr std::string_view kPartial = "partial_rotary_factor";
   const double fraction = member(parameters, "rope_type") == "proportional"
                               ? 1
                               : field<double>(parameters, kPartial, field<double>(config, kPartial, 1));
-  if (fraction != 1 && !(request.allows_partial && fraction > 0 && fraction < 1))
+  if (fraction != 1 && !(request.options.allows_partial && fraction > 0 && fraction < 1))
     throw Error(fmt::format("a partial_rotary_factor of {} is not supported in this family", fraction),
                 "use another model");
 
@@ -90,6 +103,8 @@ RopeConfig read_hf_rope(const Json& config, const HfRopeRequest& request) {
   constexpr std::string_view kOriginal = "original_max_position_embeddings";
   rope.original_context = field<Index>(config, kOriginal, field<Index>(parameters, kOriginal, request.context));
   require_sound(rope.original_context > 1, "the original context", rope.original_context);
+  if (request.options.has_temperature)
+    rope.temperature_scale = field<double>(parameters, keys::kTemperatureScale.hf, 0);
   rope.check(request.head_dim);
   read_scaling(parameters, request.context, rope);
   return rope;

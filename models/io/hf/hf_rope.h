@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/checkpoint/config.h"
+#include "models/families/common/keys.h"
 #include "models/io/common/json_file.h"
 
 namespace tarn {
@@ -9,7 +9,7 @@ struct HfRopeRequest {
   Index head_dim;
   Index context;
   bool is_local;  // that of the sliding layers
-  bool allows_partial;
+  RopeOptions options;
 };
 
 // The RoPE settings in a config.json, in the spelling of any version of transformers.

@@ -12,7 +12,6 @@ constexpr auto kOtherModalities =
 
 // Each is applied to the result of those before it.
 constexpr auto kRenamings = std::to_array<Renaming>({
-    {"language_model.", ""},
     {"model.embed_tokens.", "token_embd."},
     {"model.embed_tokens_per_layer.", "per_layer_token_embd."},
     {"model.per_layer_model_projection.", "per_layer_model_proj."},
@@ -48,6 +47,7 @@ constexpr auto kRenamings = std::to_array<Renaming>({
     {".linear_attn.dt_bias", ".ssm_dt.bias"},
     {".linear_attn.", ".ssm_"},
 
+    {".block_sparse_moe.", ".mlp."},
     {".mlp.gate.", ".ffn_gate_inp."},
     {".mlp.router.", ".ffn_gate_inp."},
     {".router.proj.", ".ffn_gate_inp."},
@@ -62,6 +62,9 @@ constexpr auto kRenamings = std::to_array<Renaming>({
     {".gate_proj.", ".ffn_gate."},
     {".up_proj.", ".ffn_up."},
     {".down_proj.", ".ffn_down."},
+    {".w1.", ".ffn_gate."},
+    {".w2.", ".ffn_down."},
+    {".w3.", ".ffn_up."},
 });
 
 // All of a layer's experts in one tensor.
@@ -86,8 +89,7 @@ Order value_head_order(const GatedDeltaNetConfig& shape, Index first, Index size
   return [=](Index place) {
     if (place < first) return place;
     const Index head = (place - first) / size;
-    const Index grouped =
-        head % shape.num_key_heads * (shape.num_value_heads / shape.num_key_heads) + head / shape.num_key_heads;
+    const Index grouped = head % shape.num_key_heads * shape.group_size() + head / shape.num_key_heads;
     return place + (grouped - head) * size;
   };
 }
@@ -96,12 +98,13 @@ Order value_head_order(const GatedDeltaNetConfig& shape, Index first, Index size
 const GatedDeltaNetConfig* reordered_delta_net(const ModelConfig& config, std::string_view name) {
   const LayerConfig* layer = layer_config_of(config, name);
   const GatedDeltaNetConfig* net = layer != nullptr ? layer->delta_net() : nullptr;
-  return net != nullptr && net->num_value_heads != net->num_key_heads ? net : nullptr;
+  return net != nullptr && !net->groups_value_heads && net->group_size() > 1 ? net : nullptr;
 }
 
 }  // namespace
 
 std::optional<std::string> gguf_name(std::string name, const FileLayout& layout) {
+  name = replace_all(name, "language_model.", "");
   const std::string_view part = without_model_prefix(name);
   // Old checkpoints store RoPE's frequencies, which follow from the config. The MTP layer is read apart.
   if (name.ends_with(".rotary_emb.inv_freq") || part.starts_with("mtp.") ||

@@ -64,13 +64,14 @@ __global__ void gated_delta_rule(DeltaRuleJob job) {
   if (row.next_state == nullptr || row.index_in_run > 0) return;
   const int size = static_cast<int>(s.key_head_dim);
   const Index head = col / s.value_head_dim;
+  const Index query_col = s.key_head_of(head) * size;
   const Index at = job.state_offset + s.tile_offset(blockIdx.y) + thread_index();
   float* __restrict__ column = &shared<float>() + thread_index();
   TARN_UNROLL_BY(16)
   for (int i = 0; i < size; ++i) column[i * kWarp] = row.position == 0 ? 0 : row.state[at + i * kWarp];
   for (Index token = blockIdx.x; token < Index{blockIdx.x} + row.run_rows; ++token) {
     const float* prepared = job.prepared.row(token);
-    const float* __restrict__ query = prepared + head % s.num_key_heads * size;
+    const float* __restrict__ query = prepared + query_col;
     const float* __restrict__ key = query + s.key_cols();
     const float decay = prepared[s.channels() + s.num_value_heads + head];
     float predicted = 0;

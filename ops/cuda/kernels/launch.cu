@@ -4,6 +4,7 @@
 #include "ops/cuda/kernels/delta_net.h"
 #include "ops/cuda/kernels/matmul.h"
 #include "ops/cuda/kernels/moe.h"
+#include "ops/cuda/kernels/short_conv.h"
 
 namespace tarn::cuda {
 namespace {
@@ -58,6 +59,10 @@ void launch(Queue queue, const RopeAndCacheJob& job) {
   run(queue, rope_and_cache_kv, job, {job.qkv.rows, job.heads + stored_heads}, kWarp);
 }
 
+void launch(Queue queue, const ScaleQueriesJob& job) {
+  run(queue, scale_queries, job, {job.queries.rows}, kRowThreads);
+}
+
 void launch(Queue queue, const AttentionJob& job) {
   const int quads = job.cache.quads;
   run(queue, attend, job, {job.out.rows * tiles_per_row(job), job.cache.num_kv_heads, job.splits},
@@ -70,6 +75,10 @@ void launch(Queue queue, const DeltaRuleJob& job) {
   run(queue, prepare_delta_heads, job, {job.out.rows, 2 * s.num_key_heads + s.num_value_heads}, kWarp);
   run(queue, gated_delta_rule, job, {job.out.rows, s.state_tiles()}, kWarp,
       s.key_head_dim * kStateTileCols * sizeof(float));
+}
+
+void launch(Queue queue, const ShortConvJob& job) {
+  run(queue, gated_short_conv, job, {ceil_div(job.out.rows * job.shape.channels, kRowThreads)}, kRowThreads);
 }
 
 }  // namespace tarn::cuda

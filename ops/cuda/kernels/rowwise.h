@@ -112,5 +112,12 @@ __global__ void rope_table(const __grid_constant__ RopeTableJob job) {
   cos[pairs] *= job.attention_factor;
 }
 
+__global__ void scale_queries(ScaleQueriesJob job) {
+  const Index intervals = job.rows[blockIdx.x].position / job.scale.interval;
+  const float factor = job.scale.factor * (1 + job.scale.temperature_scale * log1pf(static_cast<float>(intervals)));
+  for (int col = thread_index(); col < job.queries.cols; col += thread_count())
+    job.queries.row(blockIdx.x)[col] *= factor;
+}
+
 }  // namespace
 }  // namespace tarn::cuda
