@@ -1,7 +1,9 @@
 #include "models/io/gguf/gguf_generation_config.h"
 
 #include <algorithm>
+#include <set>
 
+#include "core/log.h"
 #include "core/strings.h"
 #include "models/io/common/generation_keys.h"
 
@@ -20,13 +22,27 @@ std::map<std::string_view, Token> special_ids(const GenerationConfig& config, co
     const auto piece = std::ranges::find(vocabulary.pieces, text->second, &Vocabulary::Piece::text);
     if (piece != vocabulary.pieces.end()) ids.emplace(name.gguf, piece - vocabulary.pieces.begin());
   }
-  // There is room for three end tokens.
+  // llama.cpp reads three end tokens.
   for (const Token end : vocabulary.end_tokens) {
     for (const char* role : {"eos", "eot", "eom"}) {
       if (ids.emplace(role, end).first->second == end) break;
     }
   }
   return ids;
+}
+
+// The other keys under general.sampling only tune these, or give the order of the filters.
+void note_ignored_sampling(const GgufFile& file, GenerationConfig& config) {
+  for (const char* key : {"general.sampling.mirostat", "general.sampling.xtc_probability"}) {
+    if (file.real(key).value_or(0) != 0) config.ignored_keys.emplace_back(key);
+  }
+  // The repeat penalty always looks at the whole context, which is -1 here.
+  constexpr const char* kLastTokens = "general.sampling.penalty_last_n";
+  const Index last_tokens = file.integer(kLastTokens).value_or(-1);
+  if (last_tokens == 0) config.sampling.erase("repetition_penalty");
+  const auto penalty = config.sampling.find("repetition_penalty");
+  if (last_tokens > 0 && penalty != config.sampling.end() && penalty->second != 1)
+    config.ignored_keys.emplace_back(kLastTokens);
 }
 
 }  // namespace
@@ -44,6 +60,7 @@ GenerationConfig read_gguf_generation_config(const GgufFile& file, const Vocabul
     if (const auto value = file.real(fmt::format("general.sampling.{}", name.gguf)))
       config.sampling[name.hf] = number_in<double>(fmt::format("{:.7g}", *value)).value_or(*value);
   }
+  note_ignored_sampling(file, config);
   for (const double id : file.numbers(kSuppressedTokens)) suppress_token(id, vocabulary, config);
   return config;
 }
@@ -51,6 +68,10 @@ GenerationConfig read_gguf_generation_config(const GgufFile& file, const Vocabul
 void export_generation_config(const GenerationConfig& config, const Vocabulary& vocabulary, GgufHeader& header) {
   if (config.chat_template) header.set("tokenizer.chat_template", *config.chat_template);
   if (!config.suppressed_tokens.empty()) header.set(kSuppressedTokens, config.suppressed_tokens);
+  if (std::set(vocabulary.end_tokens.begin(), vocabulary.end_tokens.end()).size() > 3)
+    header.set("tokenizer.ggml.eos_token_ids", vocabulary.end_tokens);
+  if (config.system_prompt || !config.stop.empty())
+    log::warn("GGUF has no keys for the model's own system prompt and stop strings, so they are left out");
   for (const auto& [role, id] : special_ids(config, vocabulary))
     header.set(fmt::format("tokenizer.ggml.{}_token_id", role), static_cast<std::uint32_t>(id));
   for (const GenerationKey& name : kSamplingKeys) {

@@ -6,11 +6,14 @@
 #include "core/strings.h"
 #include "models/io/gguf/gguf_config.h"
 #include "models/text/tokenizer/encoder.h"
+#include "models/text/tokenizer/end_tokens.h"
 #include "models/text/tokenizer/pre_tokenizer.h"
-#include "models/text/tokenizer/reasoning_tags.h"
 
 namespace tarn {
 namespace {
+
+constexpr const char* kGgufNfcKey = "tokenizer.ggml.normalizer.nfc";
+constexpr const char* kGgufPrependSchemeKey = "tokenizer.ggml.metaspace.prepend_scheme";
 
 std::vector<Vocabulary::Piece> read_pieces(const GgufFile& file) {
   const std::vector<std::string_view> texts = file.texts("tokenizer.ggml.tokens");
@@ -62,25 +65,51 @@ void read_special_tokens(const GgufFile& file, Vocabulary& vocabulary) {
   };
   vocabulary.bos = token("bos");
   if (!vocabulary.bos && vocabulary.model == Vocabulary::Model::kSentencePiece && vocabulary.has(1)) vocabulary.bos = 1;
+  vocabulary.asks_for_eos = file.integer("tokenizer.ggml.add_eos_token").value_or(0) != 0;
   vocabulary.add_bos = file.integer("tokenizer.ggml.add_bos_token").value_or(vocabulary.add_bos ? 1 : 0) != 0;
-  for (const char* role : {"eos", "eot", "eom"}) {
+  for (const char* role : {"eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep"}) {
     if (const std::optional<Token> id = token(role)) vocabulary.end_tokens.push_back(*id);
   }
-  // Conversion keeps just one of a model's end tokens. The others are known by name.
-  constexpr std::array kEnds = {
-      "</s>",  "<|endoftext|>", "<|end_of_text|>", "<|eot_id|>",       "<|eom_id|>", "<|im_end|>", "<|end|>",
-      "<eos>", "<end_of_turn>", "<turn|>",         "<|tool_response>", "<|return|>", "<|call|>"};
-  for (Token id = 0; vocabulary.has(id); ++id) {
-    Vocabulary::Piece& piece = vocabulary.pieces[id];
+  for (const double id : file.numbers("tokenizer.ggml.eos_token_ids")) {
+    if (id >= 0 && id < static_cast<double>(vocabulary.pieces.size()))
+      vocabulary.end_tokens.push_back(static_cast<Token>(id));
+  }
+  for (Vocabulary::Piece& piece : vocabulary.pieces) {
     // Some files of Phi-3 and Gemma give theirs as text. "</s>" may really be that: it is a tag in HTML.
     const bool is_text = piece.kind == Vocabulary::Kind::kUserDefined || piece.kind == Vocabulary::Kind::kNormal;
-    if (is_text && piece.text != "</s>" && (contains(kEnds, piece.text) || piece.text == "<start_of_turn>"))
+    if (is_text && piece.text != "</s>" && (names_end_of_turn(piece.text) || piece.text == "<start_of_turn>"))
       piece.kind = Vocabulary::Kind::kControl;
-    if (piece.kind == Vocabulary::Kind::kControl && contains(kEnds, piece.text)) vocabulary.end_tokens.push_back(id);
   }
-  // "<|end|>" ends Phi's answer, but only the reasoning of gpt-oss.
-  const std::string_view closes = reasoning_tags_of(vocabulary).closes;
-  std::erase_if(vocabulary.end_tokens, [&](Token id) { return vocabulary.pieces[id].text == closes; });
+  complete_end_tokens(vocabulary);
+}
+
+[[noreturn]] void refuse_tokenizer_key(std::string_view key) {
+  throw Error(fmt::format("the key {} changes the text in a way that is not supported", key),
+              "use a model with another tokenizer");
+}
+
+// What is done to a text before it is cut up. A key that is false or empty leaves that to the other keys.
+void read_normalizer(const GgufFile& file, Vocabulary& vocabulary) {
+  const auto is_set = [&](std::string_view key) { return file.integer(key).value_or(0) != 0; };
+  for (const char* key : {"tokenizer.ggml.normalizer.lowercase", "tokenizer.ggml.normalizer.strip_accents",
+                          "tokenizer.ggml.remove_extra_whitespaces"}) {
+    if (is_set(key)) refuse_tokenizer_key(key);
+  }
+  if (constexpr const char* kMap = "tokenizer.ggml.precompiled_charsmap"; !file.numbers(kMap).empty())
+    refuse_tokenizer_key(kMap);
+
+  const bool is_bpe = vocabulary.model == Vocabulary::Model::kByteBpe;
+  if (is_set(kGgufNfcKey) && !is_bpe) refuse_tokenizer_key(kGgufNfcKey);
+  vocabulary.nfc = vocabulary.nfc || is_set(kGgufNfcKey);
+
+  const std::optional<std::string_view> scheme = file.text(kGgufPrependSchemeKey);
+  if (scheme == "never") {
+    vocabulary.space_prefix = {};
+  } else if (!is_bpe && (scheme == "first" || scheme == "always")) {
+    vocabulary.space_prefix = {true, scheme == "always", false};
+  } else if (scheme) {
+    refuse_tokenizer_key(kGgufPrependSchemeKey);
+  }
 }
 
 // The vocabulary can be read even if the architecture is unknown.
@@ -112,6 +141,7 @@ Vocabulary read_gguf_vocabulary(const GgufFile& file) {
     throw Error(fmt::format("the tokenizer '{:.80}' is not supported", model),
                 "use a model with SentencePiece or byte-level BPE");
   }
+  read_normalizer(file, vocabulary);
   vocabulary.pieces = read_pieces(file);
   read_special_tokens(file, vocabulary);
   if (model == "gemma4") {

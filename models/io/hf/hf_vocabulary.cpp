@@ -5,6 +5,7 @@
 #include "models/io/common/wrong_file.h"
 #include "models/io/hf/hf_model.h"
 #include "models/text/tokenizer/encoder.h"
+#include "models/text/tokenizer/end_tokens.h"
 #include "models/text/tokenizer/pre_tokenizer.h"
 
 namespace tarn {
@@ -63,6 +64,7 @@ void read_bpe_model(const Json& model, Vocabulary& vocabulary) {
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!field<std::string>(model, affix, "").empty()) throw unsupported("tokenizer option", affix);
   }
+  if (field<double>(model, "dropout", 0) != 0) throw unsupported("tokenizer option", "dropout");
   if (!member(model, "vocab").is_object()) throw Error("there is no vocabulary in it", "download it again");
   for (const auto& [text, id] : member(model, "vocab").items()) {
     piece_at(vocabulary, value_as<Index>(id, text)) = {text, Kind::kNormal};
@@ -138,6 +140,18 @@ void describe_sentence_piece(const Steps& normalizers, const Steps& pre_tokenize
   score_by_merges(vocabulary);
 }
 
+// BOS is whatever it puts before a single text, and EOS whatever it puts after.
+void read_post_processor(const Json& step, Vocabulary& vocabulary) {
+  if (type_of(step) == "ByteLevel") return;  // it changes only offsets
+  const Json& layout = member(step, "single");
+  const auto text =
+      std::find_if(layout.begin(), layout.end(), [](const Json& part) { return part.contains("Sequence"); });
+  if (!layout.is_array() || text == layout.end() || text - layout.begin() > 1)
+    throw unsupported("post-processor", step);
+  vocabulary.bos = find_piece(vocabulary, member(member(layout.front(), "SpecialToken"), "id"));
+  vocabulary.asks_for_eos = text + 1 != layout.end();
+}
+
 Vocabulary parse_tokenizer_json(const Json& json) {
   Vocabulary vocabulary;
   const Json& model = member(json, "model");
@@ -152,31 +166,36 @@ Vocabulary parse_tokenizer_json(const Json& json) {
       vocabulary.pieces[*unknown].kind = Kind::kUnknown;
   }
   for (const Json& token : member(json, "added_tokens")) add_token(vocabulary, field<Index>(token, "id"), token);
-
-  // BOS is whatever the post-processor puts before a single text.
-  for (const Json* step : steps_of(member(json, "post_processor"), "processors")) {
-    const Json& layout = member(*step, "single");
-    if (!layout.empty()) vocabulary.bos = find_piece(vocabulary, member(member(layout.front(), "SpecialToken"), "id"));
-  }
+  for (const Json* step : steps_of(member(json, "post_processor"), "processors"))
+    read_post_processor(*step, vocabulary);
   vocabulary.add_bos = vocabulary.bos.has_value();
   return vocabulary;
+}
+
+void add_listed_tokens(const Json& settings, bool only_missing, Vocabulary& vocabulary) {
+  for (const auto& [key, token] : member(settings, "added_tokens_decoder").items()) {
+    const auto id = value_as<Index>(parse_json(key), "added_tokens_decoder");
+    if (!only_missing || piece_at(vocabulary, id).text.empty()) add_token(vocabulary, id, token);
+  }
 }
 
 Vocabulary read_tokenizer_model(const std::filesystem::path& path, const Json& settings) {
   const MappedFile file(path);
   refuse_failed_download(file);
   Vocabulary vocabulary = at_place(file.path(), [&] { return parse_sentence_piece_model(std::string(file.text())); });
-  for (const auto& [id, token] : member(settings, "added_tokens_decoder").items()) {
-    add_token(vocabulary, value_as<Index>(parse_json(id), "added_tokens_decoder"), token);
-  }
+  add_listed_tokens(settings, /*only_missing=*/false, vocabulary);
   vocabulary.add_bos = field<bool>(settings, "add_bos_token", true);
+  if (member(settings, "add_prefix_space") == false && vocabulary.space_prefix.at_start)
+    throw unsupported("tokenizer option", "add_prefix_space");
   return vocabulary;
 }
 
 Vocabulary read_tokenizer(const std::filesystem::path& folder, const Json& settings) {
   if (const std::filesystem::path path = folder / "tokenizer.json"; std::filesystem::exists(path)) {
     const Json json = read_json(path);
-    return at_place(path.string(), [&] { return parse_tokenizer_json(json); });
+    Vocabulary vocabulary = at_place(path.string(), [&] { return parse_tokenizer_json(json); });
+    add_listed_tokens(settings, /*only_missing=*/true, vocabulary);
+    return vocabulary;
   }
   return read_tokenizer_model(folder / "tokenizer.model", settings);
 }
@@ -194,6 +213,7 @@ Vocabulary read_hf_vocabulary(const std::filesystem::path& folder) {
   Vocabulary vocabulary = read_tokenizer(folder, settings);
   if (!vocabulary.bos) vocabulary.bos = find_piece(vocabulary, member(settings, "bos_token"));
   if (member(settings, "add_bos_token") == true) vocabulary.add_bos = true;  // some models ask for it only here
+  if (member(settings, "add_eos_token") == true) vocabulary.asks_for_eos = true;
   if (const auto eos = find_piece(vocabulary, member(settings, "eos_token"))) vocabulary.end_tokens.push_back(*eos);
   for (const char* name : {"config.json", "generation_config.json"}) {
     const Json config = read_optional_json(folder / name);
@@ -205,6 +225,7 @@ Vocabulary read_hf_vocabulary(const std::filesystem::path& folder) {
       }
     }
   }
+  complete_end_tokens(vocabulary);
   return vocabulary;
 }
 

@@ -17,6 +17,7 @@ struct GenerationConfig {
   std::map<std::string, double> sampling;             // by the names in generation_config.json
   std::vector<std::string> stop;                      // for a request that has no stop strings of its own
   std::vector<Token> suppressed_tokens;               // never to be chosen, such as those that stand for images
+  std::vector<std::string> ignored_keys;              // those that ask for a way of generating that tarn lacks
 };
 
 }  // namespace tarn

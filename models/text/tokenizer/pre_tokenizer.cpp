@@ -32,11 +32,14 @@ constexpr std::string_view kGpt4o =
 
 constexpr auto kPreTokenizers = std::to_array<PreTokenizer>({
     {.name = "gpt-2", .pattern = kGpt2},
+    {.name = "granite-docling", .pattern = kGpt2},
     {.name = "smollm", .pattern = kGpt2, .isolates_digits = true},
     {.name = "starcoder", .pattern = kGpt2, .isolates_digits = true},
+    {.name = "refact", .pattern = kGpt2, .isolates_digits = true},
     {.name = "llama-bpe", .pattern = kLlama3, .prefers_whole_words = true, .add_bos = true},
     {.name = "llama3", .pattern = kLlama3, .prefers_whole_words = true, .add_bos = true},
     {.name = "llama-v3", .pattern = kLlama3, .prefers_whole_words = true, .add_bos = true},
+    {.name = "lfm2", .pattern = kLlama3, .prefers_whole_words = true, .add_bos = true},
     {.name = "dbrx", .pattern = kLlama3},
     {.name = "smaug-bpe", .pattern = kLlama3},
     {.name = "gpt-4o", .pattern = kGpt4o},

@@ -39,6 +39,7 @@ struct Vocabulary {
   std::vector<Piece> pieces;
   std::optional<Token> bos;
   bool add_bos = false;
+  bool asks_for_eos = false;  // after every text, as in training; a prompt that ended so could not be continued
   std::vector<Token> end_tokens;
 
   // For byte-level BPE.
