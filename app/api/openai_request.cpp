@@ -11,9 +11,12 @@ namespace tarn::openai {
 namespace {
 
 // Besides the settings.
-constexpr auto kFields =
-    std::to_array<std::string_view>({"messages", "prompt", "max_completion_tokens", "n", "logprobs", "top_logprobs",
-                                     "logit_bias", "response_format", "chat_template_kwargs", "reasoning_effort"});
+constexpr auto kFields = std::to_array<std::string_view>(
+    {"messages", "prompt", "max_completion_tokens", "n", "logprobs", "top_logprobs", "logit_bias", "response_format"});
+
+// llama.cpp's and vLLM's names for reasoning_budget.
+constexpr auto kBudgetFields =
+    std::to_array<std::string_view>({"thinking_token_budget", "thinking_budget_tokens", "reasoning_budget_tokens"});
 
 // These change no answer.
 constexpr auto kHarmlessFields = std::to_array<std::string_view>(
@@ -79,7 +82,15 @@ Settings settings_of(const OrderedJson& body, const Settings& defaults) {
   Settings own = read_settings(body);
   count_in(body, "max_tokens", 0, 1 << 30);
   if (const auto limit = count_in(body, "max_completion_tokens", 0, 1 << 30)) own.max_tokens = limit;
+  for (const std::string_view name : kBudgetFields) {
+    if (const auto budget = count_in(body, name, -1, 1 << 30)) own.reasoning_budget = budget;
+  }
   Settings all = defaults.overridden_by(own);
+  // The default effort must not undo what the body says in other words.
+  const OrderedJson variables = own.for_template().kwargs;
+  const bool asks_to_think = own.think == true || member(variables, kThinkingVariable) == true;
+  if (variables.contains(kEffortVariable) || (asks_to_think && all.forbids_reasoning()))
+    all.reasoning_effort = own.reasoning_effort;
   apply_response_format(member(body, "response_format"), all);
   return all;
 }
@@ -99,7 +110,7 @@ AdapterSet adapters_for(const OrderedJson& name, const Model& model) {
               ErrorCode::kAdapterNotFound);
 }
 
-ChatInput chat_input(const OrderedJson& body, const std::optional<std::string>& system_prompt, const Model& model) {
+ChatInput chat_input(const OrderedJson& body, const std::optional<std::string>& system_prompt) {
   const OrderedJson& prompt = member(body, "prompt");
   if (!prompt.is_null() && (!prompt.is_string() || trim(prompt.get<std::string>()).empty()))
     throw Error("the prompt is empty or is not a string", "give it some text");
@@ -107,17 +118,7 @@ ChatInput chat_input(const OrderedJson& body, const std::optional<std::string>& 
       prompt.is_null() ? body["messages"] : OrderedJson::array({make_message("user", prompt.get<std::string>())});
   check_messages(messages);
   if (messages.empty()) throw Error("the list of messages is empty", "give it a user's message");
-
-  OrderedJson variables = member(body, "chat_template_kwargs");
-  if (!variables.is_null() && !variables.is_object())
-    throw Error("chat_template_kwargs is not an object", "make it one");
-  if (const OrderedJson& effort = member(body, "reasoning_effort"); !effort.is_null()) {
-    if (model.input_processor().chat_template().source().find("reasoning_effort") == std::string::npos)
-      throw Error("the field 'reasoning_effort' is not supported by this model", "remove it",
-                  ErrorCode::kUnsupportedParameter);
-    variables["reasoning_effort"] = effort;
-  }
-  return {std::move(messages), std::move(variables), system_prompt};
+  return {std::move(messages), system_prompt};
 }
 
 decltype(Request::input) raw_input(const OrderedJson& body) {
@@ -132,7 +133,9 @@ decltype(Request::input) raw_input(const OrderedJson& body) {
 
 }  // namespace
 
-bool is_request_field(std::string_view name) { return contains(kFields, name) || find_setting(name) != nullptr; }
+bool is_request_field(std::string_view name) {
+  return contains(kFields, name) || contains(kBudgetFields, name) || find_setting(name) != nullptr;
+}
 
 void refuse_unsupported(const OrderedJson& body) {
   for (const auto& [name, value] : body.items()) {
@@ -148,13 +151,12 @@ ParsedRequest parse_request(const OrderedJson& body, Endpoint endpoint, const Re
   const Index choices = count_in(body, "n", 1, 128).value_or(1);
   const std::optional<Index> top_logprobs = top_logprobs_of(body);
   const OrderedJson& name = member(body, "model");
-  Request request = {
-      .input = endpoint == Endpoint::kChat ? chat_input(body, defaults.system_prompt, model) : raw_input(body),
-      .settings = std::move(settings),
-      .tokenizer = defaults.tokenizer,
-      .adapters = adapters_for(name, model),
-      .logit_bias = biases_of(member(body, "logit_bias")),
-      .top_logprobs = top_logprobs.value_or(0)};
+  Request request = {.input = endpoint == Endpoint::kChat ? chat_input(body, defaults.system_prompt) : raw_input(body),
+                     .settings = std::move(settings),
+                     .tokenizer = defaults.tokenizer,
+                     .adapters = adapters_for(name, model),
+                     .logit_bias = biases_of(member(body, "logit_bias")),
+                     .top_logprobs = top_logprobs.value_or(0)};
   return {std::move(request), endpoint, name.is_string() ? name.get<std::string>() : model.name(), choices,
           top_logprobs.has_value()};
 }

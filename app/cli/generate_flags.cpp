@@ -9,7 +9,8 @@
 namespace tarn::cli {
 namespace {
 
-constexpr auto kTemplateSettings = std::to_array<std::string_view>({"think", "date"});
+constexpr auto kTemplateSettings =
+    std::to_array<std::string_view>({"think", "reasoning_effort", "chat_template_kwargs", "date"});
 
 std::string flag_names(const Setting& setting) {
   const std::map<std::string_view, std::string> letters = {
@@ -17,9 +18,9 @@ std::string flag_names(const Setting& setting) {
   return fmt::format("{}--{}", letters.contains(setting.name) ? letters.at(setting.name) : "", setting.alias);
 }
 
-OrderedJson schema_from(const std::string& text) {
+OrderedJson json_from(const std::string& text, bool may_name_file) {
   try {
-    return trim(text).starts_with('{') ? parse_user_json(text) : read_user_json(text);
+    return may_name_file && !trim(text).starts_with('{') ? read_user_json(text) : parse_user_json(text);
   } catch (const Error& error) {
     throw UsageError(error);
   }
@@ -46,7 +47,8 @@ void GenerateFlags::define(const Flags& flags) {
     if (!contains(kTemplateSettings, setting.name)) define_setting(group, setting, settings);
   }
   group.flag("--stats", stats, "Print speed and memory on standard error");
-  flags.exclude("--raw", {"--system-prompt", "--chat-template-file", "--think"});
+  flags.exclude("--raw", {"--system-prompt", "--chat-template-file", "--think", "--reasoning-effort",
+                          "--reasoning-budget", "--chat-template-kwargs"});
   drafts.define(flags);
 }
 
@@ -61,8 +63,8 @@ void define_setting(const Flags& flags, const Setting& setting, Settings& settin
   if (setting.kind.empty())
     return flags.flag(
         flag_names(setting), [store] { store("on"); }, help);
-  flags.action(flag_names(setting), std::string(setting.kind),
-               store.suggesting(setting.kind == "on|off" ? "on off" : ""), help);
+  const char* suggestions = setting.kind == "on|off" ? "on off" : setting.kind == "LEVEL" ? "none low medium high" : "";
+  flags.action(flag_names(setting), std::string(setting.kind), store.suggesting(suggestions), help);
 }
 
 void parse_setting(const Setting& setting, const std::string& text, Settings& settings) {
@@ -72,7 +74,9 @@ void parse_setting(const Setting& setting, const std::string& text, Settings& se
     value = (settings.**list).value_or(Texts());
     value.push_back(text);
   } else if (std::holds_alternative<Setting::Field<JsonText>>(setting.field)) {
-    value = schema_from(text);
+    value = json_from(text, /*may_name_file=*/true);
+  } else if (std::holds_alternative<Setting::Field<JsonObject>>(setting.field)) {
+    value = json_from(text, /*may_name_file=*/false);
   } else if (const auto whole = number_in<Index>(text)) {
     value = *whole;
   } else if (const auto real = number_in<double>(text); real && std::isfinite(*real)) {

@@ -33,6 +33,7 @@ class TokenizeCommand final : public cli::Command {
     const Tokenizer& tokenizer = model.tokenizer();
     const TokenizerOptions options = text_.tokenizer_options();
     if (messages_path_) {
+      model.input_processor().warn_of_unused(generate_.settings);
       const ChatInput chat = {.messages = read_messages(), .system_prompt = generate_.system_prompt};
       const Prompt prompt = model.input_processor().render({chat, generate_.settings, options});
       list(tokenizer, prompt.tokens, {{"text", prompt.text}});

@@ -85,9 +85,12 @@ Answer generate(Service& service, PreparedRequest request, bool prints) {
   view.finish();
 
   if (completion.error) throw Error(*completion.error);
-  if (completion.finish_reason == FinishReason::kLength && completion.text.answer.empty() &&
-      !completion.text.reasoning.empty())
-    log::warn("the model was still reasoning after {} tokens; raise -n, or give --think off", answer.tokens());
+  if (completion.is_cut_in_reasoning()) {
+    log::warn(
+        "there is no answer, as the model was still reasoning after {} tokens; raise {}, or give a --reasoning-budget "
+        "below that",
+        answer.tokens(), answer.has_filled_context() ? "-c" : "-n");
+  }
   return answer;
 }
 

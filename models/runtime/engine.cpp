@@ -16,8 +16,17 @@ std::string_view phase_of(const Batch& batch) {
   return decoding == batch.rows() ? "decode" : "mixed";
 }
 
+// The next of the tokens that close the reasoning, once its budget is spent. They come in place of sampled ones, so
+// that drafts are verified against them like any other.
+std::optional<Token> forced_token(const EngineRequest& request, Index vocab_size) {
+  const std::optional<Token> token = request.reasoning_budget ? request.reasoning_budget->forced_token() : std::nullopt;
+  if (!token || *token >= vocab_size || (request.constraint && !request.constraint->allows(*token))) return {};
+  return token;
+}
+
 Finish accept(EngineRequest& request, Token token) {
   if (contains(request.end_tokens, token)) return Finish::kEndToken;
+  if (request.reasoning_budget) request.reasoning_budget->accept(token);
   if (!request.constraint) return Finish::kNotYet;
   request.constraint->accept(token);
   if (request.constraint->can_go_on()) return Finish::kNotYet;
@@ -160,7 +169,9 @@ void Engine::advance(Sequence& sequence, std::span<const float> logits, Listener
 Finish Engine::append_token(Sequence& sequence, const Distribution& distribution) {
   std::vector<Token>& tokens = sequence.request.prompt;
   const std::optional<grammar::GrammarMatcher>& constraint = sequence.request.constraint;
-  tokens.push_back(sample_next(sequence, tokens, constraint ? &*constraint : nullptr, distribution, model_).token);
+  std::optional<Token> next = forced_token(sequence.request, distribution.size());
+  if (!next) next = sample_next(sequence, tokens, constraint ? &*constraint : nullptr, distribution, model_).token;
+  tokens.push_back(*next);
   const Finish finish = accept(sequence.request, tokens.back());
   if (finish != Finish::kNotYet) sequence.max_length = std::ssize(tokens);
   return finish;

@@ -9,6 +9,7 @@
 #include "models/runtime/cache/kv_cache.h"
 #include "models/runtime/sampler.h"
 #include "models/runtime/speculative/proposer.h"
+#include "models/text/chat/reasoning_budget.h"
 #include "ops/batch.h"
 
 // What goes into an engine.
@@ -69,6 +70,7 @@ struct EngineRequest {
   Penalties penalties = {};
   std::vector<Token> end_tokens = {};
   std::optional<grammar::GrammarMatcher> constraint = {};  // it must allow at least one token
+  std::optional<ReasoningBudget> reasoning_budget = {};
   AdapterSet adapters = kAllAdapters;
 };
 

@@ -19,6 +19,11 @@ void Completion::add(Event event) {
   }
 }
 
+bool Completion::is_cut_in_reasoning() const {
+  const bool ran_out = finish_reason == FinishReason::kLength || finish_reason == FinishReason::kContextFull;
+  return ran_out && text.answer.empty() && !text.reasoning.empty();
+}
+
 std::vector<Token> Completion::ids() const {
   std::vector<Token> all(tokens.size());
   std::ranges::transform(tokens, all.begin(), [](const event::Sampled& one) { return one.chosen.token; });

@@ -9,7 +9,7 @@
 namespace tarn {
 namespace {
 
-constexpr const char* kThinkingVariable = "enable_thinking";
+constexpr size_t kMaxWarnings = 32;
 
 }  // namespace
 
@@ -28,6 +28,8 @@ InputProcessor::InputProcessor(std::string model_name, const Tokenizer& tokenize
       log::warn("the model's own {} is ignored: {}", entry.key(), error.what());
     }
   }
+  for (const std::string& key : generation_config_.ignored_keys)
+    log::warn("the model's own {} is ignored: tarn has no such setting", key);
 }
 
 Settings InputProcessor::with_defaults(const Settings& settings) const {
@@ -53,8 +55,15 @@ const ChatTemplate& InputProcessor::chat_template() const {
 }
 
 void InputProcessor::warn_of_unused(const Settings& settings) const {
-  if (settings.think && chat_template().source().find(kThinkingVariable) == std::string::npos)
-    log::warn("think has no effect: this chat template has no such switch");
+  std::vector<std::string> found;
+  if (const TemplateSettings given = settings.for_template(); !given.empty())
+    found = given.warnings(chat_template().source());
+  if (settings.max_tokens > 0 && settings.reasoning_budget >= settings.max_tokens)
+    found.emplace_back("reasoning-budget may leave no room for an answer; keep it well below the limit on new tokens");
+  const std::scoped_lock lock(mutex_);
+  for (const std::string& warning : found) {
+    if (warnings_.size() < kMaxWarnings && warnings_.insert(warning).second) log::warn("{}", warning);
+  }
 }
 
 Prompt InputProcessor::render(const Request& request) const {
@@ -67,10 +76,8 @@ Prompt InputProcessor::render(const Request& request) const {
 Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request) const {
   const std::string& source = chat_template().source();
   const ReasoningTags& tags = tokenizer_.reasoning_tags();
-  OrderedJson variables = chat.template_variables;
+  OrderedJson variables = request.settings.for_template().variables(source);
   variables["messages"] = messages_of(chat);
-  if (request.settings.think && !variables.contains(kThinkingVariable))
-    variables[kThinkingVariable] = *request.settings.think;
   const bool may_think = variables.contains(kThinkingVariable) ? variables[kThinkingVariable] != false
                                                                : source.find(tags.closes) != std::string::npos;
 
@@ -79,6 +86,7 @@ Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request
       opens_reasoning(prompt, tags.opens) ? ReasoningParser::Part::kReasoning : ReasoningParser::Part::kUnknown;
   if (request.tokenizer.special_tokens) prompt.is_quoted.assign(prompt.text.size(), false);
   std::vector<Token> tokens = tokenizer_.encode_quoting(prompt.text, prompt.is_quoted);
+  if (request.tokenizer.add_bos) tokenizer_.ensure_bos(tokens);
   const bool may_reason = tags.has_headers() || (may_think && !trim_right(prompt.text).ends_with(tags.closes));
   return {std::move(prompt.text), std::move(tokens), part, true, may_reason};
 }
@@ -104,6 +112,7 @@ PreparedRequest InputProcessor::prepare(const Request& request, Prompt prompt) c
                     generation_config_.suppressed_tokens},
       .end_tokens = ignores_end_tokens ? std::vector<Token>() : tokenizer_.vocabulary().end_tokens,
       .constraint = matcher_for(prompt, all),
+      .reasoning_budget = budget_for(prompt, all, request.tokenizer),
       .adapters = request.adapters};
   return {std::move(engine), output_for(prompt, all, request.tokenizer), request.top_logprobs};
 }
@@ -117,6 +126,15 @@ std::optional<grammar::GrammarMatcher> InputProcessor::matcher_for(const Prompt&
       .matcher(settings.json_schema->text, is_open             ? kOpen
                                            : prompt.may_reason ? kOptional
                                                                : kNone);
+}
+
+// A budget of nothing is what stops a model whose template has no switch.
+std::optional<ReasoningBudget> InputProcessor::budget_for(const Prompt& prompt, const Settings& settings,
+                                                          TokenizerOptions options) const {
+  const Index tokens = settings.forbids_reasoning() ? 0 : settings.reasoning_budget.value_or(-1);
+  if (tokens < 0 || !prompt.is_chat) return {};
+  return ReasoningBudget(tokenizer_, ReasoningParser(prompt.continues_with, {}, tokenizer_.reasoning_tags()),
+                         options.controls(), tokens);
 }
 
 OutputProcessor InputProcessor::output_for(const Prompt& prompt, const Settings& settings,

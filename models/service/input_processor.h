@@ -1,5 +1,8 @@
 #pragma once
 
+#include <mutex>
+#include <set>
+
 #include "models/grammar/grammar_cache.h"
 #include "models/service/lazy.h"
 #include "models/service/request.h"
@@ -40,7 +43,7 @@ class InputProcessor {
   // Throws if there is none, or if it cannot be parsed. A model without one can still continue a raw text.
   const ChatTemplate& chat_template() const;
 
-  // Warns if the template has no use for these settings.
+  // Warns of each of these settings that will not do what it says, unless it has already.
   void warn_of_unused(const Settings& settings) const;
 
   Prompt render(const Request& request) const;
@@ -51,6 +54,8 @@ class InputProcessor {
   Prompt render_chat(const ChatInput& chat, const Request& request) const;
   OrderedJson messages_of(const ChatInput& chat) const;
   std::optional<grammar::GrammarMatcher> matcher_for(const Prompt& prompt, const Settings& settings) const;
+  std::optional<ReasoningBudget> budget_for(const Prompt& prompt, const Settings& settings,
+                                            TokenizerOptions options) const;
   OutputProcessor output_for(const Prompt& prompt, const Settings& settings, TokenizerOptions options) const;
 
   std::string model_name_;
@@ -60,6 +65,8 @@ class InputProcessor {
   Settings defaults_ = Settings::built_in();
   Lazy<ChatTemplate> template_;
   Lazy<grammar::GrammarCache> grammars_;
+  mutable std::mutex mutex_;  // for warnings_
+  mutable std::set<std::string> warnings_;
 };
 
 }  // namespace tarn

@@ -12,7 +12,6 @@ namespace tarn {
 // A conversation, for the chat template to render.
 struct ChatInput {  // NOLINT(bugprone-exception-escape): moving JSON does not throw
   OrderedJson messages;
-  OrderedJson template_variables = nullptr;  // null, or an object
   // For messages that do not start with one. Empty is none; unset is the model's own.
   std::optional<std::string> system_prompt = {};
 };

@@ -37,6 +37,12 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"json_schema", "json-schema", "SCHEMA", &Settings::json_schema,
      "Answer in JSON that satisfies this schema, or the one in this file; {} allows any"},
     {"think", "think", "on|off", &Settings::think, "Whether a reasoning model thinks first"},
+    {"reasoning_effort", "reasoning-effort", "LEVEL", &Settings::reasoning_effort,
+     "Such as low or high, for a template that reads it; none turns thinking off"},
+    {"reasoning_budget", "reasoning-budget", "N", &Settings::reasoning_budget,
+     "Close the reasoning after N tokens, so that an answer follows; -1 is no limit", -1, kMany},
+    {"chat_template_kwargs", "chat-template-kwargs", "JSON", &Settings::chat_template_kwargs,
+     "An object of variables for the chat template"},
     {"date", "date", "YYYY-MM-DD", &Settings::date, "Today, as the chat template sees it"},
 });
 
@@ -78,6 +84,11 @@ void convert(const OrderedJson& value, const Setting& /*setting*/, bool& out) {
   if (!out && value != false && value != "off" && value != "false") refuse(value, "on or off");
 }
 
+void convert(const OrderedJson& value, const Setting& /*setting*/, std::string& out) {
+  if (!value.is_string() || value.get<std::string>().empty()) refuse(value, "a word, such as none, low or high");
+  out = to_valid_utf8(value.get<std::string>());
+}
+
 void convert(const OrderedJson& value, const Setting& /*setting*/, Texts& out) {
   // Iterating over a single value yields it.
   for (const OrderedJson& text : value) {
@@ -106,8 +117,14 @@ void convert(const OrderedJson& value, const Setting& /*setting*/, JsonText& out
   out.text = value.dump();
 }
 
+void convert(const OrderedJson& value, const Setting& /*setting*/, JsonObject& out) {
+  if (!value.is_object()) refuse(value, R"(a JSON object, such as {"enable_thinking": false})");
+  out.text = value.dump();
+}
+
 OrderedJson json_of(const auto& value) { return value; }
 OrderedJson json_of(const JsonText& json) { return OrderedJson::parse(json.text); }
+OrderedJson json_of(const JsonObject& json) { return OrderedJson::parse(json.text); }
 OrderedJson json_of(const std::tm& date) {
   return fmt::format("{:04}-{:02}-{:02}", date.tm_year + 1900, date.tm_mon + 1, date.tm_mday);
 }
@@ -133,7 +150,16 @@ Settings Settings::overridden_by(const Settings& other) const {
   for (const Setting& setting : kSettings) {
     std::visit([&](auto field) { result.*field = other.*field ? other.*field : this->*field; }, setting.field);
   }
+  if (chat_template_kwargs && other.chat_template_kwargs) {
+    OrderedJson variables = json_of(*chat_template_kwargs);
+    variables.update(json_of(*other.chat_template_kwargs));
+    result.chat_template_kwargs = {variables.dump()};
+  }
   return result;
+}
+
+TemplateSettings Settings::for_template() const {
+  return {think, reasoning_effort, chat_template_kwargs ? json_of(*chat_template_kwargs) : OrderedJson::object()};
 }
 
 OrderedJson Settings::to_json() const {

@@ -9,10 +9,15 @@
 
 #include "core/basics.h"
 #include "models/io/common/user_json.h"
+#include "models/text/chat/template_settings.h"
 
 namespace tarn {
 
 struct JsonText {
+  std::string text;
+};
+
+struct JsonObject {
   std::string text;
 };
 
@@ -32,12 +37,19 @@ struct Settings {
   std::optional<bool> ignore_eos;
   std::optional<JsonText> json_schema;
   std::optional<bool> think;
+  std::optional<std::string> reasoning_effort;
+  std::optional<Index> reasoning_budget;
+  std::optional<JsonObject> chat_template_kwargs;
   std::optional<std::tm> date;
 
   // With a value for each number but max_tokens and seed.
   static Settings built_in();
 
+  // The template's variables are overridden one by one.
   Settings overridden_by(const Settings& other) const;
+
+  TemplateSettings for_template() const;
+  bool forbids_reasoning() const { return reasoning_effort == kNoEffort; }
 
   // Those that are set.
   OrderedJson to_json() const;
@@ -51,8 +63,8 @@ struct Setting {
   std::string_view name;   // in JSON
   std::string_view alias;  // llama.cpp's name for it, which the flag and /set use
   std::string_view kind;   // of its value, for help; empty if the flag takes none
-  std::variant<Field<Index>, Field<double>, Field<bool>, Field<std::vector<std::string>>, Field<JsonText>,
-               Field<std::tm>>
+  std::variant<Field<Index>, Field<double>, Field<bool>, Field<std::string>, Field<std::vector<std::string>>,
+               Field<JsonText>, Field<JsonObject>, Field<std::tm>>
       field;
   std::string_view help;
   double lowest = 0;

@@ -177,7 +177,7 @@ def test_commands_that_change_the_conversation(model, tmp_path):
 def test_think_reaches_the_template(tmp_path):
     model = write_model(tmp_path / "m.gguf", tokenizer__chat_template="1{{ '2345' if enable_thinking }}")
     turns = chat(model, ["a", "/think on", "a", "/think off", "a"])["turns"]
-    assert [turn["prompt_tokens"] for turn in turns] == [2, 6, 2]
+    assert [turn["prompt_tokens"] for turn in turns] == [3, 7, 3]
 
 
 def test_what_only_looks_like_a_command_is_a_message(model):

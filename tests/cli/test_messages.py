@@ -20,7 +20,7 @@ TEMPLATE = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}{{ m
 def test_tokenize_chat_and_batch_give_a_conversation_the_same_tokens(model, tmp_path, comment, first_role):
     turns = [(first_role, "Be brief"), ("user", "Name a\ncolour"), ("assistant", "Red"), ("user", "Another")]
     text = "".join(f"<|im_start|>{role}\n{content}<|im_end|>" for role, content in turns)
-    expected = tokenize(model, text, "--special", "--no-bos")
+    expected = tokenize(model, text, "--special")
     (tmp_path / "template").write_text(comment + TEMPLATE)
     template = ("--chat-template-file", tmp_path / "template")
 
@@ -37,7 +37,7 @@ def test_tokenize_chat_and_batch_give_a_conversation_the_same_tokens(model, tmp_
     (tmp_path / "chat.json").write_text(json.dumps(HISTORY))
     session = ("--session", tmp_path / "chat.json", "-s", 1)
     (turn,) = tarn_json("chat", "-m", model, *session, *template, *sampling, stdin=b"Another\n")["turns"]
-    raw = tarn_json("run", "-m", model, "--raw", "--special", "--no-bos", "-p", text, "-s", 1, *sampling)
+    raw = tarn_json("run", "-m", model, "--raw", "--special", "-p", text, "-s", 1, *sampling)
     assert (turn["prompt_tokens"], turn["ids"]) == (len(expected), raw["ids"])
 
 

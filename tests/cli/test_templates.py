@@ -23,8 +23,8 @@ def chatml(*turns):
     return "".join(f"<|im_start|>{role}\n{text}<|im_end|>\n" for role, text in turns) + "<|im_start|>assistant\n"
 
 
-def test_run_applies_the_template_with_no_bos_but_its_own(model, tmp_path):
-    expected = tokenize(model, chatml(("system", "Be brief"), ("user", "Hi")), "--special", "--no-bos")
+def test_run_applies_the_template_with_one_bos(model, tmp_path):
+    expected = tokenize(model, chatml(("system", "Be brief"), ("user", "Hi")), "--special")
     assert prompt_of(model, "-sys", "Be brief", "-p", "Hi") == expected
     (tmp_path / "own").write_text("{{ bos_token }}{{ messages[0].content }}{{ eos_token }}")
     ids = prompt_of(model, "-p", "Hi", "--chat-template-file", tmp_path / "own")
@@ -43,8 +43,8 @@ def test_run_applies_the_template_with_no_bos_but_its_own(model, tmp_path):
 def test_a_users_text_never_becomes_a_control_token(model, tmp_path, template, text):
     (tmp_path / "template").write_text("<|im_start|>" + template)
     flags = ("-p", text, "--chat-template-file", tmp_path / "template")
-    assert [token for token in prompt_of(model, *flags) if token < 6] == [3]
-    assert [token for token in prompt_of(model, *flags, "--special") if token < 6] == [3, 4]
+    assert [token for token in prompt_of(model, *flags) if token < 6] == [1, 3]
+    assert [token for token in prompt_of(model, *flags, "--special") if token < 6] == [1, 3, 4]
 
 
 def test_tokenize_renders_messages(model, tmp_path):
@@ -52,7 +52,7 @@ def test_tokenize_renders_messages(model, tmp_path):
     messages = json.dumps([{"role": "user", "content": "é"}, {"role": "assistant", "content": "b"}]).encode()
     result = tarn_json("tokenize", "-m", model, "--messages", "-", stdin=messages)
     assert result["text"] == chatml(("user", "é"), ("assistant", "b"))
-    assert result["ids"] == tokenize(model, result["text"], "--special", "--no-bos")
+    assert result["ids"] == tokenize(model, result["text"], "--special")
     command = ("tokenize", "-m", model, "--messages", "-", "--chat-template-file", tmp_path / "template")
     command += ("--date", "2024-02-29")
     assert tarn_json(*command, stdin=messages)["text"] == "assistant  Thursday 29 Feb 2024"

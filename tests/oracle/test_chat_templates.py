@@ -37,7 +37,7 @@ def expected_text(source, messages, **variables):
 
 def test_every_publishers_template(model, outside_data, monkeypatch):
     monkeypatch.setattr(chat_template_utils, "datetime", FixedDate)
-    paths = sorted((outside_data / "templates").glob("*.jinja"))
+    paths = sorted((outside_data / "templates").rglob("*.jinja"))
     rendered = set()
     for path, system, count, think in itertools.product(paths, ([], [SYSTEM]), (1, 3, 5), (None, "on", "off")):
         messages = system + TURNS[:count]
@@ -56,7 +56,7 @@ def test_every_publishers_template(model, outside_data, monkeypatch):
     assert rendered == set(paths) != set()
 
 
-@pytest.mark.parametrize("place", ["file", "string", "list"])
+@pytest.mark.parametrize("place", ["file", "string", "list", "object"])
 def test_a_folder_gives_its_template_and_special_tokens(tmp_path, place):
     source = "{{ bos_token }}{{ messages[0].content }}{{ pad_token }}"
     vocabulary = {"model": {"vocab": {"a": 0, "<b>": 1}, "merges": []}}
@@ -67,6 +67,8 @@ def test_a_folder_gives_its_template_and_special_tokens(tmp_path, place):
         settings["chat_template"] = "older"
     if place == "list":
         settings["chat_template"] = [{"name": "tool_use", "template": "x"}, {"name": "default", "template": source}]
+    if place == "object":
+        settings["chat_template"] = {"a": "x", "default": source}
     files = {"tokenizer": vocabulary, "tokenizer_config": settings, "special_tokens_map": {"pad_token": "a"}}
     for name, content in files.items():
         (tmp_path / f"{name}.json").write_text(json.dumps(content))

@@ -183,7 +183,7 @@ def conversations():
 
 
 def test_publishers_templates(render, outside_data):
-    paths = sorted((outside_data / "templates").glob("*.jinja"))
+    paths = sorted((outside_data / "templates").rglob("*.jinja"))
     assert paths
     for path in paths:
         template = path.read_text()

@@ -7,6 +7,7 @@ import synth_gguf
 from driver import commas, error_of, tarn, tarn_json, tokenize
 from texts import TEXTS, random_texts
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+from transformers import PreTrainedTokenizerFast
 
 CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
 SPACES = r"|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -50,17 +51,20 @@ def save(tokenizer, folder):
     return folder
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "smollm", *PATTERNS])
-def test_byte_level_bpe_in_both_formats(tmp_path, name):
-    tokenizer = train_byte_bpe(name)
+def gguf_keys(tokenizer, name):
     model = json.loads(tokenizer.to_str())["model"]
-    keys = {
+    return {
         "tokenizer.ggml.model": "gpt2",
         "tokenizer.ggml.pre": name,
         "tokenizer.ggml.tokens": sorted(model["vocab"], key=model["vocab"].get),
         "tokenizer.ggml.merges": [" ".join(pair) for pair in model["merges"]],
     }
-    synth_gguf.write(tmp_path / "vocab.gguf", keys, [], 1)
+
+
+@pytest.mark.parametrize("name", ["gpt-2", "smollm", *PATTERNS])
+def test_byte_level_bpe_in_both_formats(tmp_path, name):
+    tokenizer = train_byte_bpe(name)
+    synth_gguf.write(tmp_path / "vocab.gguf", gguf_keys(tokenizer, name), [], 1)
     for path in (save(tokenizer, tmp_path), tmp_path / "vocab.gguf"):
         for text in TEXTS:
             assert tokenize(path, text, "--no-bos") == tokenizer.encode(text).ids, text
@@ -93,6 +97,43 @@ def test_bos_that_only_the_settings_ask_for(tmp_path):
     tokenizer = train_byte_bpe("qwen2")
     (tmp_path / "tokenizer_config.json").write_text('{"add_bos_token": true, "bos_token": {"content": "<|end|>"}}')
     assert tokenize(save(tokenizer, tmp_path), "a") == [0, *tokenizer.encode("a").ids]
+
+
+@pytest.mark.parametrize(("name", "like"), [("refact", "smollm"), ("lfm2", "llama-bpe"), ("granite-docling", "gpt-2")])
+def test_other_names_of_those_pre_tokenizers_and_the_key_for_nfc(tmp_path, name, like):
+    tokenizer = train_byte_bpe(like)
+    tokenizer.normalizer = normalizers.NFC()
+    keys = gguf_keys(tokenizer, name) | {"tokenizer.ggml.normalizer.nfc": True}
+    synth_gguf.write(tmp_path / "vocab.gguf", keys, [], 1)
+    text = "".join(TEXTS) + "e\u0301"
+    assert tokenize(tmp_path / "vocab.gguf", text, "--no-bos") == tokenizer.encode(text).ids
+
+
+def test_added_tokens_that_only_the_settings_list(tmp_path):
+    tokenizer = train_byte_bpe("qwen2")
+    save(tokenizer, tmp_path)
+    listed = {tokenizer.get_vocab_size(): {"content": "<|more|>", "special": True}}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"added_tokens_decoder": listed}))
+    expected = PreTrainedTokenizerFast.from_pretrained(tmp_path).encode("a<|more|>b")
+    assert tokenize(tmp_path, "a<|more|>b", "--special") == expected
+    assert tokenizer.get_vocab_size() in expected
+
+
+def test_what_a_folder_asks_for_and_does_not_get_is_named(tmp_path):
+    def result(layout="$A", dropout=None, **generation):
+        tokenizer.model.dropout = dropout
+        tokenizer.post_processor = processors.TemplateProcessing(single=layout, special_tokens=[("<|end|>", 0)])
+        (tmp_path / "generation_config.json").write_text(json.dumps(generation))
+        (tmp_path / "chat_template.jinja").write_text("a")
+        return tarn("tokenize", "-m", save(tokenizer, tmp_path), "--messages", "-", stdin=b"[]")
+
+    tokenizer = train_byte_bpe("gpt-2")
+    assert result(typical_p=1.0, num_beams=1, bad_words_ids=None, token_healing=False).stderr == b""
+    assert b"typical_p is ignored" in result(typical_p=0.5).stderr
+    assert b"bad_words_ids is ignored" in result(bad_words_ids=[[1]]).stderr
+    assert b"add_eos_token is ignored" in result("$A <|end|>").stderr
+    assert "post-processor" in error_of(result("<|end|> <|end|> $A"))
+    assert "dropout" in error_of(result(dropout=0.1))
 
 
 def test_an_unknown_pre_tokenizer_is_refused_by_name(tmp_path):
@@ -142,6 +183,17 @@ def test_sentence_piece_as_tokenizer_json(tmp_path, sentence_piece, style):
         tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=style, split=False)
     for text in [*TEXTS, "<s>one</s> two</s>three"]:
         assert tokenize(save(tokenizer, tmp_path), text, "--special") == tokenizer.encode(text).ids, text
+    if style in ("first", "always", "never"):
+        keys = {
+            "tokenizer.ggml.model": "llama",
+            "tokenizer.ggml.tokens": list(vocab),
+            "tokenizer.ggml.scores": [sentence_piece.get_score(i) for i in vocab.values()],
+            "tokenizer.ggml.token_type": [2, 3, 3] + [6] * 256 + [1] * (len(vocab) - 259),
+            "tokenizer.ggml.metaspace.prepend_scheme": style,
+        }
+        synth_gguf.write(tmp_path / "vocab.gguf", keys, [], 1)
+        for text in ("one</s>two", " one</s> two"):
+            assert tokenize(tmp_path / "vocab.gguf", text, "--no-bos", "--special") == tokenizer.encode(text).ids, text
     if style == "gemma":
         keys = {
             "tokenizer.ggml.model": "gemma4",

@@ -54,6 +54,7 @@ Task Planner::read(const Entry& entry) const {
       static_cast<Index>(Checksum().add_numbers(*defaults_.settings.seed).add(entry.custom_id).value());
   openai::ParsedRequest parsed = openai::parse_request(body, endpoint, defaults, model_);
   PreparedRequest prepared = prepare(parsed.request);
+  if (endpoint == openai::Endpoint::kChat) model_.input_processor().warn_of_unused(parsed.request.settings);
   parsed.request.input = {};  // the tokens are all that is still needed of it
   return {std::move(parsed), std::move(prepared)};
 }

@@ -76,6 +76,7 @@ void Runner::finish(Slot& slot) {
   }
   if (request.engine.constraint)
     tally_.unfinished_json += std::ranges::count(work->choices, false, &Completion::has_stopped);
+  tally_.unfinished_reasoning += std::ranges::count_if(work->choices, &Completion::is_cut_in_reasoning);
   slot.line = answer_line(stamp_, work->entry, work->task, work->choices, planner_.model().tokenizer());
   waiting_bytes_ += std::ssize(slot.line);
 }

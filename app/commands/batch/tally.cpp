@@ -48,6 +48,11 @@ void Tally::log_summary(bool is_finished) {
   if (unfinished_json > 0)
     log::warn("{} ran out of tokens, and may not satisfy the schema; raise -n or max_tokens",
               count_of(unfinished_json, "answer"));
+  if (unfinished_reasoning > 0)
+    log::warn(
+        "{} ran out of tokens while the model was still reasoning; give a --reasoning-budget, or raise -n or "
+        "max_tokens",
+        count_of(unfinished_reasoning, "answer"));
   if (is_finished && done == 0 && done_before > 0) log::info("nothing was left to do; --overwrite starts afresh");
   if (!is_finished) log::info("interrupted; with a file for -o, the same command goes on from here");
 }

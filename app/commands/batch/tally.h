@@ -17,7 +17,8 @@ class Tally {
   Index prompt_tokens = 0;
   Index cached_tokens = 0;
   Index completion_tokens = 0;
-  Index unfinished_json = 0;  // answers under a schema that ran out of tokens
+  Index unfinished_json = 0;       // answers under a schema that ran out of tokens
+  Index unfinished_reasoning = 0;  // answers that ran out of tokens before they began
 
   void start() { clock_ = {}; }
 

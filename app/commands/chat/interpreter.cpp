@@ -161,7 +161,7 @@ void Interpreter::set(const std::string& name_and_value) {
     at_place(name,
              [&] { value == "default" ? setting->clear(settings) : cli::parse_setting(*setting, text(), settings); });
     settle_seed(settings);
-    if (setting->name == "think") chat_.model().input_processor().warn_of_unused(settings);
+    chat_.model().input_processor().warn_of_unused(settings);
   });
   const OrderedJson now =
       member(chat_.model().input_processor().with_defaults(chat_.conversation().settings).to_json(), setting->name);
@@ -170,7 +170,8 @@ void Interpreter::set(const std::string& name_and_value) {
 
 void Interpreter::think(const std::string& value) {
   if (!value.empty()) return set("think " + value);
-  const std::optional<bool> thinks = chat_.conversation().settings.think;
+  const Settings& settings = chat_.conversation().settings;
+  const std::optional<bool> thinks = settings.forbids_reasoning() ? false : settings.think;
   print(fmt::format("think is {}\n", !thinks ? "left to the model" : *thinks ? "on" : "off"));
 }
 
@@ -188,9 +189,9 @@ void Interpreter::show(const std::string& what) {
   }
   if (!what.empty())
     throw Error(fmt::format("/show has no '{}'", what), "write /show, /show history or /show template");
-  text = fmt::format("{:<20}{}\n{:<20}{} tokens\n{:<20}{}\n", "model", chat_.model().name(), "context",
+  text = fmt::format("{:<22}{}\n{:<22}{} tokens\n{:<22}{}\n", "model", chat_.model().name(), "context",
                      conversation.context, "turns", conversation.turns());
-  if (!chat_.system_prompt().empty()) text += fmt::format("{:<20}{}\n", "system", chat_.system_prompt());
+  if (!chat_.system_prompt().empty()) text += fmt::format("{:<22}{}\n", "system", chat_.system_prompt());
   print(text + describe_settings());
 }
 
@@ -235,7 +236,7 @@ std::string Interpreter::describe_settings() const {
   std::string text;
   for (const Setting& setting : all_settings()) {
     const OrderedJson& value = member(values, setting.name);
-    text += fmt::format("{:<20}{}\n", setting.alias, value.is_null() ? "not set" : value.dump());
+    text += fmt::format("{:<22}{}\n", setting.alias, value.is_null() ? "not set" : value.dump());
   }
   return text;
 }

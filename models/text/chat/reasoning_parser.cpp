@@ -21,6 +21,11 @@ std::string spelling_in_answer(const Tokenizer& tokenizer, Token token, Tokenize
   return tokenizer.piece(token, is_tag ? Tokenizer::Controls::kAsTokens : controls);
 }
 
+bool ReasoningParser::is_within_character_or_tag() const {
+  const bool is_within_character = !Utf8Stream(characters_).finish().empty();
+  return is_within_character || possible_start(held_, tags_->closes) < held_.size();
+}
+
 ReasoningParser::Text ReasoningParser::release(std::string_view text, bool is_last) {
   if (stopped_) return {};
   held_ += text;

@@ -30,6 +30,10 @@ class ReasoningParser {
   Text finish() { return release(characters_.finish(), true); }
 
   bool stopped() const { return stopped_; }
+  bool is_reasoning() const { return part_ == Part::kReasoning; }
+
+  // Whether the reasoning so far ends in part of a character, or in what may be the start of its closing tag.
+  bool is_within_character_or_tag() const;
 
  private:
   Text release(std::string_view text, bool is_last);

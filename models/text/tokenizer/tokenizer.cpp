@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/log.h"
 #include "core/strings.h"
 #include "core/utf8.h"
 
@@ -29,6 +30,8 @@ Tokenizer::Tokenizer(Vocabulary vocabulary)
     : vocabulary_(within_limits(std::move(vocabulary))),
       encoder_(vocabulary_.model == Vocabulary::Model::kByteBpe ? make_byte_bpe(vocabulary_)
                                                                 : make_sentence_piece(vocabulary_)) {
+  if (vocabulary_.asks_for_eos)
+    log::warn("the model's own add_eos_token is ignored: a text that ends in that token cannot be continued");
   for (Token id = 0; vocabulary_.has(id); ++id) {
     const Vocabulary::Piece& piece = vocabulary_.pieces[id];
     if (!is_control(piece.kind) && piece.kind != Kind::kUserDefined) continue;
@@ -44,9 +47,7 @@ Tokenizer::Tokenizer(Vocabulary vocabulary)
 
 std::vector<Token> Tokenizer::encode(std::string_view text, Controls controls, bool bos) const {
   std::vector<Token> tokens = encode(text, [&](const char& /*byte*/) { return controls == Controls::kAsText; });
-  if (bos && vocabulary_.add_bos && vocabulary_.bos && (tokens.empty() || tokens[0] != *vocabulary_.bos)) {
-    tokens.insert(tokens.begin(), *vocabulary_.bos);
-  }
+  if (bos) ensure_bos(tokens);
   return tokens;
 }
 
@@ -54,9 +55,22 @@ std::vector<Token> Tokenizer::encode_quoting(std::string_view text, const std::v
   return encode(text, [&](const char& byte) { return is_quoted[&byte - text.data()]; });
 }
 
-std::vector<Token> Tokenizer::encode(std::string_view text, IsQuoted is_quoted) const {
+std::vector<Token> Tokenizer::encode_continuation(std::string_view text) const {
+  const auto is_quoted = [](const char& /*byte*/) { return false; };
+  return encode(text, is_quoted, /*is_continuation=*/true);
+}
+
+void Tokenizer::ensure_bos(std::vector<Token>& tokens) const {
+  if (!vocabulary_.add_bos || !vocabulary_.bos) return;
+  const auto first = std::ranges::find_if(tokens, [&](Token token) {
+    return token == vocabulary_.bos || !trim(piece(token, Controls::kAsTokens)).empty();
+  });
+  if (first == tokens.end() || *first != vocabulary_.bos) tokens.insert(tokens.begin(), *vocabulary_.bos);
+}
+
+std::vector<Token> Tokenizer::encode(std::string_view text, IsQuoted is_quoted, bool is_continuation) const {
   std::vector<Token> tokens;
-  auto after = Encoder::After::kNothing;
+  auto after = is_continuation ? Encoder::After::kText : Encoder::After::kNothing;
   for (size_t at = 0; at < text.size();) {
     const std::optional<Token> added = longest_added_token(text.substr(at), is_quoted);
     if (!added) {
@@ -69,7 +83,7 @@ std::vector<Token> Tokenizer::encode(std::string_view text, IsQuoted is_quoted) 
     tokens.push_back(*added);
     text.remove_prefix(at + piece.text.size());
     if (piece.strips_right) text = trim_left(text);
-    after = Encoder::After::kAddedToken;
+    if (!is_continuation) after = Encoder::After::kAddedToken;
     at = 0;
   }
   encode_plain(text, after, tokens);

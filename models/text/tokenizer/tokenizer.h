@@ -28,6 +28,12 @@ class Tokenizer {
   // For a chat template's output, which has a flag for each byte. A control token is one only if none of it is quoted.
   std::vector<Token> encode_quoting(std::string_view text, const std::vector<bool>& is_quoted) const;
 
+  // For text that a model would write in the midst of an answer: with control tokens, and no space put before any part.
+  std::vector<Token> encode_continuation(std::string_view text) const;
+
+  // Puts BOS first if the vocabulary asks for that, unless it is there already, perhaps after white space.
+  void ensure_bos(std::vector<Token>& tokens) const;
+
   // A token's bytes, which may be part of a character. A token beyond the vocabulary, as a padded model has, has none.
   std::string piece(Token token, Controls controls) const;
 
@@ -37,7 +43,7 @@ class Tokenizer {
  private:
   using IsQuoted = FunctionRef<bool(const char& byte)>;
 
-  std::vector<Token> encode(std::string_view text, IsQuoted is_quoted) const;
+  std::vector<Token> encode(std::string_view text, IsQuoted is_quoted, bool is_continuation = false) const;
   std::optional<Token> longest_added_token(std::string_view text, IsQuoted is_quoted) const;
   void encode_plain(std::string_view text, Encoder::After after, std::vector<Token>& out) const;
 
