@@ -5,6 +5,7 @@ import pytest
 import synth_gguf
 from driver import error_of, score, tarn, tarn_json, tokenize
 from scripted import write_model
+from stand_in_hub import NAME, Hub
 
 SHAPE = synth_gguf.Shape("llama", 1, 32, 32, 2, 1, 16, 400)
 TENSORS = list(synth_gguf.tensors(SHAPE, "q8_0"))
@@ -71,7 +72,7 @@ def test_every_truncation_is_called_so(path):
         ({"llama.attention.head_count": 0}, "number of heads is 0"),
         ({"llama.attention.head_count_kv": 3}, "KV heads is 3"),
         ({"llama.feed_forward_length": 64}, "call for 64 x 32"),
-        ({"llama.expert_count": 8}, "mixture of experts"),
+        ({"general.architecture": "qwen2", "qwen2.expert_count": 8}, "mixture of experts"),
         ({"llama.rope.dimension_count": 8}, "rope.dimension_count"),
         ({"llama.rope.freq_base": float("nan")}, "RoPE base"),
         ({"llama.rope.scaling.type": "dynamic"}, "'dynamic' is not supported"),
@@ -162,3 +163,15 @@ def test_early_phi_files_get_the_window_and_the_end_token_that_they_lack(tmp_pat
     assert cache_bytes(written()) == cache_bytes(written(window=2047)) < cache_bytes(written(window=0))
     assert 399 not in tokenize(written(), "<|end|>")
     assert tokenize(written(), "<|end|>", "--special") == [1, 399]
+
+
+def test_a_download_is_checked_in_the_usual_layout(path):
+    """Ollama has its own name for this architecture."""
+    shape = synth_gguf.SHAPES["micro-gpt-oss"]
+    keys = {key.replace("gpt-oss", "gptoss"): value for key, value in synth_gguf.metadata("test", shape).items()}
+    synth_gguf.write(path, keys | {"general.architecture": "gptoss"}, list(synth_gguf.tensors(shape, "f32")), 1)
+    with Hub() as hub:
+        hub.publish({"tiny-F32.gguf": path.read_bytes() + bytes(2**21)})
+        env = hub.environment(path.parent / "home")
+        tarn_json("models", "fetch", NAME + ":F32", env=env)
+        assert [model["state"] for model in tarn_json("models", env=env)] == ["ready"]

@@ -14,7 +14,7 @@ from driver import error_of, score, tarn, tarn_json, tokenize
 from synth_gguf import Exact
 
 IDS = [6 + i * 89 % 293 for i in range(48)]
-TEXT = "a 12345 cafe\u0301 <|tag|> [PAD0]"
+TEXT = "a 12345 x\u0301 <|tag|> [PAD0]"
 TOKENIZER, SCALING = "tokenizer.ggml.", ".rope.scaling."
 EPSILON = ".attention.layer_norm_rms_epsilon"
 NORMAL, CONTROL, USER_DEFINED, UNUSED = 1, 3, 4, 5
@@ -82,9 +82,9 @@ def synth(name, mix="f32", **changes):
 
 
 def byte_bpe(pre, size):
-    """Pairs of digits merge, and the last tokens are spare. So each pre-tokenizer gives TEXT other tokens."""
+    """With merges that show where a pre-tokenizer splits TEXT."""
     shown = [*range(33, 127), *range(161, 173), *range(174, 256)]
-    merges = ["2 3", "3 4", "1 2", "4 5"]
+    merges = ["2 3", "3 4", "1 2", "4 5", "x \u00cc"]  # the last joins a letter and its accent
     tokens = [chr(c) for c in [*shown, *range(256, 512 - len(shown))]] + [merge.replace(" ", "") for merge in merges]
     keys = {"model": "gpt2", "pre": pre, "merges": merges, "scores": None, "unknown_token_id": None}
     keys["token_type"] = [NORMAL] * len(tokens) + [CONTROL] * (size - len(tokens))
@@ -111,11 +111,11 @@ def refusal(tmp_path):
     return lambda model: error_of(tarn("info", "-m", model.write(tmp_path / "sha256-0123")))
 
 
-@pytest.mark.parametrize("pre", [None, "default"])
-def test_llama3_without_its_pre_tokenizer(tmp_path, pre):
+def test_llama3_without_its_pre_tokenizer(tmp_path):
     plain = Model("llama", byte_bpe("llama-bpe", 128256), {}).with_tokens({128009: ("<|eot_id|>", CONTROL)})
-    published = plain.edit({TOKENIZER + "pre": pre})
-    assert tokenize(published.write(tmp_path / "a"), TEXT) == tokenize(plain.write(tmp_path / "b"), TEXT)
+    expected = tokenize(plain.write(tmp_path / "a"), TEXT)
+    for pre in [None, "default"]:
+        assert tokenize(plain.edit({TOKENIZER + "pre": pre}).write(tmp_path / "a"), TEXT) == expected
 
 
 def test_another_llama_without_its_pre_tokenizer_is_refused(refusal):
@@ -132,6 +132,34 @@ def test_llama_with_biases_is_refused_only_from_ollama(results, refusal):
     plain = unbiased.put(exact(synth_gguf.Tensor("blk.0.attn_q.bias", (64,), between=(-1.0, 1.0))))
     assert results(plain) != results(unbiased)
     assert "attn_q.bias" in refusal(plain.converted())
+
+
+def test_mixtral_with_up_and_down_swapped(results):
+    plain = synth("micro-llama", experts=4, experts_used=2).edit({".expert_feed_forward_length": None})
+    published = plain.rename("up_exps", "w2").rename("down_exps", "up_exps").rename("w2", "down_exps")
+    assert results(published.converted()) == results(plain.converted()) == results(plain)
+
+
+def mistral3():
+    return synth("micro-llama", arch="mistral3").edit(byte_bpe("tekken", 512))
+
+
+@pytest.mark.parametrize("sign", [Model.converted, lambda model: model.with_unused("v.patch_conv.weight")])
+def test_mistral_small(results, sign):
+    """The first converter divided the width by the number of layers, in place of heads."""
+    published = mistral3().edit({".rope.dimension_count": 16, TOKENIZER + "pre": "default"})
+    assert results(sign(published)) == results(mistral3())
+
+
+def test_ministral3(results, refusal):
+    base = mistral3().edit(yarn(16.0, 16) | {".rope.freq_base": 100.0})
+    plain = base.edit({SCALING + "yarn_beta_fast": 2.0, SCALING + "yarn_beta_slow": 0.5})
+    plain = plain.edit({SCALING + "yarn_log_multiplier": 1.0, ".attention.temperature_scale": 0.1})
+    published = base.edit({SCALING + "beta_fast": 2.0, SCALING + "beta_slow": 0.5, ".rope.scaling_beta": 0.1})
+    published = published.edit({SCALING + "mscale": 1.0, SCALING + "mscale_all_dim": 1.0}).converted()
+    assert results(published) == results(plain) != results(base)
+    assert "rope.scaling.mscale" in refusal(published.edit({SCALING + "mscale": 0.7}))
+    assert "YaRN" in refusal(published.edit({SCALING + "type": None, SCALING + "factor": None}))
 
 
 def test_added_and_padding_tokens(tmp_path, results):
@@ -261,7 +289,8 @@ def test_embedding_gemma_is_refused(refusal):
 
 
 def test_gemma4(results):
-    base = synth("micro-gemma4moe")
+    base = synth("micro-gemma4moe", ffn=96).put(*synth("micro-gemma4moe").named("_exps"))
+    base = base.edit({".expert_feed_forward_length": 32})
     tokens = base.keys[TOKENIZER + "tokens"]
     merges = [f"{token[:-1]} {token[-1]}" for token in reversed(tokens[262:]) if len(token) > 1]
     plain = base.edit({TOKENIZER + "model": "gemma4", TOKENIZER + "merges": merges})
@@ -321,7 +350,7 @@ def test_gpt_oss_as_it_was_first_published(results):
     published, plain = gpt_oss()
     published = with_alternating_rows(with_alternating_rows(published, ".weight"), ".bias")
     published = published.put(*map(in_early_mxfp4, published.named("_exps.weight")))
-    for q in published.named("attn_q.weight"):
+    for q in published.named("attn_q."):
         parts = [published.tensors[q.name.replace("attn_q", "attn_" + part)] for part in "qkv"]
         dims, data = (*q.dims[:-1], sum(t.dims[-1] for t in parts)), b"".join(t.data for t in parts)
         for part in parts:
@@ -347,3 +376,38 @@ def test_qwen35(results, refusal, name):
     published = published.with_unused("v.patch_embed.weight", "mtp.fc.weight", "mtp.layers.0.attn_q.weight")
     assert results(published) == results(plain)
     assert "ssm.v_head_reordered" in refusal(published.edit({".ssm.v_head_reordered": False}))
+
+
+@pytest.mark.parametrize("normalizes", [False, True])
+def test_qwen3_next(results, refusal, normalizes):
+    base = synth("micro-qwen35moe", delta=(2, 4, 32)).edit(byte_bpe("qwen2", 1024), "qwen3next")
+    base = base.drop("ssm_alpha").drop("ssm_beta").edit({".rope.dimension_sections": None})
+    base = base.put(exact(synth_gguf.Tensor("blk.0.ssm_ba.weight", (64, 8), rms=0.2)))
+    expected = results(base.edit({".expert_weights_norm": normalizes}))
+    published = base.edit({".norm_top_k_prob": normalizes, ".attention.head_count_kv": [0, 1]}).converted()
+    published = published.rename("ssm_dt.bias", "ssm_dt")
+    assert results(published) == expected
+    misnamed = published.edit({TOKENIZER + "pre": "qwen35"})
+    assert results(misnamed.edit({}, "qwen35moe")) == expected != results(misnamed)
+    assert "ssm.v_head_reordered" in refusal(published.edit({".ssm.v_head_reordered": True}))
+
+
+@pytest.mark.parametrize(("arch", "experts"), [("qwen3vl", 0), ("qwen3vlmoe", 4)])
+def test_qwen3_vl(results, arch, experts):
+    base = synth("micro-llama", arch=arch, experts=experts, experts_used=2).edit(byte_bpe("qwen2", 512))
+    plain = base.edit({".rope.dimension_sections": [6, 5, 5, 0], ".n_deepstack_layers": 1})
+    own = {".rope.mrope_section": [6, 5, 5], ".vision.deepstack_visual_indexes": [0], TOKENIZER + "pre": "default"}
+    if experts:
+        own |= {".expert_feed_forward_length": None, ".feed_forward_length": 256}
+    assert results(base.edit(own).with_unused("v.patch_embed.weight").converted()) == results(plain)
+
+
+def test_lfm2(results):
+    base = synth("micro-llama", arch="qwen3").edit(byte_bpe("lfm2", 512), "lfm2")
+    base = base.edit({".attention.head_count_kv": [0, 1], ".shortconv.l_cache": 3})
+    for part in ["q", "k", "v", "output"]:
+        base = base.drop("blk.0.attn_" + part)
+    for part, dims in {"in_proj": (64, 192), "conv": (3, 64), "out_proj": (64, 64)}.items():
+        base = base.put(exact(synth_gguf.Tensor(f"blk.0.shortconv.{part}.weight", dims, rms=dims[0] ** -0.5)))
+    published = base.edit({".feed_forward_length": 144, TOKENIZER + "pre": "default"}).converted()
+    assert results(published) == results(base.rename("output_norm", "token_embd_norm"))
