@@ -11,9 +11,9 @@ namespace tarn::TARN_TARGET {
 namespace {
 
 // A group takes so many instructions that unrolling a whole block would only slow the build.
-template <DType kType, class Group>
+template <DType kType, class Group, int kUnrolledWeights = 32>
 struct CodebookFormatOf : FormatOf<kType, Group> {
-  static constexpr int kUnrolledGroups = 32 / Group::kGroupSize;
+  static constexpr int kUnrolledGroups = kUnrolledWeights / Group::kGroupSize;
 };
 
 // Number `index` of the kBits-bit fields that start at `at`, in the low bits. Those after it are above.
@@ -96,15 +96,17 @@ struct Format<DType::kIQ2_XS> : CodebookFormatOf<DType::kIQ2_XS, QuantGroup<7, 1
   }
 };
 
-// The low bytes of 32 indices, 256 signs, the indices' top two bits, and 16 scales.
+// The low bytes of 32 indices, 256 signs, the indices' top two bits, and 16 scales. With so many fields, it pays to
+// unroll further, which makes their places constants.
 template <>
-struct Format<DType::kIQ2_S> : CodebookFormatOf<DType::kIQ2_S, QuantGroup<7, 16>> {
+struct Format<DType::kIQ2_S> : CodebookFormatOf<DType::kIQ2_S, QuantGroup<7, 16>, 128> {
   TARN_INLINE static Group unpack(Block b, int g) {
     const U32 signs = b.word(34 + g / 2 * 4);
     const U32 high = fields_from<4>(b, 66, g);
     const F32 scale = b.f16(0) * 0.125F * odd_scale(fields_from<4>(b, 74, g) & 15U);
     return group_of_levels<Group>(scale, kIq2Levels, [&](int j) {
-      return gather_words(kIq2SCodebook, byte_at(b, 2, 2 * g + j), high >> (2 * j)) | eight_signs(signs, g % 2 * 2 + j);
+      const int byte = g % 2 * 2 + j;
+      return gather_words(kIq2SCodebook, byte_at(b, 2 + g / 2 * 4, byte), high >> (2 * j)) | eight_signs(signs, byte);
     });
   }
 };
@@ -173,7 +175,7 @@ struct Format<DType::kIQ1_M> : CodebookFormatOf<DType::kIQ1_M, QuantGroup<5, 16>
     const U32 high = fields_from<8>(b, 32, g);
     return group_of_levels<Group>(scale, kIq1MLevels, [&](int j) {
       const U32 nibble = high >> (4 * j);
-      return iq1_entry(byte_at(b, 0, 2 * g + j), nibble) | (nibble & 8U) * 0x11111111U;
+      return iq1_entry(byte_at(b, g / 2 * 4, g % 2 * 2 + j), nibble) | (nibble & 8U) * 0x11111111U;
     });
   }
 };

@@ -38,12 +38,13 @@ TARN_INLINE void dot(const Group* groups, const std::int8_t* x, Index stride, co
   for (int pass = 0; pass < GroupCodes::kPlanes * kWords / kRun; ++pass) {
     const int plane = pass * kRun / kWords;
     I16 narrow[kTokens][kVectors];
-    // Hiding the rows' addresses stops GCC from spilling one plane's broadcasts to keep them for the next.
+    // Hiding the rows' addresses stops GCC from spilling broadcasts to keep them for the next plane, or for a GEMV's
+    // next vector. Elsewhere it would only cost instructions.
     const std::int8_t* rows[kTokens];
     TARN_UNROLL
     for (int t = 0; t < kTokens; ++t) {
       rows[t] = x + t * stride;
-      asm volatile("" : "+r"(rows[t]));
+      if (GroupCodes::kPlanes > 1 || kTokens == 1) asm volatile("" : "+r"(rows[t]));
     }
     TARN_UNROLL
     for (int i = 0; i < kRun; ++i) {

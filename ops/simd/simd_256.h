@@ -45,6 +45,11 @@ TARN_INLINE __m128i load_128(const void* from) { return _mm_loadu_si128(static_c
 TARN_INLINE I32 load_i8(const std::byte* from) { return I32(_mm256_cvtepi8_epi32(_mm_loadu_si64(from))); }
 TARN_INLINE U32 load_u16(const std::byte* from) { return U32(_mm256_cvtepu16_epi32(load_128(from))); }
 
+// Given plain arithmetic, GCC would do what follows on the scalar, and then need two instructions to broadcast it.
+TARN_INLINE I32 load_splat(const std::int32_t* from) {
+  return I32(_mm256_broadcast_ss(reinterpret_cast<const float*>(from)));
+}
+
 TARN_INLINE void store_i8(void* to, I32 x) {
   const __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(__m256i(x)), _mm256_extracti128_si256(__m256i(x), 1));
   _mm_storeu_si64(to, _mm_packs_epi16(words, words));

@@ -38,6 +38,7 @@ TARN_INLINE __m128i load_128(const void* from) { return _mm_loadu_si128(static_c
 TARN_INLINE __m256i load_256(const void* from) { return _mm256_loadu_si256(static_cast<const __m256i*>(from)); }
 TARN_INLINE I32 load_i8(const std::byte* from) { return I32(_mm512_cvtepi8_epi32(load_128(from))); }
 TARN_INLINE U32 load_u16(const std::byte* from) { return U32(_mm512_cvtepu16_epi32(load_256(from))); }
+TARN_INLINE I32 load_splat(const std::int32_t* from) { return *from + I32{}; }
 
 TARN_INLINE void store_i8(void* to, I32 x) {
   _mm_storeu_si128(static_cast<__m128i*>(to), _mm512_cvtsepi32_epi8(__m512i(x)));

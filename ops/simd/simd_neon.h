@@ -31,6 +31,7 @@ TARN_INLINE std::int32_t sum_of_lanes(I32 x) { return vaddvq_s32(x); }
 
 TARN_INLINE uint8x8_t load_64(const std::byte* from) { return vld1_u8(reinterpret_cast<const std::uint8_t*>(from)); }
 TARN_INLINE U32 load_u16(const std::byte* from) { return vmovl_u16(vreinterpret_u16_u8(load_64(from))); }
+TARN_INLINE I32 load_splat(const std::int32_t* from) { return vld1q_dup_s32(from); }
 
 TARN_INLINE I32 load_i8(const std::byte* from) {
   std::int32_t four = 0;

@@ -30,6 +30,9 @@ TARN_INLINE std::int32_t sum_of_lanes(I32 x) { return x; }
 TARN_INLINE I32 load_i8(const std::byte* from) { return static_cast<std::int8_t>(*from); }
 TARN_INLINE U32 load_u16(const std::byte* from) { return static_cast<U32>(from[0]) | static_cast<U32>(from[1]) << 8; }
 
+// One number, in every lane.
+TARN_INLINE I32 load_splat(const std::int32_t* from) { return *from; }
+
 // `x` is within the range of int8.
 TARN_INLINE void store_i8(void* to, I32 x) { *static_cast<std::int8_t*>(to) = static_cast<std::int8_t>(x); }
 

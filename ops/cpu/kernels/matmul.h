@@ -32,7 +32,7 @@ template <int kBits, int kGroupSize>
 TARN_INLINE I32 zero_point_offset(const QuantizedBlock& block, size_t part) {
   constexpr bool kIsWhole = kGroupSize == kQuantBlockSize;
   constexpr int kShift = kBits - std::bit_width<unsigned>(kIsWhole ? kBlockZeroPoint : kHalfBlockZeroPoint);
-  const I32 offset = (kIsWhole ? block.offset : block.half_offsets[part]) + I32{};
+  const I32 offset = load_splat(kIsWhole ? &block.offset : &block.half_offsets[part]);
   return kShift >= 0 ? offset << larger(kShift, 0) : offset >> larger(-kShift, 0);
 }
 
@@ -96,7 +96,7 @@ template <Index kRows, class Format>
   constexpr Index kGroupBytes = Format::kBytes * kLanes / Format::kGroups;  // the bytes that one unpack() consumes
   constexpr Index kBlocksAhead = ceil_div(kPrefetchBytes, kStripRows * Format::kBytes);
   constexpr Index kVectors = kRows / kLanes;
-  constexpr bool kIsLong = Format::kUnrolledGroups * Format::Group::kGroupSize > kQuantBlockSize;
+  constexpr bool kIsLong = Format::kGroups > 1 && Format::kUnrolledGroups == Format::kGroups;
   F32 sums[kVectors][1][1] = {};
   for (Index b = 0; b < strip.blocks; ++b) {
     const std::byte* ahead = strip.block(first_row, b + kBlocksAhead).data;
