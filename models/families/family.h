@@ -9,7 +9,7 @@
 // family, or two where the dense and the MoE model have a name each.
 namespace tarn {
 
-// One model_type in config.json. Both others are JSON.
+// One model_type in config.json, with two JSON objects of keys.
 struct HfModelType {
   std::string_view name;
   std::string_view defaults = "{}";  // for the keys that config.json leaves out
@@ -28,8 +28,9 @@ struct Family {
   ModelConfig read_config(const ConfigReader& in) const;
 
   std::string_view name;  // general.architecture in GGUF
-  std::vector<HfModelType>
-      hf_types;  // the first one's defaults and fixed values hold for the others too, unless they say otherwise
+  // The first one's defaults and fixed values hold for the others too, unless they say otherwise.
+  std::vector<HfModelType> hf_types;
+  std::string_view hf_text_type = {};  // another family's model_type, which text_config may have
   ModelConfig (*read)(const ConfigReader& in);
   void (*write)(const ModelConfig& config, ConfigWriter& out) = [](const ModelConfig& config, ConfigWriter& out) {
     write_llama_like(config, out);

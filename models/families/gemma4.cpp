@@ -71,7 +71,7 @@ void read_kv_sharing(const ConfigReader& in, ModelConfig& config) {
 
 ModelConfig read(const ConfigReader& in) {
   ModelConfig config = read_dense_decoder(in);
-  read_sliding_window(in, config, {.period = 6, .gguf_size = std::nullopt});
+  read_sliding_window(in, config, {.period = 6});
   if (!in.is_gguf()) config.layers.back().attention()->is_sliding = false;  // whatever layer_types says
   in.is_gguf() ? read_gguf_heads(in, config) : read_hf_heads(in, config);
   read_rope(in, config);

@@ -8,7 +8,7 @@ constexpr Index kSlidingPeriod = 2;
 
 ModelConfig read(const ConfigReader& in) {
   ModelConfig config = read_dense_decoder(in);
-  read_sliding_window(in, config, {.period = kSlidingPeriod, .gguf_size = std::nullopt});
+  read_sliding_window(in, config, {.period = kSlidingPeriod});
   read_rope(in, config, {.gguf_yarn_truncate = false});
   if (in.real({.gguf = "rope.freq_base_swa"}, config.rope.theta) != config.rope.theta)
     throw Error("a gpt-oss.rope.freq_base_swa other than the RoPE base is not supported", "use another model");

@@ -20,11 +20,11 @@ double read_factor(const ConfigReader& in, ConfigKey key, double gguf_fallback =
   return factor == 0 ? gguf_fallback : factor;
 }
 
-ModelConfig read_with_rope(const ConfigReader& in) {
-  const bool has_shared_mlp = in.integer(kSharedMlpSize, 0) > 0;
+ModelConfig read_layers(const ConfigReader& in, bool may_have_experts) {
+  const bool has_shared_mlp = may_have_experts && in.integer(kSharedMlpSize, 0) > 0;
   ModelConfig config = read_dense_decoder(in, has_shared_mlp ? kSharedMlpSize : keys::kIntermediateSize);
   read_rope(in, config);
-  read_moe(in, config, has_shared_mlp ? MoeKind::kUngatedSharedExpert : MoeKind::kRoutedOnly);
+  if (may_have_experts) read_moe(in, config, has_shared_mlp ? MoeKind::kUngatedSharedExpert : MoeKind::kRoutedOnly);
   config.multipliers = {read_factor(in, kEmbeddingMultiplier), read_factor(in, kResidualMultiplier),
                         1 / read_factor(in, kLogitDivisor)};
   const double root = std::sqrt(config.head_dim);
@@ -33,8 +33,12 @@ ModelConfig read_with_rope(const ConfigReader& in) {
   return config;
 }
 
+ModelConfig read_with_experts(const ConfigReader& in) { return read_layers(in, /*may_have_experts=*/true); }
+
+// Granite 4 goes by the dense family's name in GGUF, with or without experts, since only that can turn RoPE off.
 ModelConfig read(const ConfigReader& in) {
-  ModelConfig config = read_with_rope(in);
+  if (!in.is_gguf_or("granitemoehybrid")) return read_layers(in, /*may_have_experts=*/false);
+  ModelConfig config = read_with_experts(in);
   if (in.is_gguf() ? in.flag(kUsesRope, true) : in.text({.hf = "position_embedding_type"}) == "rope") return config;
   for (LayerConfig& layer : config.layers) layer.attention()->rope = RopeKind::kNone;
   return config;
@@ -51,14 +55,13 @@ void write(const ModelConfig& config, ConfigWriter& out) {
 
 constexpr std::string_view kExperts = R"({"num_local_experts": 8, "num_experts_per_tok": 2})";
 constexpr std::string_view kHybrid = R"({"num_local_experts": 8, "num_experts_per_tok": 2, "layer_types": ["mamba"],
-                                         "shared_intermediate_size": 1024, "position_embedding_type": null})";
+                                         "shared_intermediate_size": 1024})";
 
 }  // namespace
 
 std::vector<Family> describe() {
   const Family dense = {.name = "granite",
-                        .hf_types = {{"granite", R"({"num_local_experts": 0, "position_embedding_type": "rope"})"},
-                                     {"granitemoehybrid", kHybrid}},
+                        .hf_types = {{"granite"}, {"granitemoehybrid", kHybrid}},
                         .read = read,
                         .write = write,
                         .supports_moe = true,
@@ -71,7 +74,7 @@ std::vector<Family> describe() {
   Family moe = dense;
   moe.name = "granitemoe";
   moe.hf_types = {{"granitemoe", kExperts}, {"granitemoeshared"}};
-  moe.read = read_with_rope;
+  moe.read = read_with_experts;
   return {dense, moe};
 }
 

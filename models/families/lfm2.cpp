@@ -57,9 +57,12 @@ ModelConfig read_dense(const ConfigReader& in) {
 ModelConfig read_with_experts(const ConfigReader& in) {
   if (in.integer(keys::kRouterScoring, kSigmoidScoring) != kSigmoidScoring)
     throw Error("an lfm2moe.expert_gating_func other than the sigmoid is not supported", "use another model");
-  if (in.real({.hf = "routed_scaling_factor"}, 1) != 1 || !in.flag({.hf = keys::kNormTopkProb.hf}, true))
-    throw Error("a routed_scaling_factor other than 1, or norm_topk_prob turned off, is not supported",
-                "use another model");
+  if (in.real({.hf = "routed_scaling_factor"}, 1) != 1)
+    throw Error("a routed_scaling_factor other than 1 is not supported", "use another model");
+  for (const char* key : {"norm_topk_prob", "use_expert_bias"}) {
+    if (!in.flag({.hf = key}, true))
+      throw Error(fmt::format("turning {} off is not supported", key), "use another model");
+  }
   ModelConfig config = read_layers(in);
   read_moe(in, config, MoeKind::kRoutedOnly);
   for (LayerConfig& layer : config.layers) {
@@ -69,6 +72,9 @@ ModelConfig read_with_experts(const ConfigReader& in) {
 }
 
 void write(const ModelConfig& config, ConfigWriter& out) {
+  if (config.first_attention() == nullptr)
+    throw Error("GGUF cannot hold an LFM2 without attention", "run its folder, and quantize it while loading",
+                ErrorCode::kNotExportable);
   write_llama_like(config, out);
   const auto conv = std::ranges::find_if(config.layers, &LayerConfig::short_conv);
   if (conv != config.layers.end()) out.integer(kKernelSize, conv->short_conv()->kernel_size);

@@ -6,7 +6,7 @@ namespace {
 
 ModelConfig read(const ConfigReader& in) {
   ModelConfig config = read_llama_like(in);
-  read_moe(in, config, MoeKind::kRoutedOnly);
+  if (in.is_gguf_or("mixtral")) read_moe(in, config, MoeKind::kRoutedOnly);
   return config;
 }
 
@@ -18,7 +18,7 @@ constexpr std::string_view kMixtral = R"({"num_key_value_heads": 8, "rms_norm_ep
 
 std::vector<Family> describe() {
   return {{.name = "llama",
-           .hf_types = {{"llama", R"({"num_local_experts": 0})", kHfNoWindow},
+           .hf_types = {{"llama", "{}", kHfNoWindow},
                         {"mistral", kMistral, kHfWindowByLayerTypes},
                         {"ministral", kMistral, kHfWindowByLayerTypes},
                         {"mixtral", kMixtral, kHfWindowInAllLayers}},

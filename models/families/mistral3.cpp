@@ -22,6 +22,7 @@ std::vector<Family> describe() {
   return {{.name = "mistral3",
            .hf_types = {{"mistral3", R"({"tie_word_embeddings": true})", kHfWindowByLayerTypes},
                         {"ministral3", kMinistral3, kHfWindowInAllLayers}},
+           .hf_text_type = "mistral",
            .read = read,
            .layout = {.gguf_interleaves_qk = true}}};
 }

@@ -7,7 +7,7 @@ namespace {
 ModelConfig read_dense(const ConfigReader& in) { return with_qk_norm(read_llama_like(in)); }
 
 ModelConfig read_with_experts(const ConfigReader& in) {
-  ModelConfig config = with_qk_norm(read_llama_like(in));
+  ModelConfig config = read_dense(in);
   read_moe(in, config, MoeKind::kRoutedOnly, read_norm_topk_prob(in));
   return config;
 }

@@ -6,6 +6,9 @@ namespace tarn::qwen3next {
 namespace {
 
 ModelConfig read(const ConfigReader& in) {
+  if (!in.integers({.hf = "mlp_only_layers"}).empty() || in.integer({.hf = "decoder_sparse_step"}, 1) != 1)
+    throw Error("layers without experts (mlp_only_layers, decoder_sparse_step) are not supported in Qwen3-Next",
+                "use another model");
   ModelConfig config = read_delta_net_hybrid(in, keys::kSharedExpertSize);
   read_moe(in, config, MoeKind::kSharedExpert, read_norm_topk_prob(in));
   for (LayerConfig& layer : config.layers) {

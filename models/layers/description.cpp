@@ -176,7 +176,7 @@ class Describer {
                                     linear(name + "down", hidden_size_, c.intermediate_size)});
     }
     if (c.kind == MoeKind::kParallel) result.experts.scales = vector("ffn_down_exps.scale", c.num_experts);
-    if (c.scoring == RouterScoring::kSigmoidScores && has("exp_probs_b.bias"))
+    if (c.scoring == RouterScoring::kSigmoidScores)
       result.experts.selection_bias = vector("exp_probs_b.bias", c.num_experts);
     source_.prepare(result.experts);
     return result;

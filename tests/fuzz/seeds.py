@@ -11,15 +11,16 @@ from driver import ROOT
 from scripted import write_adapter, write_model
 from synth_gguf import Shape
 
+FAMILIES = ["models/families/*.cpp", "models/families/common/keys.h"]
 # The strings in these files are the words that a target's parser knows.
 SOURCES = {
-    "gguf": ["models/io/gguf_[cm]*.cpp", "models/checkpoint/joined_tensors.cpp", "models/families/[df]*.cpp"],
-    "safetensors": ["models/io/hf_[cet]*.cpp", "models/io/adapter.cpp", "models/families/family.cpp"],
-    "tokenizer": ["models/io/hf/hf_vocabulary.cpp", "models/io/gguf/gguf_model.cpp", "models/io/generation_config.cpp"],
+    "gguf": ["models/io/gguf/*.cpp", "models/checkpoint/joined_tensors.cpp", *FAMILIES],
+    "safetensors": ["models/io/hf/hf_[certu]*.cpp", "models/io/adapter.cpp", *FAMILIES],
+    "tokenizer": ["models/io/*/*_vocabulary.cpp", "models/io/*/*_generation_config.cpp"],
     "jinja": ["models/text/jinja/*.cpp"],
     "schema": ["models/grammar/*.cpp"],
-    "batch": ["app/api/openai_request.cpp", "app/settings.cpp", "app/user_json.cpp"],
-    "chat": ["app/commands/chat/conversation.cpp", "app/settings.cpp", "app/user_json.cpp"],
+    "batch": ["app/api/openai_request.cpp", "models/service/settings.cpp", "models/service/messages.cpp"],
+    "chat": ["app/commands/chat/conversation.cpp", "models/service/settings.cpp", "models/service/messages.cpp"],
     "snapshot": ["models/runtime/cache/prompt_cache_file.cpp"],
     "trace": ["alloc/adaptors/trace.cpp"],
 }
@@ -30,6 +31,7 @@ DATA = ROOT / "tests/data"
 
 
 def words(target):
+    assert all(any(ROOT.glob(pattern)) for pattern in SOURCES[target]), target
     source = "".join(file.read_text() for pattern in SOURCES[target] for file in sorted(ROOT.glob(pattern)))
     return sorted({*re.findall(r'"([\w$<>|.{}%#/*+=!~-]{2,40})"', source, re.A), *NUMBERS})
 
@@ -57,6 +59,7 @@ def header(path, keys, tensors=()):
 def gguf(path):
     shapes = [shape for name, shape in synth_gguf.SHAPES.items() if name.startswith("micro")]
     shapes += [Shape(arch, 1, 64, 64, 2, 1, 32, 400, rope_factors=True) for arch in ("phi3", "qwen2", "qwen3")]
+    shapes += [Shape(arch, 1, 64, 64, 2, 1, 32, 400, experts=2, experts_used=1) for arch in ("llama", "granite")]
     yarn = {"type": "yarn", "factor": 4.0, "original_context_length": 64, "attn_factor": 1.0}
     for shape in shapes:
         keys = {key: value for key, value in synth_gguf.metadata("", shape).items() if "tokenizer" not in key}
@@ -75,12 +78,12 @@ def safetensors_header(shapes):
     return entries
 
 
-def folder(kind, settings, *layers, outside=None):
+def folder(kind, settings, *layers, outside=None, norm="model.norm", layer_norms=None):
     sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2, "head_dim": 16, "vocab_size": 8}
     config = sizes | {"model_type": kind, "num_hidden_layers": len(layers), "max_position_embeddings": 64}
-    shapes = {"model.embed_tokens.weight": [8, 32], "model.norm.weight": [32]} | (outside or {})
+    shapes = {"model.embed_tokens.weight": [8, 32], f"{norm}.weight": [32]} | (outside or {})
     for number, layer in enumerate(layers):
-        layer |= weights("{}_layernorm", "input post_attention", 32)
+        layer |= layer_norms or weights("{}_layernorm", "input post_attention", 32)
         shapes |= {f"model.layers.{number}.{name}": shape for name, shape in layer.items()}
     return config | {"tie_word_embeddings": True} | settings, safetensors_header(shapes)
 
@@ -125,6 +128,22 @@ def safetensors(_):
     qwen = {f"linear_{key}": value for key, value in net.items()} | {"full_attention_interval": 2}
     recurrent = dense | {f"linear_attn.{name}": shape for name, shape in delta.items()}
     yield files(*folder("qwen3_5_text", qwen, recurrent, normed | dense | weights("self_attn.{}_proj", "q", 64, 32)))
+    grouped = {key: shape for key, shape in recurrent.items() if "linear_attn" in key and "in_proj" not in key}
+    grouped |= {"linear_attn.in_proj_qkvz.weight": [160, 32], "linear_attn.in_proj_ba.weight": [4, 32]}
+    grouped |= stacks | weights("mlp.shared_expert.{}_proj", "gate up down", 32, 32)
+    grouped["mlp.shared_expert_gate.weight"] = [1, 32]
+    yield files(*folder("qwen3_next", qwen | routed | {"shared_expert_intermediate_size": 32}, grouped))
+
+    yield files(*folder("ministral3", {"num_key_value_heads": 2}, attention | dense))
+    yield files(*folder("qwen3_vl_moe_text", routed, normed | stacks | {"mlp.experts.gate_up_proj": [2, 32, 64]}))
+    granite = {"layer_types": ["attention"], "num_local_experts": 0, "shared_intermediate_size": 32}
+    shared_mlp = {"shared_mlp.input_linear.weight": [64, 32], "shared_mlp.output_linear.weight": [32, 32]}
+    yield files(*folder("granitemoehybrid", granite | {"residual_multiplier": 0.2}, attention | shared_mlp))
+    conv = {"conv.conv.weight": [32, 1, 3], "conv.in_proj.weight": [96, 32], "conv.out_proj.weight": [32, 32]}
+    conv |= weights("feed_forward.{}", "w1 w2 w3", 32, 32)
+    lfm2 = {"layer_types": ["conv"], "num_key_value_heads": 2, "block_ff_dim": 48, "block_multiple_of": 32}
+    norms = {"norm": "model.embedding_norm", "layer_norms": weights("{}_norm", "operator ffn", 32)}
+    yield files(*folder("lfm2", lfm2, conv, **norms))
 
     module = "base_model.model.model.layers.0.self_attn.q_proj.lora_{}"
     factors = safetensors_header(weights(module, "A", 4, 64) | weights(module, "B", 64, 4))

@@ -33,6 +33,8 @@ def change_config(folder, changes):
         case("mixtral", rope_parameters=ABSENT, rms_norm_eps=ABSENT),
         # Keys that only other families read.
         case("llama", use_sliding_window=True, sliding_window=9, final_logit_softcapping=2.0),
+        case("llama", num_experts=1, num_local_experts=None),
+        case("granite", position_embedding_type=None, shared_intermediate_size=32),
         case("mistral", use_sliding_window=False, max_window_layers=1),
         case("phi3", use_sliding_window=False, max_window_layers=1),
         case("gemma3", use_sliding_window=False),
@@ -76,6 +78,9 @@ def test_the_default_window(tmp_path, name):
         ("gemma4", {"per_layer_config": {"1": {"head_dim": 48, "sliding_window": 5}}}, "'sliding_window' in per_layer"),
         ("granite4", {"layer_types": ["attention", "mamba"]}, "'mamba' is not supported"),
         ("granite4", {"layer_types": ABSENT}, "'mamba' is not supported"),
+        ("lfm2-moe", {"use_expert_bias": False}, "use_expert_bias"),
+        ("qwen3-next", {"mlp_only_layers": [0]}, "mlp_only_layers"),
+        ("granite", {"model_type": "mistral3", "text_config": {"model_type": "granite"}}, "a granite text model"),
         ("lfm2-moe", {"routed_scaling_factor": 2.5}, "routed_scaling_factor"),
         ("ministral3", {"model_type": "mistral3", "text_config": {"model_type": "mistral4"}}, "'mistral4' is not"),
     ],

@@ -64,7 +64,6 @@ def test_an_early_mixtral_with_a_tensor_for_each_expert(logprobs):
         ("micro-qwen35moe", {".expert_group_count": 2}, "qwen35moe.expert_group_count"),
         ("micro-qwen35", {".rope.dimension_sections": [1, 1, 1, 1]}, "qwen35.rope.dimension_sections"),
         ("micro-gpt-oss", {".rope.freq_base_swa": 123.0}, "gpt-oss.rope.freq_base_swa"),
-        ("micro-gpt-oss", {".attention.sliding_window": None}, "gpt-oss.attention.sliding_window is missing"),
         ("micro-gemma3", {".attention.sliding_window_pattern": [True, False]}, "the length of gemma3.attention"),
     ],
 )

@@ -76,8 +76,8 @@ Order prepare(const AbFlags& flags, Comparison& comparison) {
     return order;
   }
   const Model model = cli::open_model({.model = flags.common.model, .loras = flags.engine.loras});
-  order.model_path = model.path();
-  model.checkpoint();  // its faults come before the text's
+  order.model_path = model.ollama() ? model.name() : model.path();  // its blob alone would lack its adapter
+  model.checkpoint();                                               // its faults come before the text's
   order.workload = make_workload(flags, model);
   load_options_for(order.workload, flags.engine, model, {});  // throws if the workload does not fit the context
   comparison.workload = flags.workload;

@@ -35,7 +35,7 @@ struct SlidingWindow {
 // What holds where a model's files do not say.
 struct SlidingWindowDefaults {
   Index period = 0;                            // if not zero, every such layer has full attention
-  std::optional<Index> gguf_size = 0;          // of the window; without it, the key must be there
+  Index gguf_size = 0;                         // of the window
   std::optional<LayerPattern> hf_layers = {};  // the sliding ones, in place of those from max_window_layers on
 };
 
@@ -52,6 +52,8 @@ class ConfigReader {
 
   virtual bool is_gguf() const = 0;
   virtual bool has(ConfigKey key) const = 0;
+  // For a setting that any GGUF of the family may have, but that transformers reads in only one model_type.
+  bool is_gguf_or(std::string_view model_type) const { return is_gguf() || text({.hf = "model_type"}) == model_type; }
 
   // Without a fallback, the key must be there.
   virtual Index integer(ConfigKey key, std::optional<Index> fallback = {}) const = 0;

@@ -113,7 +113,7 @@ ModelConfig read_delta_net_hybrid(const ConfigReader& in, ConfigKey intermediate
   return config;
 }
 
-// llama.cpp always normalizes. Its model saver writes false all the same, and is known by the key that it adds.
+// llama.cpp always normalizes. Its model saver writes false all the same, and it alone adds expert_gating_func.
 bool read_norm_topk_prob(const ConfigReader& in) {
   return in.has(keys::kRouterScoring) || in.flag(keys::kNormTopkProb, in.is_gguf());
 }

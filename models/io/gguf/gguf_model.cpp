@@ -38,9 +38,12 @@ void add_all_shards(const GgufFile& first, Checkpoint& checkpoint) {
 void rename_single_experts(TensorMap& tensors) {
   for (auto& [name, tensor] : std::exchange(tensors, {})) {
     const std::vector<std::string_view> parts = split(name, '.');
-    const bool is_expert = parts.size() == 5 && parts[2].starts_with("ffn_") && number_in<Index>(parts[3]);
-    tensors.emplace(is_expert ? fmt::format("blk.{}.experts.{}.{}.{}", parts[1], parts[3], parts[2], parts[4]) : name,
-                    std::move(tensor));
+    const bool is_expert =
+        parts.size() == 5 && layer_of(name) && parts[2].starts_with("ffn_") && number_in<Index>(parts[3]);
+    const std::string usual =
+        is_expert ? fmt::format("blk.{}.experts.{}.{}.{}", parts[1], parts[3], parts[2], parts[4]) : name;
+    if (!tensors.emplace(usual, std::move(tensor)).second)
+      throw Error(fmt::format("the tensor {} occurs twice", usual), "download or convert the model again");
   }
 }
 

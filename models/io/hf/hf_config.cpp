@@ -99,6 +99,9 @@ Json text_settings(const Json& whole) {
   const auto outer_name = field<std::string>(whole, "model_type");
   const HfFamily outer = find_hf_family(outer_name);
   const HfFamily inner = find_hf_family(field<std::string>(stated, "model_type", outer_name));
+  if (&inner.family != &outer.family && inner.type.name != outer.family.hf_text_type)
+    throw Error(fmt::format("a {} text model is not supported within a {} model", inner.type.name, outer.type.name),
+                "use another model");
   const std::array types = {&outer.family.hf_types.front(), &outer.type, &inner.type};
   Json json = Json::object();
   for (const HfModelType* type : types) json.update(parse_json(type->defaults));
