@@ -1,3 +1,4 @@
+#include "models/checkpoint/mxfp4.h"
 #include "models/checkpoint/rearranged.h"
 #include "models/io/hf/hf_tensors.h"
 
@@ -26,13 +27,6 @@ void require_fit(bool fits, const std::string& name) {
   if (!fits) throw Error(fmt::format("the tensor {} does not fit the model's sizes", name), "download the model again");
 }
 
-// safetensors have two neighbours in a byte. GGUF has the first half of a block in the low nibbles.
-void rebuild_block(std::byte scale, const std::byte* codes, std::byte* out) {
-  const auto code = [&](Index i) { return codes[i / 2] >> (i % 2 * 4) & std::byte{15}; };
-  out[0] = scale;
-  for (Index i = 0; i < kCodeBytes; ++i) out[1 + i] = code(i) | code(i + kCodeBytes) << 4;
-}
-
 StoredTensor packed_expert(const Stack& stack, Index expert, ByteTensor codes, ByteTensor scales) {
   const Index blocks = stack.cols / kFp4.values;
   const Index count = stack.rows * stack.stride * blocks;
@@ -40,7 +34,7 @@ StoredTensor packed_expert(const Stack& stack, Index expert, ByteTensor codes, B
   scales.bytes = scales.bytes.subspan(expert * count, count);
   const auto make_row = [=, order = stack.order()](Index row, std::byte* out) {
     for (Index i = order(row) * blocks, end = i + blocks; i < end; ++i, out += kFp4.bytes)
-      rebuild_block(scales.bytes[i], &codes.bytes[i * kCodeBytes], out);
+      rebuild_mxfp4_block(scales.bytes[i], &codes.bytes[i * kCodeBytes], out);
   };
   const auto release = [=] {
     for (const ByteTensor& part : {codes, scales}) part.file->release(part.bytes.data(), std::ssize(part.bytes));
