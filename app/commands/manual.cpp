@@ -25,6 +25,12 @@ Where downloads are kept; by default under \(ti/.cache/huggingface.
 .B HF_TOKEN, HF_ENDPOINT, HF_HUB_OFFLINE
 The token for gated models, another hub, and never to touch the network.
 .TP
+.B TARN_RETRY_SECONDS, HF_HUB_DOWNLOAD_TIMEOUT
+For how long a failing download is retried (120), and the seconds without a byte that count as a stall (60).
+.TP
+.B OLLAMA_MODELS
+Where Ollama keeps its models.
+.TP
 .B TARN_HISTORY
 The file of the lines typed in a chat, or none if it is empty.
 .TP

@@ -47,7 +47,7 @@ const ChatTemplate& InputProcessor::chat_template() const {
     }
     const std::string own = generation_config_.chat_template.value_or("");
     if (trim(own).empty()) {
-      throw Error(At(model_name_), "the model has no chat template, so it is probably a base model",
+      throw Error(At(model_name_), "the model has no chat template in Jinja, as is usual for a base model",
                   "have it continue a raw text, or give it a template", ErrorCode::kNoChatTemplate);
     }
     return std::make_unique<ChatTemplate>(decode_text(own), "the model's chat template", special_tokens);

@@ -18,6 +18,9 @@ namespace {
 constexpr std::string_view kGpt2 = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 constexpr std::string_view kLlama3 = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
                                      R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+// The larger vocabulary of LFM2.5 spells Llama 3's pattern in this way.
+constexpr std::string_view kLfm25 = R"('(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|)"
+                                    R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s)";
 constexpr std::string_view kQwen2 = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
                                     R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 constexpr std::string_view kQwen35 = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}|)"
@@ -40,6 +43,7 @@ constexpr auto kPreTokenizers = std::to_array<PreTokenizer>({
     {.name = "llama3", .pattern = kLlama3, .prefers_whole_words = true, .add_bos = true},
     {.name = "llama-v3", .pattern = kLlama3, .prefers_whole_words = true, .add_bos = true},
     {.name = "lfm2", .pattern = kLlama3, .prefers_whole_words = true, .add_bos = true},
+    {.name = "lfm2", .pattern = kLfm25, .prefers_whole_words = true, .add_bos = true},
     {.name = "dbrx", .pattern = kLlama3},
     {.name = "smaug-bpe", .pattern = kLlama3},
     {.name = "gpt-4o", .pattern = kGpt4o},
