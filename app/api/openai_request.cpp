@@ -86,25 +86,21 @@ Settings settings_of(const OrderedJson& body, const Settings& defaults) {
     if (const auto budget = count_in(body, name, -1, 1 << 30)) own.reasoning_budget = budget;
   }
   Settings all = defaults.overridden_by(own);
-  // The default effort must not undo what the body says in other words.
-  const OrderedJson variables = own.for_template().kwargs;
-  const bool asks_to_think = own.think == true || member(variables, kThinkingVariable) == true;
-  if (variables.contains(kEffortVariable) || (asks_to_think && all.forbids_reasoning()))
-    all.reasoning_effort = own.reasoning_effort;
   apply_response_format(member(body, "response_format"), all);
   return all;
 }
 
 // Files made for another service name its models, so a strange name is refused only where there is a choice.
 AdapterSet adapters_for(const OrderedJson& name, const Model& model) {
-  const std::vector<std::string>& loaded = model.checkpoint().adapters;
+  const auto loaded = std::span(model.checkpoint().adapters).subspan(model.num_own_adapters());
   if (loaded.empty() || !name.is_string()) return kAllAdapters;
-  if (name == "base") return 0;
+  const AdapterSet own = (AdapterSet{1} << model.num_own_adapters()) - 1;
+  if (name == "base") return own;
   const AdapterSet named = model.adapters_named(name.get<std::string>());
   if (std::popcount(named) > 1)
     throw Error(fmt::format("several adapters are named {:.80}", name.dump()), "give the path of one");
   if (loaded.size() == 1) return kAllAdapters;
-  if (named != 0) return named;
+  if (named != 0) return own | named;
   throw Error(fmt::format("the model {:.80} is not loaded", name.dump()),
               fmt::format("give base or one of {}, or no model for all adapters", list_names(loaded, std::identity{})),
               ErrorCode::kAdapterNotFound);

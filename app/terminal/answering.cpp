@@ -88,7 +88,7 @@ Answer generate(Service& service, PreparedRequest request, bool prints) {
   if (completion.is_cut_in_reasoning()) {
     log::warn(
         "there is no answer, as the model was still reasoning after {} tokens; raise {}, or give a --reasoning-budget "
-        "below that",
+        "well below that",
         answer.tokens(), answer.has_filled_context() ? "-c" : "-n");
   }
   return answer;

@@ -23,6 +23,16 @@ struct Transfer {
     return code;
   }
 
+  // A server may send more than the range that was asked for, but a gap would corrupt the file.
+  Index body_offset() const {
+    if (status() != 206) return 0;
+    const auto range = headers.find("content-range");  // as in "bytes 500-999/1000"
+    const std::string_view text = range == headers.end() ? "" : std::string_view(range->second);
+    const std::optional<Index> first = number_in<Index>(split(split(text, '-').front(), ' ').back());
+    if (!first || *first > request.first_byte) throw cannot_fetch(request.url, "the server sent another part of it");
+    return *first;
+  }
+
   static size_t receive_header(char* data, size_t /*one*/, size_t size, void* context) noexcept {
     Transfer& self = *static_cast<Transfer*>(context);
     self.since_last_byte = {};
@@ -43,7 +53,7 @@ struct Transfer {
     Transfer& self = *static_cast<Transfer*>(context);
     if (self.status() / 100 != 2) return size;
     try {
-      self.on_data((self.status() == 206 ? self.request.first_byte : 0) + self.received, {data, size});
+      self.on_data(self.body_offset() + self.received, {data, size});
     } catch (...) {
       self.failure = std::current_exception();
       return 0;
@@ -95,7 +105,7 @@ struct Transfer {
 
 double HttpResponse::retry_after() const {
   const std::string value = header("retry-after");
-  if (const std::optional<double> seconds = number_in<double>(value)) return *seconds > 0 ? *seconds : 0;
+  if (const std::optional<double> seconds = number_in<double>(value)) return *seconds > 0 ? std::min(*seconds, 1e7) : 0;
   if (const std::time_t then = curl_getdate(value.c_str(), nullptr); then > 0) {
     const std::time_t now = curl_getdate(header("date").c_str(), nullptr);  // by the same clock, if it says
     return std::max(std::difftime(then, now > 0 ? now : std::time(nullptr)), 0.0);

@@ -258,14 +258,12 @@ fs::path fetch_newest(const HubName& name, Need need, DownloadProgress progress)
 // Asks about the commit that is here, since a newer one could mean new weights. It asks only once, as the model can
 // run without an answer.
 fs::path complete_folder(const HubName& name, const std::string& commit, Need need, DownloadProgress progress) {
-  std::optional<RemoteRepo> remote;
   try {
-    remote.emplace(name, commit, 0);
+    return Fetch(name, RemoteRepo(name, commit, 0), need, progress).run();
   } catch (const Error& error) {
     log::warn("using {} as it is in the cache, where it may lack some small files: {}", name.id(), error.what());
     return CachedRepo(name).snapshot(commit);
   }
-  return Fetch(name, std::move(*remote), need, progress).run();
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ Error gated(const std::string& id) {
                fmt::format("renew it, or ask for access at {}", page));
 }
 
-bool may_pass(const HttpResponse& response) {
+bool is_transient(const HttpResponse& response) {
   return response.status == 408 || response.status == 429 || response.status >= 500;
 }
 
@@ -59,7 +59,7 @@ Error refusal(const HttpResponse& response, const std::string& id) {
 HttpResponse get(const std::string& url, const std::string& id, Index first_byte, BodyReceiver on_data) {
   const auto send = [&](const std::string& token) {
     HttpResponse response = http_get({url, token, first_byte, hub_timeout_seconds()}, on_data);
-    if (may_pass(response)) throw refusal_for_now(response);
+    if (is_transient(response)) throw refusal_for_now(response);
     return response;
   };
   // The address of a listing's next page is the server's choice.
@@ -131,7 +131,7 @@ std::optional<RemoteFile> listed_file(const Json& entry) {
 }  // namespace
 
 RemoteRepo::RemoteRepo(const HubName& name, std::string commit, double retry_seconds)
-    : id_(name.id()), commit_(std::move(commit)) {
+    : id_(name.id()), commit_(std::move(commit)), retry_seconds_(retry_seconds) {
   bool has_asked = false;
   const auto ask_with_retries = [&](const std::string& url) {
     std::optional<JsonAnswer> answer;
@@ -186,7 +186,8 @@ void RemoteRepo::read(const RemoteFile& file, Index first_byte, BodyReceiver on_
     on_data(offset, bytes);
     end = offset + std::ssize(bytes);
   });
-  if (end < file.size && !response.marks_its_end()) throw ended_early(url);
+  // A short answer to a resume may be a part of the range, or a captive portal's page. Neither spoils what is here.
+  if (end < file.size && (first_byte > 0 || !response.marks_its_end())) throw ended_early(url);
 }
 
 }  // namespace tarn

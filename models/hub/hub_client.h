@@ -20,6 +20,7 @@ class RemoteRepo {
   RemoteRepo(const HubName& name, std::string commit, double retry_seconds);
 
   const std::string& commit() const { return commit_; }
+  double retry_seconds() const { return retry_seconds_; }
   std::vector<std::string> names() const;
   bool has(std::string_view name) const { return files_.contains(name); }
 
@@ -32,6 +33,7 @@ class RemoteRepo {
  private:
   std::string id_;
   std::string commit_;
+  double retry_seconds_;
   std::map<std::string, RemoteFile, std::less<>> files_;
 };
 

@@ -7,7 +7,6 @@
 #include "core/os/descriptor.h"
 #include "core/units.h"
 #include "models/hub/hub_cache.h"
-#include "models/hub/hub_settings.h"
 
 namespace tarn {
 namespace {
@@ -97,7 +96,7 @@ void download(const RemoteRepo& remote, const RemoteFile& file, const fs::path& 
   out.hash_old_part(progress);
   const Index missing = file.size - out.size();
   if (missing > 0 && file.size >= kMiB) log::info("downloading {} ({})", file.name, format_bytes(missing));
-  Backoff backoff(hub_retry_seconds());
+  Backoff backoff(remote.retry_seconds());
   bool is_checked = false;
   Index next_check = kMiB / 4;
   const auto receive = [&](Index offset, std::string_view bytes) {
@@ -115,7 +114,7 @@ void download(const RemoteRepo& remote, const RemoteFile& file, const fs::path& 
     try {
       if (out.size() < file.size) remote.read(file, out.size(), receive);
     } catch (const TransientError&) {
-      progress(file.name, file.size, file.size);
+      progress(file.name, file.size, file.size);  // which ends a progress bar, before the failure is reported
       if (out.size() < file.size) throw;
     }
   });

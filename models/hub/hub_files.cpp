@@ -18,7 +18,7 @@ namespace {
 // clang-format off
 constexpr auto kTypesByPreference = std::to_array<std::string_view>({
     "q4_k_m", "q4_k", "q4_k_l", "q4_k_xl", "q4_k_s", "iq4_nl", "iq4_xs", "mxfp4", "q4_0", "q4_1", "q4",
-    "q5_k_s", "q5_k_m", "q5_k", "q5_k_l", "q5_k_xl", "q5_0", "q5_1", "q5",
+    "q5_k_m", "q5_k", "q5_k_s", "q5_k_l", "q5_k_xl", "q5_0", "q5_1", "q5",
     "q6_k", "q6_k_l", "q6_k_xl", "q6", "q8_0", "q8_k_xl", "q8",
     "q3_k_xl", "q3_k_l", "q3_k_m", "q3_k", "iq3_m", "iq3_s", "q3_k_s", "iq3_xs", "iq3_xxs", "q3",
     "bf16", "f16", "fp16", "", "f32", "fp32",
@@ -35,13 +35,15 @@ bool looks_like_quant(std::string_view word) {
   return contains(std::array{"q", "iq", "tq", "fp", "bf", "mxfp", "nvfp"}, letters);
 }
 
-// In lower case, or empty. It is the last in the path, since an earlier one tells what the file was made from.
+// In lower case, or empty. Of several, it is the last quantized one, since any other tells what the file was made from.
 std::string type_in_name(const std::string& file) {
   const std::string dashed = replace_all(replace_all(ascii_lower(file), ".", "-"), "/", "-");
+  const auto is_float = [](std::string_view name) { return name.starts_with('f') || name.starts_with("bf"); };
   std::string_view type;
   for (std::string_view word : split(dashed, '-')) {
-    while (!looks_like_quant(word) && contains(word, '_')) word.remove_prefix(word.find('_') + 1);
-    if (looks_like_quant(word)) type = word;
+    for (; !word.empty(); word.remove_prefix(contains(word, '_') ? word.find('_') + 1 : word.size())) {
+      if (looks_like_quant(word) && (type.empty() || is_float(type) || !is_float(word))) type = word;
+    }
   }
   return std::string(type);
 }
@@ -67,7 +69,7 @@ bool is_gguf_model(const std::string& file) {
   const auto begins = [&](const char* prefix) { return name.starts_with(prefix); };
   const auto has = [&](const char* part) { return path.find(part) != std::string::npos; };
   // Beside a type, these words tell how a model was quantized, or what more it holds.
-  if ((has("imatrix") || has("mtp.gguf")) && type_in_name(path).empty()) return false;
+  if ((has("imatrix.gguf") || has("mtp.gguf")) && type_in_name(path).empty()) return false;
   return name.ends_with(".gguf") && !has("mmproj") && !path.starts_with("mtp/") &&
          std::ranges::none_of(std::array{"imatrix", "mtp-", "eagle3-", "dflash-", "dspark-"}, begins);
 }

@@ -157,12 +157,4 @@ void OllamaModel::apply_to(GenerationConfig& config) const {
   config.stop = stop;
 }
 
-void OllamaModel::apply_to(Vocabulary& vocabulary) const {
-  for (Token id = 0; vocabulary.has(id); ++id) {
-    const Vocabulary::Piece& piece = vocabulary.pieces[id];
-    if (piece.kind == Vocabulary::Kind::kControl && contains(stop, piece.text) && !contains(vocabulary.end_tokens, id))
-      vocabulary.end_tokens.push_back(id);
-  }
-}
-
 }  // namespace tarn

@@ -2,7 +2,6 @@
 
 #include "models/hub/ollama_store.h"
 #include "models/text/chat/generation_config.h"
-#include "models/text/tokenizer/vocabulary.h"
 
 namespace tarn {
 
@@ -13,9 +12,6 @@ struct OllamaModel {
 
   // Puts the system prompt and the parameters over the GGUF's own defaults.
   void apply_to(GenerationConfig& config) const;
-
-  // A control token adds no text to an answer, so a stop string that spells one has to become an end token.
-  void apply_to(Vocabulary& vocabulary) const;
 
   std::string gguf;                   // the path of its blob
   std::vector<std::string> adapters;  // the same

@@ -11,8 +11,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kOllamaPrefix = "ollama:";
-constexpr std::string_view kOllamaRegistry = "registry.ollama.ai/";
-constexpr std::string_view kOllamaLibrary = "library/";
 constexpr int kManifestDepth = 4;
 
 std::vector<fs::path> ollama_stores() {
@@ -27,8 +25,9 @@ std::vector<fs::path> ollama_stores() {
 
 // Without the default host and namespace, and with the default tag.
 std::string shortest_ollama_name(std::string_view name) {
-  if (ascii_lower(name).starts_with(kOllamaRegistry)) name.remove_prefix(kOllamaRegistry.size());
-  if (ascii_lower(name).starts_with(kOllamaLibrary)) name.remove_prefix(kOllamaLibrary.size());
+  for (const std::string_view usual : {"registry.ollama.ai/", "ollama.com/", "library/"}) {
+    if (ascii_lower(name).starts_with(usual)) name.remove_prefix(usual.size());
+  }
   const bool has_tag = contains(split(name, '/').back(), ':');  // a host may have a port
   return fmt::format("{}{}{}", kOllamaPrefix, name, has_tag ? "" : ":latest");
 }
@@ -57,15 +56,16 @@ void find_manifests_in(const fs::path& folder, int depth, std::vector<fs::path>&
       "join the group that owns it, which is usually ollama, or set OLLAMA_MODELS to another folder");
 }
 
-Error no_such_ollama_model(const std::string& name, const std::vector<OllamaManifest>& manifests) {
+Error no_such_ollama_model(const std::string& name, const OllamaManifests& manifests) {
   const std::string model = folded_ollama_name(name.substr(0, name.rfind(':') + 1));
-  std::vector<OllamaManifest> other_tags = manifests;
+  std::vector<OllamaManifest> other_tags = manifests.found;
   std::erase_if(other_tags,
                 [&](const OllamaManifest& other) { return !folded_ollama_name(other.name).starts_with(model); });
   if (!other_tags.empty())
     return Error("Ollama does not have this tag", "it has these: " + list_names(other_tags, &OllamaManifest::name));
+  if (!manifests.unreadable.empty()) return manifests.unreadable.front();
   const std::string pull = fmt::format("run `ollama pull {}`", name.substr(kOllamaPrefix.size()));
-  if (!manifests.empty())
+  if (!manifests.found.empty())
     return Error("Ollama has no such model", "check the name, or " + pull, ErrorCode::kNotInCache);
   return Error("there are no models of Ollama's in " + list_names(ollama_stores(), &fs::path::native),
                pull + ", or set OLLAMA_MODELS to the folder that has its manifests and blobs");
@@ -98,14 +98,15 @@ OllamaManifest find_ollama_manifest(std::string_view name) {
     name.remove_prefix(scheme_end + 2);
   if (name.empty()) throw Error("no model is named", "write it as ollama:NAME[:TAG]", ErrorCode::kNotInCache);
   const std::string wanted = shortest_ollama_name(name);
-  const auto [found, unreadable] = list_ollama_manifests();
+  const OllamaManifests manifests = list_ollama_manifests();
+  const std::vector<OllamaManifest>& found = manifests.found;
   auto match = std::ranges::find(found, wanted, &OllamaManifest::name);
   if (match == found.end()) {
     match = std::ranges::find(found, folded_ollama_name(wanted),
                               [](const OllamaManifest& manifest) { return folded_ollama_name(manifest.name); });
   }
   if (match != found.end()) return *match;
-  throw unreadable.empty() ? no_such_ollama_model(wanted, found) : unreadable.front();
+  throw no_such_ollama_model(wanted, manifests);
 }
 
 bool is_in_ollama_store(const fs::path& path) {

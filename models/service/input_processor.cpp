@@ -103,18 +103,32 @@ OrderedJson InputProcessor::messages_of(const ChatInput& chat) const {
 PreparedRequest InputProcessor::prepare(const Request& request, Prompt prompt) const {
   Settings all = with_defaults(request.settings);
   if (!all.seed) settle_seed(all);
-  const bool ignores_end_tokens = all.ignore_eos == true && !all.json_schema;
   EngineRequest engine = {
       .prompt = std::exchange(prompt.tokens, {}),
       .max_new_tokens = all.max_tokens.value_or(-1) < 0 ? kUnlimited : *all.max_tokens,
       .sampling = {*all.temperature, *all.top_k, *all.top_p, *all.min_p, static_cast<std::uint64_t>(*all.seed)},
       .penalties = {*all.repetition_penalty, *all.presence_penalty, *all.frequency_penalty, request.logit_bias,
                     generation_config_.suppressed_tokens},
-      .end_tokens = ignores_end_tokens ? std::vector<Token>() : tokenizer_.vocabulary().end_tokens,
+      .end_tokens = end_tokens_for(all),
       .constraint = matcher_for(prompt, all),
       .reasoning_budget = budget_for(prompt, all, request.tokenizer),
       .adapters = request.adapters};
   return {std::move(engine), output_for(prompt, all, request.tokenizer), request.top_logprobs};
+}
+
+// A control token adds no text to an answer, so a stop string that spells one has to become an end token. Like any stop
+// string, it must not end the reasoning.
+std::vector<Token> InputProcessor::end_tokens_for(const Settings& settings) const {
+  const Vocabulary& vocabulary = tokenizer_.vocabulary();
+  if (settings.json_schema) return vocabulary.end_tokens;
+  std::vector<Token> ends = settings.ignore_eos == true ? std::vector<Token>() : vocabulary.end_tokens;
+  for (const std::string& stop : settings.stop.value_or(std::vector<std::string>())) {
+    if (contains(tokenizer_.reasoning_tags().tokens, stop)) continue;
+    const std::vector<Token> tokens = tokenizer_.encode(stop, Tokenizer::Controls::kAsTokens, /*bos=*/false);
+    if (tokens.size() == 1 && vocabulary.pieces[tokens[0]].kind == Vocabulary::Kind::kControl)
+      ends.push_back(tokens[0]);
+  }
+  return ends;
 }
 
 std::optional<grammar::GrammarMatcher> InputProcessor::matcher_for(const Prompt& prompt,

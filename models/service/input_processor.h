@@ -53,6 +53,7 @@ class InputProcessor {
  private:
   Prompt render_chat(const ChatInput& chat, const Request& request) const;
   OrderedJson messages_of(const ChatInput& chat) const;
+  std::vector<Token> end_tokens_for(const Settings& settings) const;
   std::optional<grammar::GrammarMatcher> matcher_for(const Prompt& prompt, const Settings& settings) const;
   std::optional<ReasoningBudget> budget_for(const Prompt& prompt, const Settings& settings,
                                             TokenizerOptions options) const;

@@ -33,7 +33,6 @@ const Checkpoint& Model::checkpoint() const {
 const Tokenizer& Model::tokenizer() const {
   return tokenizer_.get([&] {
     Vocabulary vocabulary = open_vocabulary(path());
-    if (ollama()) ollama()->apply_to(vocabulary);
     auto opened = at_place(path(), [&] { return std::make_unique<Tokenizer>(std::move(vocabulary)); });
     system_heap().trim();  // parsing leaves many times the tokenizer's size free in it
     return opened;
@@ -70,6 +69,8 @@ Index Model::default_context() const {
   const RopeConfig& rope = config().rope;
   return rope.long_freq_factors.empty() ? config().context : std::min(rope.original_context, config().context);
 }
+
+Index Model::num_own_adapters() const { return ollama() ? std::ssize(ollama()->adapters) : 0; }
 
 AdapterSet Model::adapters_named(std::string_view name) const {
   const std::vector<std::string>& names = checkpoint().adapters;

@@ -40,6 +40,9 @@ class Model {
   // The context size where none is asked for.
   Index default_context() const;
 
+  // The first so many adapters are part of the model, and no request can leave them out.
+  Index num_own_adapters() const;
+
   // The adapters that have this name or path. It is empty if none has.
   AdapterSet adapters_named(std::string_view name) const;
 

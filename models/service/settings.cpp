@@ -8,6 +8,7 @@
 #include "core/strings.h"
 #include "core/utf8.h"
 #include "models/grammar/json_schema.h"
+#include "models/io/common/json_file.h"
 #include "models/io/common/user_json.h"
 #include "models/runtime/sampler.h"
 
@@ -150,11 +151,18 @@ Settings Settings::overridden_by(const Settings& other) const {
   for (const Setting& setting : kSettings) {
     std::visit([&](auto field) { result.*field = other.*field ? other.*field : this->*field; }, setting.field);
   }
-  if (chat_template_kwargs && other.chat_template_kwargs) {
+  // Thinking and the effort can each be set in several ways, and the upper layer wins whichever it uses.
+  const OrderedJson upper = other.for_template().kwargs;
+  if (chat_template_kwargs) {
     OrderedJson variables = json_of(*chat_template_kwargs);
-    variables.update(json_of(*other.chat_template_kwargs));
+    if (other.think) variables.erase(kThinkingVariable);
+    variables.update(upper);
     result.chat_template_kwargs = {variables.dump()};
   }
+  const bool asks_to_think =
+      other.think == true || member(upper, kThinkingVariable) == true || other.reasoning_budget > 0;
+  if (upper.contains(kEffortVariable) || (asks_to_think && forbids_reasoning()))
+    result.reasoning_effort = other.reasoning_effort;
   return result;
 }
 

@@ -215,7 +215,9 @@ def test_an_output_of_version_1_resumes(model, tmp_path):
     job = Job(model, tmp_path, [{"prompt": "One", "max_tokens": 2}, {}, {"prompt": "Three", "max_tokens": 2}])
     old = (ROOT / "tests" / "data" / "batch-v1.jsonl").read_bytes()
     job.out.write_bytes(old)
-    assert job.run().returncode == 3
+    result = job.run()
+    assert result.returncode == 3
+    assert b"lacked the BOS" in result.stderr  # this model's template has none
     assert job.out.read_bytes().startswith(old)
     assert [line["custom_id"] for line in read_lines(job.out)] == ["line-1", "line-2", "line-3"]
     job.out.write_bytes(old.replace(b"tarn1_", b"tarn2_"))

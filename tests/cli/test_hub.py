@@ -245,6 +245,19 @@ def test_a_server_that_cannot_resume_is_retried_too(hub, user, ggufs):
     assert (user.repo / "blobs" / blob_name(Q4, ggufs[Q4])).read_bytes() == ggufs[Q4]
 
 
+@pytest.mark.parametrize("kind", ["a portal's page", "part of the range", "more than the range"])
+def test_an_odd_answer_to_a_resume_loses_nothing(hub, user, ggufs, kind):
+    data, half = ggufs[Q4], len(ggufs[Q4]) // 2
+    answers = {
+        "a portal's page": (200, {}, b"<html>Sign in</html>"),
+        "part of the range": (206, {"Content-Range": f"bytes {half}-{half + 9}/{len(data)}"}, data[half : half + 10]),
+        "more than the range": (206, {"Content-Range": f"bytes 7-{len(data) - 1}/{len(data)}"}, data[7:]),
+    }
+    hub.faults["/storage/"] = ["close", answers[kind]]
+    user.fetch(NAME, **PATIENT)
+    assert (user.repo / "blobs" / blob_name(Q4, data)).read_bytes() == data
+
+
 def test_progress_starts_the_retries_anew(hub, user):
     hub.faults["/storage/"] = ["close"] * 5  # whose waits add up to far more than the limit
     user.fetch(NAME, TARN_RETRY_SECONDS="0.05")
@@ -342,7 +355,7 @@ def test_the_hash_covers_the_part_that_was_resumed(hub, user, ggufs):
     ("keys", "cause"),
     [
         ({"general.architecture": "mamba"}, "'mamba' is not supported"),
-        ({"llama.expert_count": 8}, "experts"),
+        ({"llama.attention.causal": False}, "attention.causal"),
         ({"tokenizer.ggml.model": "bert"}, "'bert' is not supported"),
         ({}, f"{NAME}: {Q4}: the type TQ1_0"),
     ],

@@ -6,8 +6,10 @@ import os
 import shutil
 
 import pytest
+from batches import body, read_lines
 from driver import TARN, error_of, tarn, tarn_json
 from scripted import write_adapter, write_model
+from test_reasoning import write_thinker
 
 LIBRARY = "registry.ollama.ai/library"
 TINY = "ollama:tiny"
@@ -130,6 +132,13 @@ def test_stop_strings_and_control_tokens_end_an_answer(store, tmp_path):
     file = write_model(tmp_path / "m.gguf", ["one", 3 - 6, " two"])  # bytes start at token 6, and 3 is <|im_start|>
     store.add(model=file, params={"stop": ["<|im_start|>"]})
     assert [store.answer(name, "--temp", 0)["text"] for name in (file, TINY)] == ["one two", "one"]
+    assert store.answer(file, "--temp", 0, "--stop", "<|im_start|>")["text"] == "one"
+
+
+def test_stop_strings_that_spell_the_tags_of_reasoning_leave_an_answer(store, tmp_path):
+    tags = ["<|start|>", "<|message|>", "<|end|>"]
+    store.add(model=write_thinker(tmp_path / "m.gguf", "harmony"), params={"stop": tags})
+    assert store.answer(TINY, "--temp", 0)["text"] == "42"
 
 
 def test_num_ctx(store, small):
@@ -156,6 +165,19 @@ def test_an_adapter_is_applied_and_harmless_layers_are_not(store, small, tmp_pat
     assert logprobs(TINY) == logprobs(small, "--lora", first) != logprobs(small)
     assert logprobs(TINY, "--lora", second) == logprobs(small, "--lora", first, "--lora", second)
     assert "adapter" in error_of(store.run("convert", "-m", TINY, "--weights", "q8_0", "-o", tmp_path / "out.gguf"))
+
+
+def test_a_request_cannot_leave_out_the_models_own_adapter(store, small, tmp_path):
+    def answer(name, *flags):
+        request = json.dumps({"prompt": "a", "model": name, "max_tokens": 2, "logprobs": True}).encode()
+        return body(*read_lines(store.run("batch", "-i", "-", "-o", "-", "-m", *flags, stdin=request).stdout))[
+            "choices"
+        ]
+
+    own, other = (write_adapter(tmp_path / f"{name}.gguf", "micro-llama", len(name)) for name in ("own", "other"))
+    store.add(model=small, adapter=own)
+    assert answer("base", TINY, "--lora", other) == answer(None, small, "--lora", own) != answer(None, small)
+    assert answer(TINY, TINY, "--lora", other) == answer(None, small, "--lora", own, "--lora", other)
 
 
 def test_as_a_draft_model(store, small):

@@ -174,3 +174,19 @@ def test_running_out_of_tokens_within_the_reasoning_names_the_remedy(thinker):
 )
 def test_wrong_usage(thinker, flags, hint):
     assert hint in error_of(tarn("run", "-m", thinker, "-p", "a", *flags), status=2)
+
+
+def test_the_upper_layer_wins_however_it_turns_thinking_on_or_off(thinker, tmp_path):
+    lines = batch(thinker, [{"prompt": "a", "think": True}, {"prompt": "a"}], "--reasoning-effort", "none")
+    assert messages_of(lines) == [(WHOLE, "42"), ("", "42")]
+    model = write_model(tmp_path / "m.gguf", tokenizer__chat_template="a{{ '123' if enable_thinking }}")
+    requests = [{"prompt": "a", "max_tokens": 1, "think": think} for think in (None, False)]
+    on, off = batch(model, requests, "--chat-template-kwargs", '{"enable_thinking": true}')
+    assert body(on)["usage"]["prompt_tokens"] == body(off)["usage"]["prompt_tokens"] + 3
+
+
+@pytest.mark.parametrize("variables", [{"think": False}, {"thinking": False}, {"enable_thinking": "false"}])
+def test_a_variable_that_is_nearly_right_gets_a_warning(tmp_path, variables):
+    model = write_model(tmp_path / "m.gguf", tokenizer__chat_template="a{{ '<think></think>' if enable_thinking }}")
+    result = tarn("run", "-m", model, "-p", "a", "-n", 1, "--chat-template-kwargs", json.dumps(variables))
+    assert f"the variable '{next(iter(variables))}'".encode() in result.stderr

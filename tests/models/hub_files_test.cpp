@@ -60,6 +60,8 @@ TEST_CASE("a quantization picks its own file, with all its shards") {
   CHECK(choose_gguf(files, "q8_0") == shards);
   CHECK(choose_gguf(files, "Q6_K").empty());
   CHECK(choose_gguf({"MTP/m-Q8_0.gguf", "eagle3-m-Q8_0.gguf", "m-MTP-Q8_0.gguf"}, "") == Files{"m-MTP-Q8_0.gguf"});
+  for (const char* name : {"m-bf16_q8_0.gguf", "m-Q4_K_M-fp16.gguf", "m-imatrix-4bit.gguf"})
+    CHECK(choose_gguf({"m-Q2_K.gguf", name}, "") == Files{name});
   CHECK(choose_gguf({"m-IQ2_XS.gguf", "only.gguf"}, "") == Files{"only.gguf"});
 }
 

@@ -160,6 +160,12 @@ def sentence_piece():
     return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
 
 
+def test_tokenizer_model_without_a_space_prefix(tmp_path, sentence_piece):
+    (tmp_path / "tokenizer.model").write_bytes(sentence_piece.serialized_model_proto())
+    (tmp_path / "tokenizer_config.json").write_text('{"add_prefix_space": false}')
+    assert tokenize(tmp_path, " a b") == sentence_piece.encode("a b", add_bos=True)
+
+
 def test_tokenizer_model(tmp_path, sentence_piece):
     (tmp_path / "tokenizer.model").write_bytes(sentence_piece.serialized_model_proto())
     for text in TEXTS:

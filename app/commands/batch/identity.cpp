@@ -5,6 +5,7 @@
 
 #include "core/log.h"
 #include "models/runtime/fingerprint.h"
+#include "models/service/messages.h"
 
 namespace tarn::batch {
 namespace {
@@ -19,6 +20,21 @@ std::string template_source(const Model& model) {
     return model.input_processor().chat_template().source();
   } catch (const Error&) {
     return "";
+  }
+}
+
+// Whether tarn puts a BOS before this job's chats, because their template has none.
+bool adds_bos_to_chats(const Model& model, const openai::RequestDefaults& defaults) {
+  Request probe;
+  probe.input = ChatInput{OrderedJson::array({make_message("user", "a")}), defaults.system_prompt};
+  probe.settings = defaults.settings;
+  probe.tokenizer = defaults.tokenizer;
+  try {
+    const std::vector<Token> tokens = model.input_processor().render(probe).tokens;
+    probe.tokenizer.add_bos = false;
+    return tokens != model.input_processor().render(probe).tokens;
+  } catch (const Error&) {
+    return false;
   }
 }
 
@@ -81,6 +97,13 @@ Identity identify(const Job& job, const Source& source, const std::string& outpu
   }
   at_place("the job's date", [&] { find_setting("date")->read(defaults.settings, date); });
   if (is_date_read) sum.add(date);
+  if (!job.is_raw && adds_bos_to_chats(job.model, defaults)) {
+    if (earlier && earlier->settings == sum.value()) {
+      log::warn("the earlier answers' prompts lacked the BOS that this model needs; --overwrite answers them again");
+    } else {
+      sum.add("bos");
+    }
+  }
   return {defaults, {date, model.value(), sum.value()}};
 }
 

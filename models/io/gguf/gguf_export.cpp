@@ -9,6 +9,7 @@
 #include "models/io/gguf/gguf_config.h"
 #include "models/io/gguf/gguf_generation_config.h"
 #include "models/io/gguf/gguf_model.h"
+#include "models/io/gguf/gguf_vocabulary.h"
 #include "models/text/tokenizer/pre_tokenizer.h"
 #include "ops/cpu/row_converter.h"
 
@@ -39,10 +40,12 @@ void export_tokenizer(const Vocabulary& v, GgufHeader& header) {
   if (is_bpe) {
     header.set("tokenizer.ggml.pre", v.pre_tokenizer->name);
     header.set("tokenizer.ggml.merges", v.merges);
-    is_exact &= v.nfc == v.pre_tokenizer->nfc && v.prefers_whole_words == v.pre_tokenizer->prefers_whole_words;
+    if (v.nfc && !v.pre_tokenizer->nfc) header.set(kGgufNfcKey, true);
+    is_exact &= (v.nfc || !v.pre_tokenizer->nfc) && v.prefers_whole_words == v.pre_tokenizer->prefers_whole_words;
   } else {
     header.set("tokenizer.ggml.add_space_prefix", v.space_prefix.at_start);
-    is_exact &= !v.space_prefix.at_start || (v.space_prefix.after_added_token && v.space_prefix.even_before_a_space);
+    if (v.space_prefix.at_start && !v.space_prefix.even_before_a_space)
+      header.set(kGgufPrependSchemeKey, std::string_view(v.space_prefix.after_added_token ? "always" : "first"));
   }
   if (!is_exact)
     log::warn("GGUF has no keys for some of this tokenizer's options, so a few texts will get other tokens");

@@ -70,8 +70,7 @@ void export_generation_config(const GenerationConfig& config, const Vocabulary& 
   if (!config.suppressed_tokens.empty()) header.set(kSuppressedTokens, config.suppressed_tokens);
   if (std::set(vocabulary.end_tokens.begin(), vocabulary.end_tokens.end()).size() > 3)
     header.set("tokenizer.ggml.eos_token_ids", vocabulary.end_tokens);
-  if (config.system_prompt || !config.stop.empty())
-    log::warn("GGUF has no keys for the model's own system prompt and stop strings, so they are left out");
+  if (!config.stop.empty()) log::warn("GGUF has no key for the model's own stop strings, so they are left out");
   for (const auto& [role, id] : special_ids(config, vocabulary))
     header.set(fmt::format("tokenizer.ggml.{}_token_id", role), static_cast<std::uint32_t>(id));
   for (const GenerationKey& name : kSamplingKeys) {

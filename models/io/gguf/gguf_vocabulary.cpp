@@ -12,9 +12,6 @@
 namespace tarn {
 namespace {
 
-constexpr const char* kGgufNfcKey = "tokenizer.ggml.normalizer.nfc";
-constexpr const char* kGgufPrependSchemeKey = "tokenizer.ggml.metaspace.prepend_scheme";
-
 std::vector<Vocabulary::Piece> read_pieces(const GgufFile& file) {
   const std::vector<std::string_view> texts = file.texts("tokenizer.ggml.tokens");
   std::vector<double> scores = file.numbers("tokenizer.ggml.scores");

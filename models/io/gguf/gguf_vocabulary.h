@@ -5,6 +5,9 @@
 
 namespace tarn {
 
+inline constexpr const char* kGgufNfcKey = "tokenizer.ggml.normalizer.nfc";
+inline constexpr const char* kGgufPrependSchemeKey = "tokenizer.ggml.metaspace.prepend_scheme";
+
 // What the keys under "tokenizer.ggml" mean.
 Vocabulary read_gguf_vocabulary(const GgufFile& file);
 

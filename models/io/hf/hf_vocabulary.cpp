@@ -185,8 +185,7 @@ Vocabulary read_tokenizer_model(const std::filesystem::path& path, const Json& s
   Vocabulary vocabulary = at_place(file.path(), [&] { return parse_sentence_piece_model(std::string(file.text())); });
   add_listed_tokens(settings, /*only_missing=*/false, vocabulary);
   vocabulary.add_bos = field<bool>(settings, "add_bos_token", true);
-  if (member(settings, "add_prefix_space") == false && vocabulary.space_prefix.at_start)
-    throw unsupported("tokenizer option", "add_prefix_space");
+  if (member(settings, "add_prefix_space") == false) vocabulary.space_prefix = {};
   return vocabulary;
 }
 

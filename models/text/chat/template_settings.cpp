@@ -1,6 +1,7 @@
 #include "models/text/chat/template_settings.h"
 
 #include <array>
+#include <cctype>
 
 #include "core/error.h"
 #include "core/strings.h"
@@ -13,6 +14,18 @@ constexpr auto kUsualEfforts = std::to_array<std::string_view>({"minimal", "low"
 
 bool template_has(std::string_view source, std::string_view text) {
   return source.find(text) != std::string_view::npos;
+}
+
+// As a whole name, and not that of a tag: "think" is neither in "enable_thinking" nor in "<think>".
+bool template_reads(std::string_view source, std::string_view variable) {
+  const auto is_in_name = [&](size_t at) {
+    return at < source.size() && (std::isalnum(static_cast<unsigned char>(source[at])) != 0 || source[at] == '_');
+  };
+  for (size_t at = source.find(variable); at != std::string_view::npos; at = source.find(variable, at + 1)) {
+    const bool is_tag = at > 0 && (source[at - 1] == '<' || source[at - 1] == '/');
+    if (!is_tag && (at == 0 || !is_in_name(at - 1)) && !is_in_name(at + variable.size())) return true;
+  }
+  return false;
 }
 
 bool template_quotes(std::string_view source, std::string_view word) {
@@ -33,7 +46,11 @@ nlohmann::ordered_json TemplateSettings::variables(std::string_view source) cons
   if (effort == kNoEffort) {
     all[kThinkingVariable] = false;
     // A template that does not know this level would refuse it, or show the model a word that it was not trained on.
-    if (template_quotes(source, kNoEffort)) all[kEffortVariable] = kNoEffort;
+    if (template_quotes(source, kNoEffort)) {
+      all[kEffortVariable] = kNoEffort;
+    } else if (!template_has(source, kThinkingVariable)) {
+      all[kEffortVariable] = "low";
+    }
   }
   return all;
 }
@@ -55,7 +72,9 @@ std::vector<std::string> TemplateSettings::warnings(std::string_view source) con
         escape_controls(*effort)));
   }
   for (const auto& variable : kwargs.items()) {
-    if (template_has(source, variable.key())) continue;
+    if (variable.key() == kThinkingVariable && !variable.value().is_boolean())
+      found.emplace_back("the variable 'enable_thinking' is neither true nor false; write it without quotes");
+    if (template_reads(source, variable.key())) continue;
     found.push_back(fmt::format("the variable '{:.40}' has no effect: this chat template does not read it",
                                 escape_controls(variable.key())));
   }
