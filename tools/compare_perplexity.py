@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Print the perplexity of tarn and of llama.cpp on a real model that llama.cpp's own tools convert and quantize.
 
+llama.cpp also runs each file widened to F32, which leaves out the error of its 8-bit activations.
 The start of the text is scored, and its end makes the importance matrix. The files are kept under build/, and used
 again. It needs the packages of tests/oracle/requirements.txt, and builds llama.cpp.
 """
@@ -8,6 +9,7 @@ again. It needs the packages of tests/oracle/requirements.txt, and builds llama.
 import argparse
 import math
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
@@ -57,6 +59,18 @@ def tarn_perplexity(model: Path, ids: list[int]) -> float:
     return math.exp(-fmean(logprobs))
 
 
+def peer_perplexity(program: Path, model: Path, text: Path) -> float:
+    command = (program, "-m", model, "-f", text, "-c", WINDOW, "--chunks", WINDOWS)
+    return float(logged_by_peer(r"Final estimate: PPL = (\S+)", *command))
+
+
+def widened_perplexity(program: Path, model: Path, text: Path) -> float:
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
+        widened = Path(folder) / "f32.gguf"
+        run(program.with_name("llama-quantize"), "--allow-requantize", "--pure", model, widened, "F32")
+        return peer_perplexity(program, widened, text)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("text", type=Path)
@@ -67,13 +81,13 @@ def main() -> None:
     ids = json_from(TARN, "tokenize", "-m", wide, "-f", args.text, "--json")["ids"]
     if len(ids) < 3 * WINDOWS * WINDOW:
         sys.exit(f"{args.text} has {len(ids)} tokens; give a text of at least {3 * WINDOWS * WINDOW}")
-    print("| file | size | tarn | llama.cpp | difference |\n" + "| --- " * 5 + "|")
+    print("| file | size | tarn | llama.cpp | difference | llama.cpp in F32 | difference |\n" + "| --- " * 7 + "|")
     for mix in args.mixes:
         model = quantized(perplexity.parent, wide, args.text, mix)
-        peer = (perplexity, "-m", model, "-f", args.text, "-c", WINDOW, "--chunks", WINDOWS)
-        ours, theirs = tarn_perplexity(model, ids), float(logged_by_peer(r"Final estimate: PPL = (\S+)", *peer))
-        size = model.stat().st_size / 2**20
-        print(f"| {mix} | {size:.0f} MiB | {ours:.3f} | {theirs:.3f} | {ours / theirs - 1:+.2%} |", flush=True)
+        ours = tarn_perplexity(model, ids)
+        theirs = (measure(perplexity, model, args.text) for measure in (peer_perplexity, widened_perplexity))
+        cells = " | ".join(f"{each:.3f} | {ours / each - 1:+.2%}" for each in theirs)
+        print(f"| {mix} | {model.stat().st_size / 2**20:.0f} MiB | {ours:.3f} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

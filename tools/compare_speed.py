@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Run tarn, an earlier tarn and its peers in turns on the same files, and print each ratio beside its target.
 
-With no model it writes synthetic ones (30 GB for all the groups, under build/), and downloads SmolLM2 for the drafts.
+With no model it writes synthetic ones (33 GB for all the groups, under build/), and downloads SmolLM2 for the drafts.
 With no --llama-bench it first builds llama.cpp for this CPU. Run nothing else meanwhile.
 """
 
