@@ -5,6 +5,7 @@ install(TARGETS tarn)
 install(FILES alloc/tarn_allocator.h TYPE INCLUDE)
 install(FILES README.md CONTRIBUTING.md TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)
+install(FILES third_party/ggml/LICENSE TYPE DOC RENAME copyright.ggml)  # of the codebooks in the program
 install(DIRECTORY docs TYPE DOC)
 install(FILES tools/batch.sbatch tools/example_plugin.c DESTINATION ${CMAKE_INSTALL_DOCDIR}/tools)
 
