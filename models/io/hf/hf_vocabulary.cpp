@@ -185,7 +185,7 @@ Vocabulary read_tokenizer_model(const std::filesystem::path& path, const Json& s
   Vocabulary vocabulary = at_place(file.path(), [&] { return parse_sentence_piece_model(std::string(file.text())); });
   add_listed_tokens(settings, /*only_missing=*/false, vocabulary);
   vocabulary.add_bos = field<bool>(settings, "add_bos_token", true);
-  if (member(settings, "add_prefix_space") == false) vocabulary.space_prefix = {};
+  if (member(settings, "add_prefix_space") == false) remove_space_prefix(vocabulary);
   return vocabulary;
 }
 

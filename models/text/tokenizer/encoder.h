@@ -34,5 +34,7 @@ void score_by_merges(Vocabulary& vocabulary);
 
 // The pieces of a tokenizer.model file.
 Vocabulary parse_sentence_piece_model(std::string serialized);
+// For a vocabulary that came from there.
+void remove_space_prefix(Vocabulary& vocabulary);
 
 }  // namespace tarn

@@ -158,6 +158,12 @@ void score_by_merges(Vocabulary& vocabulary) {
   vocabulary.merges.clear();
 }
 
+void remove_space_prefix(Vocabulary& vocabulary) {
+  vocabulary.space_prefix = {};
+  // A protobuf's later fields override its earlier ones. This is the normalizer's add_dummy_prefix.
+  vocabulary.serialized_model += Message().message(3, Message().number(3, 0)).bytes();
+}
+
 Vocabulary parse_sentence_piece_model(std::string serialized) {
   sentencepiece::SentencePieceProcessor processor;
   load(processor, serialized);
