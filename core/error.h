@@ -25,6 +25,17 @@ enum class ErrorCode {
   kNonFiniteLogits,
   kReaderTooSlow,
 
+  // A server's refusals.
+  kUnauthorized,
+  kForbidden,
+  kNoSuchRoute,
+  kWrongMethod,
+  kRequestTimeout,
+  kBodyTooLarge,
+  kHeadersTooLarge,
+  kQueueFull,
+  kUnavailable,  // it has too many connections, or is shutting down
+
   // The model's files.
   kNotAModel,
   kNotInCache,

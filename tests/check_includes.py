@@ -34,10 +34,10 @@ LAYERS = [
     ["models/runtime/speculative"],
     ["models/runtime"],
     ["models/service"],
-    ["app/api", "app/terminal"],
+    ["app/api", "app/http", "app/terminal"],
     ["app/cli"],
     ["app/commands"],
-    ["app/commands/ab", "app/commands/batch", "app/commands/bench", "app/commands/chat"],
+    ["app/commands/ab", "app/commands/batch", "app/commands/bench", "app/commands/chat", "app/commands/serve"],
     ["app"],
 ]
 RANK = {folder: rank for rank, folders in enumerate(LAYERS) for folder in folders}

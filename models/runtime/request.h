@@ -31,6 +31,8 @@ struct EngineOptions {
   // The lengths of drafts follow the costs that this measures. Without one they follow typical costs, and so are the
   // same in every run.
   DraftClock draft_clock = steady_seconds;
+  // For people who are waiting: prefill is cut to a time budget, and short prompts pass long ones.
+  bool favors_latency = false;
 
   KvLayout kv_layout(const ModelConfig& config) const { return config.kv_layout(key_type, value_type); }
 

@@ -26,8 +26,12 @@ std::optional<FinishReason> ActiveRequest::add(const TokenEvent& token, Index co
   const auto with_logprob = [&](Token id) { return TokenLogprob{id, token.distribution.logprob(id)}; };
   event::Sampled sampled = {with_logprob(token.token), {}};
   for (const Token id : token.distribution.top(top_logprobs_)) sampled.top.push_back(with_logprob(id));
-  events_->push(std::move(sampled));
   cached_tokens_ = token.reused;
+  if (token.position < prompt_tokens_) {
+    events_->push(event::Scored{sampled.chosen, std::move(sampled.top)});
+    return token.finish == Finish::kNotYet ? std::nullopt : std::optional(FinishReason::kLength);
+  }
+  events_->push(std::move(sampled));
   ++new_tokens_;
   if (token.finish == Finish::kEndToken) return FinishReason::kEndToken;
 

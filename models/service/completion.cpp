@@ -11,9 +11,16 @@ void Completion::add(Event event) {
     text.reasoning += reasoning->text;
   } else if (const auto* answer = std::get_if<event::Text>(&event)) {
     text.answer += answer->text;
+  } else if (auto* call = std::get_if<event::ToolCall>(&event)) {
+    tool_calls.push_back({std::move(call->name), {}});
+  } else if (const auto* arguments = std::get_if<event::ToolArguments>(&event)) {
+    tool_calls.back().arguments += arguments->text;
+  } else if (auto* scored = std::get_if<event::Scored>(&event)) {
+    prompt.push_back(std::move(*scored));
   } else if (const auto* done = std::get_if<event::Done>(&event)) {
     finish_reason = done->reason;
     cached_tokens = done->cached_tokens;
+    stop_string = done->stop_string;
   } else if (const auto* failed = std::get_if<event::Failed>(&event)) {
     error = failed->error;
   }
@@ -21,7 +28,7 @@ void Completion::add(Event event) {
 
 bool Completion::is_cut_in_reasoning() const {
   const bool ran_out = finish_reason == FinishReason::kLength || finish_reason == FinishReason::kContextFull;
-  return ran_out && text.answer.empty() && !text.reasoning.empty();
+  return ran_out && text.answer.empty() && tool_calls.empty() && !text.reasoning.empty();
 }
 
 std::vector<Token> Completion::ids() const {

@@ -9,6 +9,11 @@ namespace tarn {
 
 // A whole answer, gathered from a request's events.
 struct Completion {
+  struct ToolCall {
+    std::string name;
+    std::string arguments;
+  };
+
   void add(Event event);
 
   bool has_ended() const { return finish_reason || error; }
@@ -21,7 +26,10 @@ struct Completion {
   std::vector<double> logprobs() const;
 
   ReasoningParser::Text text;
+  std::vector<ToolCall> tool_calls;
+  std::vector<event::Scored> prompt;
   std::vector<event::Sampled> tokens;
+  std::string stop_string;
   Index cached_tokens = 0;
   std::optional<FinishReason> finish_reason;
   std::optional<Error> error;

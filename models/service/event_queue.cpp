@@ -9,6 +9,7 @@ void EventQueue::push(Event event) {
   events_.push_back(std::move(event));
   progress_.reset();
   has_news_.notify_all();
+  if (on_event_ && events_.size() == 1) on_event_();
 }
 
 void EventQueue::report(event::Progress progress) {
@@ -19,8 +20,10 @@ void EventQueue::report(event::Progress progress) {
 
 void EventQueue::close(Event last) {
   const std::scoped_lock lock(mutex_);
-  if (!std::exchange(is_closed_, true)) last_ = std::move(last);
+  if (std::exchange(is_closed_, true)) return;
+  last_ = std::move(last);
   has_news_.notify_all();
+  if (on_event_ && events_.empty()) on_event_();
 }
 
 std::optional<Event> EventQueue::pop(std::chrono::milliseconds wait) {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <optional>
 
@@ -14,6 +15,9 @@ namespace tarn {
 // All that the engine thread and a request's reader share: events go one way, and cancellation the other.
 class EventQueue {
  public:
+  // `on_event` is called by the writer when an event other than Progress comes into an empty queue.
+  explicit EventQueue(std::function<void()> on_event) : on_event_(std::move(on_event)) {}
+
   void push(Event event);
   // These two take no memory. The first replaces a Progress that has not been read, and is called during a forward
   // pass. The second sets the last event, unless there is one already.
@@ -29,6 +33,7 @@ class EventQueue {
   bool is_cancelled() const { return is_cancelled_; }
 
  private:
+  std::function<void()> on_event_;
   mutable std::mutex mutex_;
   std::condition_variable has_news_;
   std::optional<event::Progress> progress_;

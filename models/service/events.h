@@ -31,6 +31,12 @@ struct Progress {
   Index total;
 };
 
+// A token of the prompt, after the first, if the request asks for them.
+struct Scored {
+  TokenLogprob given;
+  std::vector<TokenLogprob> top;
+};
+
 // A new token. Its text follows in later events, once that is certain.
 struct Sampled {
   TokenLogprob chosen;
@@ -45,10 +51,21 @@ struct Text {
   std::string text;
 };
 
+// A tool call begins, and ends the one before it.
+struct ToolCall {
+  std::string name;
+};
+
+// More of the newest call's arguments. Those of a finished call add up to a JSON object.
+struct ToolArguments {
+  std::string text;
+};
+
 // A request's last event is one of these two.
 struct Done {
   FinishReason reason;
-  Index cached_tokens;  // of the prompt
+  Index cached_tokens;           // of the prompt
+  std::string stop_string = {};  // the one that ended it, if any
 };
 
 struct Failed {
@@ -57,6 +74,7 @@ struct Failed {
 
 }  // namespace event
 
-using Event = std::variant<event::Progress, event::Sampled, event::Reasoning, event::Text, event::Done, event::Failed>;
+using Event = std::variant<event::Progress, event::Scored, event::Sampled, event::Reasoning, event::Text,
+                           event::ToolCall, event::ToolArguments, event::Done, event::Failed>;
 
 }  // namespace tarn

@@ -106,6 +106,7 @@ PreparedRequest InputProcessor::prepare(const Request& request, Prompt prompt) c
   EngineRequest engine = {
       .prompt = std::exchange(prompt.tokens, {}),
       .max_new_tokens = all.max_tokens.value_or(-1) < 0 ? kUnlimited : *all.max_tokens,
+      .score_prompt = request.score_prompt,
       .sampling = {*all.temperature, *all.top_k, *all.top_p, *all.min_p, static_cast<std::uint64_t>(*all.seed)},
       .penalties = {*all.repetition_penalty, *all.presence_penalty, *all.frequency_penalty, request.logit_bias,
                     generation_config_.suppressed_tokens},

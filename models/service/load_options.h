@@ -21,6 +21,9 @@ struct LoadOptions {
   Index min_context = 1;
   // Sequences may wait for each other's KV blocks, so the cache need hold only one full context.
   bool shares_kv_cache = false;
+  // The prefix cache may use all the memory that the limit leaves, less what is kept for the caller's own use.
+  bool fills_memory = false;
+  Index reserved_bytes = 0;
   // Room for the logits of every token of a prompt, and for a second engine with a KV cache of this type.
   bool scoring = false;
   std::optional<DType> second_kv_cache = {};

@@ -9,11 +9,25 @@
 
 namespace tarn {
 
+// Whether the model may, must or must not call a tool.
+struct ToolChoice {
+  enum class Mode { kAuto, kNone, kRequired };
+
+  Mode mode = Mode::kAuto;
+  std::vector<std::string> names = {};  // the tools that it may call; empty is all
+  bool parallel = true;                 // it may call several in one answer
+};
+
 // A conversation, for the chat template to render.
 struct ChatInput {  // NOLINT(bugprone-exception-escape): moving JSON does not throw
   OrderedJson messages;
   // For messages that do not start with one. Empty is none; unset is the model's own.
   std::optional<std::string> system_prompt = {};
+  // Null, or a list of {"type": "function", "function": {"name", "description", "parameters", "strict"}}.
+  OrderedJson tools = {};
+  ToolChoice tool_choice = {};
+  // The last message is the assistant's, and the answer goes on from its text.
+  bool continues_last_message = false;
 };
 
 struct TokenizerOptions {
@@ -32,7 +46,8 @@ struct Request {
   TokenizerOptions tokenizer = {};
   AdapterSet adapters = kAllAdapters;
   std::vector<std::pair<Token, double>> logit_bias = {};
-  Index top_logprobs = 0;  // how many of the likeliest tokens to report at each position
+  Index top_logprobs = 0;     // how many of the likeliest tokens to report at each position
+  bool score_prompt = false;  // asks for a Scored event for each of the prompt's tokens after the first
 };
 
 // A request that has been checked and tokenized. It refers to its Model, and may be copied to be submitted again.

@@ -58,8 +58,8 @@ std::unique_ptr<Proposer> Service::load_proposer(const Checkpoint& checkpoint, c
   return make_draft_model_proposer(*draft_runner_, engine_options_, guess_draft_cost(*options.draft_model, checkpoint));
 }
 
-RequestHandle Service::submit(PreparedRequest request) {
-  auto events = std::make_shared<EventQueue>();
+RequestHandle Service::submit(PreparedRequest request, std::function<void()> on_event) {
+  auto events = std::make_shared<EventQueue>(std::move(on_event));
   ActiveRequest active(request, events);
   const std::scoped_lock lock(mutex_);
   submissions_.push_back({std::move(request.engine), std::move(active)});
@@ -93,7 +93,9 @@ std::list<Service::Submission> Service::take_submissions(std::chrono::millisecon
 }
 
 void Service::start(Submission& submission) {
-  if (submission.for_engine.max_new_tokens == 0) return submission.active.finish(FinishReason::kLength);
+  const EngineRequest& request = submission.for_engine;
+  if (request.max_new_tokens == 0 && !(request.score_prompt && request.prompt.size() > 1))
+    return submission.active.finish(FinishReason::kLength);
   std::optional<RequestId> id;
   try {
     id = engine_.submit(std::move(submission.for_engine));

@@ -22,8 +22,8 @@ class Service {
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
 
-  // For any thread, since it only queues the request.
-  RequestHandle submit(PreparedRequest request);
+  // For any thread, since it only queues the request. `on_event` is for a reader that waits on other things too.
+  RequestHandle submit(PreparedRequest request, std::function<void()> on_event = {});
 
   // Takes in submissions and cancellations, runs one forward pass, and queues its events. With no request, it waits up
   // to `wait` for one. Returns whether there was a pass to run.

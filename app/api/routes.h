@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include "app/api/exchange.h"
+
+namespace tarn::api {
+
+// Whose form the errors and the list of models take.
+enum class Dialect { kOpenAi, kAnthropic };
+
+// A path that takes a JSON object by POST.
+struct Route {
+  std::string_view path;
+  Dialect dialect;
+  // Throws an Error, with its code, for a body that will not do. Any thread may call it.
+  std::unique_ptr<Exchange> (*read)(const OrderedJson& body, const CallContext& context);
+};
+
+std::span<const Route> all_routes();
+
+// The model and its adapters, for GET /v1/models.
+OrderedJson list_models(const CallContext& context, Dialect dialect);
+// For GET /v1/models/ID.
+OrderedJson describe_model(std::string_view id, const CallContext& context, Dialect dialect);
+
+int http_status(ErrorCode code);
+OrderedJson error_body(const Error& error, Dialect dialect);
+
+}  // namespace tarn::api
