@@ -73,6 +73,7 @@ class Engine {
   KvCache& cache() { return cache_; }
   Index kv_bytes() const { return cache_.bytes() + (drafter_ ? drafter_->kv_bytes() : 0); }
   DraftCounts draft_counts() const { return draft_counts_; }
+  EngineLoad load() const { return scheduler_.load(); }
 
  private:
   bool try_step(Listener listener, Index horizon);

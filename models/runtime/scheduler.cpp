@@ -26,6 +26,14 @@ Scheduler::Scheduler(const EngineOptions& options, const KvLayout& layout, KvCac
   batch_.kv = layout;
 }
 
+EngineLoad Scheduler::load() const {
+  EngineLoad load{.preemptions = preemptions_};
+  for (const Sequence& sequence : sequences_) {
+    if (!sequence.done()) ++(sequence.running ? load.running : load.waiting);
+  }
+  return load;
+}
+
 void Scheduler::remove_finished() {
   for (Sequence& sequence : sequences_) {
     if (sequence.done()) release(sequence);
@@ -139,6 +147,7 @@ Index Scheduler::missing_blocks_of_running(Index tokens_ahead) const {
 void Scheduler::preempt() {
   for (auto newest = sequences_.rbegin(); missing_blocks_of_running(0) > cache_.available_blocks(); ++newest) {
     release(*newest);
+    preemptions_ += newest->running ? 1 : 0;
     newest->running = false;
   }
 }

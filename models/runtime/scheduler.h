@@ -9,6 +9,12 @@
 
 namespace tarn {
 
+struct EngineLoad {
+  Index running = 0;
+  Index waiting = 0;      // for a slot, for blocks, or for a prefix that another sequence is computing
+  Index preemptions = 0;  // so far
+};
+
 // Continuous batching with chunked prefill: each step takes a token from every sequence that is decoding, and fills the
 // rest of its budget with prompts, first come, first served. When the KV cache runs out, the newest sequences are
 // preempted: they release their blocks, and are recomputed later.
@@ -19,6 +25,8 @@ class Scheduler {
 
   void add(Sequence sequence) { sequences_.push_back(std::move(sequence)); }
   std::list<Sequence>& sequences() { return sequences_; }  // in order of arrival
+
+  EngineLoad load() const;
 
   // Releases their blocks too.
   void remove_finished();
@@ -59,6 +67,7 @@ class Scheduler {
   Batch batch_;
   std::vector<Sequence*> row_owners_;
   std::vector<Share> shares_;
+  Index preemptions_ = 0;
 };
 
 }  // namespace tarn
