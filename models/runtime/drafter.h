@@ -17,7 +17,6 @@ class Drafter {
   // The tokens for each slot, at most `max_rows` in all, in a step that has `rows` without them.
   std::vector<std::vector<Token>> propose(std::span<const DraftSlot> slots, Index rows, Index max_rows);
 
-  double now() const { return clock_ ? clock_() : 0; }
   // Of a forward pass and its sampling, which began at that time.
   void record_step(const Batch& batch, double start);
 
@@ -51,6 +50,7 @@ class Drafter {
 
   struct Choices;
 
+  double now() const { return clock_ ? clock_() : 0; }
   void ask_free(Source& source, std::span<const DraftSlot> slots, Choices& choices);
   void ask_costly(Source& source, std::span<const DraftSlot> slots, Choices& choices);
   Index prepare(Source& source, const DraftSlot& slot, const SpeedupModel& speedup, double speedup_to_beat);

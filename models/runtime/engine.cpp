@@ -51,12 +51,6 @@ RequestId Engine::submit(EngineRequest request) {
   return next_id_++;
 }
 
-void Engine::cancel(RequestId id) {
-  for (Sequence& sequence : scheduler_.sequences()) {
-    if (sequence.id == id) sequence.max_length = 0;
-  }
-}
-
 bool Engine::step(Listener listener, Index horizon) {
   // A step may hit the memory limit through fragmentation alone. Once it has unwound, the allocator can coalesce.
   for (int attempt = 1;; ++attempt) {
@@ -71,7 +65,7 @@ bool Engine::step(Listener listener, Index horizon) {
 bool Engine::try_step(Listener listener, Index horizon) {
   scheduler_.remove_finished();
   trim_after_long_prefill();
-  const auto decodes = [](const Sequence& sequence) { return sequence.uncomputed() == 1; };
+  const auto decodes = [](const auto& entry) { return entry.second.uncomputed() == 1; };
   model_.memory().set_phase(std::ranges::all_of(scheduler_.sequences(), decodes) ? "decode" : "prefill");
   model_.memory().set_operation("cache_block");
   const Batch& batch = scheduler_.schedule(horizon);
@@ -83,14 +77,19 @@ bool Engine::try_step(Listener listener, Index horizon) {
     if (on_progress_)
       on_progress_(batch, static_cast<double>(layer) / static_cast<double>(model_.config().num_layers()));
   };
-  const double start = drafter_ ? drafter_->now() : 0;
+  const double start = options_.draft_clock ? options_.draft_clock() : 0;
   const Floats hidden = model_.decoder().forward(batch, before_layer);
   report(batch, hidden, listener);
-  if (drafter_) drafter_->record_step(batch, start);
+  record_time(batch, start);
   if (drafter_ && drafter_->needs_hidden_states()) drafter_->observe(batch, hidden, scheduler_.verified_runs());
   draft_counts_.drafted += scheduler_.drafted_rows();
   draft_counts_.accepted += scheduler_.commit();
   return true;
+}
+
+void Engine::record_time(const Batch& batch, double start) {
+  if (drafter_ && scheduler_.allows_drafts()) drafter_->record_step(batch, start);
+  if (options_.favors_latency && options_.draft_clock) scheduler_.record_step(options_.draft_clock() - start);
 }
 
 void Engine::trim() {
@@ -103,10 +102,12 @@ void Engine::trim() {
 }
 
 // Frees a long step's scratch as soon as the remaining work cannot fill such a step, since the KV cache keeps growing.
+// Where people wait, the next prompt may come at any moment, and would only fault the scratch in again.
 void Engine::trim_after_long_prefill() {
+  if (options_.favors_latency || longest_step_ < kLongStep) return;
   Index waiting = 0;
-  for (const Sequence& sequence : scheduler_.sequences()) waiting += sequence.uncomputed();
-  if (longest_step_ < kLongStep || waiting >= longest_step_ - longest_step_ / 8) return;
+  for (const auto& [id, sequence] : scheduler_.sequences()) waiting += sequence.uncomputed();
+  if (waiting >= longest_step_ - longest_step_ / 8) return;
   model_.memory().trim();
   longest_step_ = 0;
 }

@@ -47,7 +47,7 @@ class Engine {
   RequestId submit(EngineRequest request);
 
   // There will be no more events for it. May be called from a listener.
-  void cancel(RequestId id);
+  void cancel(RequestId id) { scheduler_.cancel(id); }
 
   // One forward pass, over positions below `horizon`. Returns false if there was nothing to do. If it throws, nothing
   // is lost: the next step takes up from the last event.
@@ -77,6 +77,7 @@ class Engine {
 
  private:
   bool try_step(Listener listener, Index horizon);
+  void record_time(const Batch& batch, double start);
   void trim_after_long_prefill();
   void report(const Batch& batch, Tensor hidden, Listener listener);
   void report_rows(const Batch& batch, Index first_output, Tensor hidden, Listener listener);

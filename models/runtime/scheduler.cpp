@@ -19,26 +19,56 @@ Index accepted_rows(const Batch::Run& run, const Sequence& sequence) {
   return std::min(run.rows, std::ssize(sequence.request.prompt) - 1 - run.first_position);
 }
 
+// So the oldest prompt gets at least every fourth admission, and every fourth step.
+constexpr Index kMostPasses = 3;
+
+bool is_overdue(const Sequence& sequence) { return sequence.times_passed >= kMostPasses; }
+
+// An answer that was preempted goes on before any new one begins.
+std::tuple<int, Index, RequestId> place_in_line(const Sequence* sequence) {
+  if (sequence->has_answer_begun()) return {0, 0, sequence->id};
+  if (is_overdue(*sequence)) return {1, 0, sequence->id};
+  return {2, sequence->uncached, sequence->id};
+}
+
+RunSize size_of_run(const Sequence& sequence, Index rows) {
+  return {sequence.table.tokens(), rows, sequence.next_event - 1};
+}
+
 }  // namespace
 
 Scheduler::Scheduler(const EngineOptions& options, const KvLayout& layout, KvCache& cache, Drafter* drafter)
-    : options_(options), cache_(cache), drafter_(drafter) {
+    : options_(options), cache_(cache), drafter_(drafter), step_times_(layout) {
   batch_.kv = layout;
+}
+
+void Scheduler::add(Sequence sequence) {
+  // A long conversation of which only the last turn is new counts as a short prompt.
+  if (options_.favors_latency)
+    sequence.uncached =
+        sequence.computable() - cache_.find(sequence.cacheable_prefix(), sequence.request.adapters).tokens;
+  const RequestId id = sequence.id;
+  sequences_.emplace(id, std::move(sequence));
+}
+
+void Scheduler::cancel(RequestId id) {
+  if (const auto found = sequences_.find(id); found != sequences_.end()) found->second.max_length = 0;
 }
 
 EngineLoad Scheduler::load() const {
   EngineLoad load{.preemptions = preemptions_};
-  for (const Sequence& sequence : sequences_) {
+  for (const auto& [id, sequence] : sequences_) {
     if (!sequence.done()) ++(sequence.running ? load.running : load.waiting);
   }
   return load;
 }
 
 void Scheduler::remove_finished() {
-  for (Sequence& sequence : sequences_) {
-    if (sequence.done()) release(sequence);
+  for (Sequence* sequence : running_) {
+    if (sequence->done()) release(*sequence);
   }
-  sequences_.remove_if([](const Sequence& sequence) { return sequence.done(); });
+  std::erase_if(running_, [](const Sequence* sequence) { return sequence->done(); });
+  std::erase_if(sequences_, [](const auto& entry) { return entry.second.done(); });
 }
 
 void Scheduler::release(Sequence& sequence) {
@@ -49,35 +79,67 @@ void Scheduler::release(Sequence& sequence) {
 const Batch& Scheduler::schedule(Index horizon) {
   preempt();
   admit();
-  const Index rows = share_out(horizon);
-  if (drafter_ != nullptr && horizon == kUnlimited) add_drafts(rows);
+  shares_.clear();
+  own_rows_ = 0;
+  options_.favors_latency ? share_by_time(horizon) : share_by_rows(horizon);
+  if (drafter_ != nullptr && horizon == kUnlimited && allows_drafts_) add_drafts();
   batch_.clear_rows();
   row_owners_.clear();
+  run_sizes_.clear();
   for (const Share& share : shares_) add_run(share);
   return batch_;
 }
 
-// Divides the step among the sequences, makes room in their tables, and returns its rows.
-Index Scheduler::share_out(Index horizon) {
-  shares_.clear();
-  Index total = 0;
-  // Sequences that are decoding go first, so that a long prompt never stalls an answer.
+// Sequences that are decoding go first, so that a long prompt never stalls an answer.
+void Scheduler::share_by_rows(Index horizon) {
   for (const bool decoding : {true, false}) {
-    for (Sequence& sequence : sequences_) {
-      const Index waiting = std::min(sequence.computable(), horizon) - sequence.table.tokens();
-      const Index rows =
-          std::min({waiting, options_.max_num_batched_tokens - total, cache_.max_step_tokens(sequence.table)});
-      if (!sequence.running || rows <= 0 || (waiting == 1) != decoding) continue;
-      cache_.grow(sequence.table, sequence.table.tokens() + rows);
-      shares_.push_back({&sequence, rows});
-      total += rows;
+    for (Sequence* sequence : running_) {
+      const Index waiting = std::min(sequence->computable(), horizon) - sequence->table.tokens();
+      if ((waiting == 1) == decoding) add_share(*sequence, max_share(*sequence, horizon));
     }
   }
-  return total;
 }
 
-void Scheduler::add_drafts(Index rows) {
-  const Index max_rows = std::min(kMaxSpeculativeRows, options_.max_num_batched_tokens) - rows;
+void Scheduler::share_by_time(Index horizon) {
+  for (Sequence* sequence : running_) {
+    if (sequence->is_decoding()) add_share(*sequence, max_share(*sequence, horizon));
+  }
+  std::vector<RunSize> decoding;
+  for (const Share& share : shares_) decoding.push_back(size_of_run(*share.sequence, share.own_rows));
+  StepBudget budget(step_times_, decoding, std::ssize(sequences_) - std::ssize(decoding));
+  for (Sequence* prompt : take_turns())
+    add_share(*prompt, budget.take(size_of_run(*prompt, max_share(*prompt, horizon))));
+  allows_drafts_ = shares_.size() == decoding.size();
+}
+
+// The running prompts, in the order in which this step serves them.
+std::vector<Sequence*> Scheduler::take_turns() {
+  std::vector<Sequence*> prompts;
+  std::ranges::remove_copy_if(running_, std::back_inserter(prompts), &Sequence::is_decoding);
+  if (prompts.empty()) return prompts;
+  Sequence& oldest = *prompts.front();
+  std::ranges::sort(prompts.begin() + (is_overdue(oldest) ? 1 : 0), prompts.end(), {},
+                    [](const Sequence* prompt) { return std::pair(prompt->uncomputed(), prompt->id); });
+  oldest.times_passed = prompts.front() == &oldest ? 0 : oldest.times_passed + 1;
+  return prompts;
+}
+
+// The most rows that the step could still give it.
+Index Scheduler::max_share(const Sequence& sequence, Index horizon) const {
+  return std::min({std::min(sequence.computable(), horizon) - sequence.table.tokens(),
+                   options_.max_num_batched_tokens - own_rows_, cache_.max_step_tokens(sequence.table)});
+}
+
+// Makes room in its table too.
+void Scheduler::add_share(Sequence& sequence, Index rows) {
+  if (rows <= 0) return;
+  cache_.grow(sequence.table, sequence.table.tokens() + rows);
+  shares_.push_back({&sequence, rows});
+  own_rows_ += rows;
+}
+
+void Scheduler::add_drafts() {
+  const Index max_rows = std::min(kMaxSpeculativeRows, options_.max_num_batched_tokens) - own_rows_;
   std::vector<DraftSlot> slots;
   std::vector<Share*> drafting;
   for (Share& share : shares_) {
@@ -89,7 +151,7 @@ void Scheduler::add_drafts(Index rows) {
     drafting.push_back(&share);
   }
   if (slots.empty()) return;
-  std::vector<std::vector<Token>> drafts = drafter_->propose(slots, rows, max_rows);
+  std::vector<std::vector<Token>> drafts = drafter_->propose(slots, own_rows_, max_rows);
   for (size_t i = 0; i < drafts.size(); ++i) drafting[i]->draft = std::move(drafts[i]);
 }
 
@@ -97,7 +159,7 @@ Index Scheduler::max_draft_tokens(const Share& share) const {
   const Sequence& sequence = *share.sequence;
   const Index first = sequence.table.tokens();
   const Index size = std::ssize(sequence.request.prompt);
-  if (size == sequence.prompt_size || first + share.own_rows < size) return 0;
+  if (!sequence.has_answer_begun() || first + share.own_rows < size) return 0;
   Index end = sequence.max_length - 1;
   // The prefix cache can save a recurrent state only where a step ends on a block's boundary.
   if (cache_.state_bytes() > 0 && options_.prefix_cache) end = std::min(end, round_up(first + 1, kBlockTokens));
@@ -140,47 +202,101 @@ Index Scheduler::commit() {
 
 Index Scheduler::missing_blocks_of_running(Index tokens_ahead) const {
   Index blocks = 0;
-  for (const Sequence& sequence : sequences_) blocks += sequence.running ? missing_blocks(sequence, tokens_ahead) : 0;
+  for (const Sequence* sequence : running_) blocks += missing_blocks(*sequence, tokens_ahead);
   return blocks;
 }
 
 void Scheduler::preempt() {
-  for (auto newest = sequences_.rbegin(); missing_blocks_of_running(0) > cache_.available_blocks(); ++newest) {
-    release(*newest);
-    preemptions_ += newest->running ? 1 : 0;
-    newest->running = false;
+  while (missing_blocks_of_running(0) > cache_.available_blocks()) {
+    release(*running_.back());
+    running_.back()->running = false;
+    running_.pop_back();
+    ++preemptions_;
   }
 }
 
 void Scheduler::admit() {
-  Index free_slots = options_.max_recurrent_seqs(batch_.kv);
-  Index sliding_parts = options_.sliding_parts_to_hold(batch_.kv);
-  for (Sequence& sequence : sequences_) {
-    sliding_parts -= std::min(parts_in_window(batch_.kv), ceil_div(sequence.max_length, kBlockTokens));
-    if (free_slots-- == 0 || sliding_parts < 0) return;
-    if (sequence.running) continue;
-    cache_.release(sequence.table);  // of an attempt that ran out of memory
-    const KvCache::Match match = cache_.find(sequence.cacheable_prefix(), sequence.request.adapters);
-    if (waits_for_shared_prefix(sequence, match.tokens)) continue;
-    // With room for all to grow by a block, so that no sequence is admitted only to be preempted.
-    const Index needed =
-        missing_blocks_of_running(kBlockTokens) + missing_blocks(sequence, kBlockTokens) - match.blocks_in_use;
-    if (needed > cache_.available_blocks()) return;
-    cache_.reuse(sequence.table, sequence.cacheable_prefix(), sequence.request.adapters);
-    sequence.running = true;
-    if (!sequence.reused) sequence.reused = match.tokens;
+  const auto sliding_parts_of = [&](const Sequence* sequence) {
+    return std::min(parts_in_window(batch_.kv), ceil_div(sequence->max_length, kBlockTokens));
+  };
+  Index free_slots = options_.max_recurrent_seqs(batch_.kv) - std::ssize(running_);
+  if (free_slots == 0) return;
+  Index free_parts = options_.sliding_parts_to_hold(batch_.kv);
+  for (const Sequence* sequence : running_) free_parts -= sliding_parts_of(sequence);
+  for (Sequence* sequence : next_in_line(std::min(free_slots, std::ssize(sequences_)) + 1)) {
+    if (sliding_parts_of(sequence) <= free_parts && admit_or_defer(*sequence)) {
+      free_parts -= sliding_parts_of(sequence);
+      if (--free_slots == 0) return;
+      continue;
+    }
+    // Room is kept for a long prompt only once all older sequences have ended, since it would lie idle until then.
+    const bool may_be_passed =
+        is_overdue(*sequence) && !sequence->has_answer_begun() && sequence->id != sequences_.begin()->first;
+    if (!may_be_passed) return;
   }
+}
+
+// The first of the sequences that are not running.
+std::vector<Sequence*> Scheduler::next_in_line(Index count) {
+  std::vector<Sequence*> line;
+  for (auto& [id, sequence] : sequences_) {
+    if (!sequence.running) line.push_back(&sequence);
+    if (!options_.favors_latency && std::ssize(line) == count) break;
+  }
+  count = std::min(count, std::ssize(line));
+  if (options_.favors_latency) std::ranges::partial_sort(line, line.begin() + count, {}, place_in_line);
+  line.resize(count);
+  return line;
+}
+
+// Returns false if there are too few blocks for it.
+bool Scheduler::admit_or_defer(Sequence& sequence) {
+  const KvCache::Match match = cache_.find(sequence.cacheable_prefix(), sequence.request.adapters);
+  sequence.uncached = sequence.computable() - match.tokens;
+  if (waits_for_shared_prefix(sequence, match.tokens) || waits_for_shorter_prompts(sequence)) return true;
+  // With room for all to grow by a block, so that no sequence is admitted only to be preempted.
+  const Index needed =
+      missing_blocks_of_running(kBlockTokens) + missing_blocks(sequence, kBlockTokens) - match.blocks_in_use;
+  if (needed > cache_.available_blocks()) return false;
+  start(sequence, match.tokens);
+  return true;
+}
+
+void Scheduler::start(Sequence& sequence, Index cached) {
+  try {
+    cache_.reuse(sequence.table, sequence.cacheable_prefix(), sequence.request.adapters);
+    running_.insert(std::ranges::upper_bound(running_, sequence.id, {}, &Sequence::id), &sequence);
+  } catch (...) {
+    cache_.release(sequence.table);
+    throw;
+  }
+  sequence.running = true;
+  sequence.times_passed = 0;
+  if (!sequence.reused) sequence.reused = cached;
+  if (!options_.favors_latency) return;
+  const auto oldest = std::ranges::find_if(sequences_, [](const auto& entry) { return !entry.second.is_decoding(); });
+  if (oldest != sequences_.end() && !oldest->second.running) ++oldest->second.times_passed;
+}
+
+// A prompt that would get no rows yet takes no slot and no blocks, which a shorter one may still come for.
+bool Scheduler::waits_for_shorter_prompts(const Sequence& sequence) const {
+  if (!options_.favors_latency || sequence.has_answer_begun() || is_overdue(sequence)) return false;
+  Index rows_ahead = 0;
+  for (const Sequence* other : running_) {
+    if (!other->is_decoding() && other->uncomputed() <= sequence.uncached) rows_ahead += other->uncomputed();
+  }
+  return rows_ahead >= options_.max_num_batched_tokens;
 }
 
 // Returns whether another sequence is computing enough of this one's prefix to be worth waiting for.
 bool Scheduler::waits_for_shared_prefix(const Sequence& sequence, Index cached) {
   if (!options_.prefix_cache) return false;
   const Index unit = cache_.state_bytes() > 0 ? kBlockTokens : 1;  // in which tokens can be shared
-  for (Sequence& other : sequences_) {
-    if (!other.running || other.request.adapters != sequence.request.adapters) continue;
-    const Index common = common_prefix(other.request.prompt, sequence.cacheable_prefix()) / unit * unit;
-    if (common < cached + kMinPrefixToWaitFor || other.table.tokens() >= common) continue;
-    KvCache::request_checkpoint(other.table, common);
+  for (Sequence* other : running_) {
+    if (other->request.adapters != sequence.request.adapters) continue;
+    const Index common = common_prefix(other->request.prompt, sequence.cacheable_prefix()) / unit * unit;
+    if (common < cached + kMinPrefixToWaitFor || other->table.tokens() >= common) continue;
+    KvCache::request_checkpoint(other->table, common);
     return true;
   }
   return false;
@@ -192,6 +308,7 @@ void Scheduler::add_run(const Share& share) {
   const Index rows = share.own_rows + std::ssize(share.draft);
   const bool outputs_all = drafter_ != nullptr && drafter_->needs_hidden_states();
   batch_.runs.push_back(sequence.table.run(batch_.rows(), rows, first, sequence.request.adapters));
+  run_sizes_.push_back(size_of_run(sequence, rows));
   for (Index i = 0; i < rows; ++i) {
     if (outputs_all || sequence.needs_logits_at(first + i)) batch_.output_rows.push_back(batch_.rows());
     batch_.tokens.push_back(i < share.own_rows ? sequence.request.prompt[first + i] : share.draft[i - share.own_rows]);

@@ -1,31 +1,36 @@
 #pragma once
 
-#include <list>
+#include <map>
 
 #include "models/runtime/cache/kv_cache.h"
 #include "models/runtime/drafter.h"
 #include "models/runtime/sequence.h"
+#include "models/runtime/step_budget.h"
 #include "ops/batch.h"
 
 namespace tarn {
 
 struct EngineLoad {
   Index running = 0;
-  Index waiting = 0;      // for a slot, for blocks, or for a prefix that another sequence is computing
+  Index waiting = 0;      // for their turn, a slot, blocks, or a prefix that another sequence is computing
   Index preemptions = 0;  // so far
 };
 
 // Continuous batching with chunked prefill: each step takes a token from every sequence that is decoding, and fills the
 // rest of its budget with prompts, first come, first served. When the KV cache runs out, the newest sequences are
 // preempted: they release their blocks, and are recomputed later.
+//
+// With EngineOptions::favors_latency, the budget is one of time, and the prompt with the fewest tokens left goes first,
+// both into a slot and into a step. The oldest prompt is passed only a few times in a row, so none starves.
 class Scheduler {
  public:
   // `drafter` is null without speculative decoding.
   Scheduler(const EngineOptions& options, const KvLayout& layout, KvCache& cache, Drafter* drafter);
 
-  void add(Sequence sequence) { sequences_.push_back(std::move(sequence)); }
-  std::list<Sequence>& sequences() { return sequences_; }  // in order of arrival
-
+  // Ids must ascend.
+  void add(Sequence sequence);
+  void cancel(RequestId id);
+  const std::map<RequestId, Sequence>& sequences() const { return sequences_; }
   EngineLoad load() const;
 
   // Releases their blocks too.
@@ -35,6 +40,12 @@ class Scheduler {
   const Batch& schedule(Index horizon);
   Sequence& owner_of(Index row) const { return *row_owners_[row]; }
   Index drafted_rows() const;
+
+  // False for a step whose time has gone to prompts. Its time also says little of what drafts cost.
+  bool allows_drafts() const { return allows_drafts_; }
+
+  // The time that the scheduled step took, with its sampling. Later budgets follow it.
+  void record_step(double seconds) { step_times_.record(run_sizes_, seconds); }
 
   // Once the step's tokens have been sampled: how each of its runs fared.
   std::vector<VerifiedRun> verified_runs() const;
@@ -53,21 +64,38 @@ class Scheduler {
   void release(Sequence& sequence);
   Index missing_blocks_of_running(Index tokens_ahead) const;
   void preempt();
+
   void admit();
+  std::vector<Sequence*> next_in_line(Index count);
+  bool admit_or_defer(Sequence& sequence);
   bool waits_for_shared_prefix(const Sequence& sequence, Index cached);
-  Index share_out(Index horizon);
-  void add_drafts(Index rows);
+  bool waits_for_shorter_prompts(const Sequence& sequence) const;
+  void start(Sequence& sequence, Index cached);
+
+  void share_by_rows(Index horizon);
+  void share_by_time(Index horizon);
+  std::vector<Sequence*> take_turns();
+  Index max_share(const Sequence& sequence, Index horizon) const;
+  void add_share(Sequence& sequence, Index rows);
+  void add_drafts();
   Index max_draft_tokens(const Share& share) const;
   void add_run(const Share& share);
 
   EngineOptions options_;
   KvCache& cache_;
   Drafter* drafter_;
-  std::list<Sequence> sequences_;
+  StepTimes step_times_;
+  std::map<RequestId, Sequence> sequences_;  // in order of arrival
+  std::vector<Sequence*> running_;           // likewise
+  Index preemptions_ = 0;
+
+  // Of the scheduled step.
   Batch batch_;
   std::vector<Sequence*> row_owners_;
   std::vector<Share> shares_;
-  Index preemptions_ = 0;
+  std::vector<RunSize> run_sizes_;
+  Index own_rows_ = 0;
+  bool allows_drafts_ = true;
 };
 
 }  // namespace tarn

@@ -16,11 +16,16 @@ struct Sequence {
   bool has_failed = false;
   std::optional<Index> reused = {};  // tokens that the prefix cache had when it first ran
   BlockTable table = {};
+  Index uncached = 0;      // while it waits: its tokens that the prefix cache lacked, when that was last asked
+  Index times_passed = 0;  // by younger prompts, since it was last served
 
   bool done() const { return next_event >= max_length; }
   // The last token predicts nothing, and so is never computed.
   Index computable() const { return std::min(std::ssize(request.prompt), max_length - 1); }
   Index uncomputed() const { return computable() - table.tokens(); }
+  bool has_answer_begun() const { return std::ssize(request.prompt) > prompt_size; }
+  // With recurrent layers, the accepted part of a draft may have to be computed again.
+  bool is_decoding() const { return running && has_answer_begun() && uncomputed() <= kMaxSpeculativeRows + 1; }
   // An event needs the logits of the token before it, which no cache holds.
   std::span<const Token> cacheable_prefix() const { return std::span(request.prompt).first(next_event - 1); }
   bool needs_logits_at(Index position) const { return position + 1 >= next_event; }
