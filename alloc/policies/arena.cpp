@@ -15,9 +15,21 @@ void* Arena::do_allocate(size_t bytes, size_t /*alignment*/) {
 
 void Arena::do_deallocate(void* block, size_t bytes, size_t /*alignment*/) {
   poison(block, bytes);
-  std::find_if(stack_.rbegin(), stack_.rend(), [&](const Block& other) { return other.begin == block; })->live = false;
+  find(static_cast<std::byte*>(block)).live = false;
   for (; !stack_.empty() && !stack_.back().live; stack_.pop_back()) height_ -= stack_.back().size;
   if (stack_.empty() && chunks_.size() > 1) release_chunks_from(0);
+}
+
+// A KV cache may have a million blocks, and frees them in any order. The stack is sorted by chunk and address.
+Arena::Block& Arena::find(const std::byte* begin) {
+  if (stack_.back().begin == begin) return stack_.back();
+  const auto holds_it = [&](const Region& region) {
+    return !std::less<>()(begin, region.begin) && std::less<>()(begin, region.begin + region.size);
+  };
+  const size_t chunk = std::ranges::find_if(chunks_, holds_it) - chunks_.begin();
+  return *std::partition_point(stack_.begin(), stack_.end(), [&](const Block& block) {
+    return block.chunk < chunk || (block.chunk == chunk && block.begin < begin);
+  });
 }
 
 void Arena::trim() {

@@ -27,6 +27,7 @@ class Arena final : public Allocator {
   void* do_allocate(size_t bytes, size_t alignment) override;
   void do_deallocate(void* block, size_t bytes, size_t alignment) override;
 
+  Block& find(const std::byte* begin);
   Block place(Index size);
   void release_chunks_from(size_t first);
 

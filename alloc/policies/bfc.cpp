@@ -40,14 +40,14 @@ void Bfc::do_deallocate(void* block, size_t bytes, size_t /*alignment*/) {
 }
 
 void Bfc::trim() {
-  for (auto entry = chunks_.begin(); entry != chunks_.end();) {
-    const Chunk chunk = entry->second;
-    if (!chunk.free || chunk.size != chunk.region.size) {
+  for (auto entry = free_.begin(); entry != free_.end();) {
+    const Chunk chunk = chunks_.at(entry->second);
+    if (chunk.size != chunk.region.size) {
       ++entry;
       continue;
     }
-    free_.erase({chunk.size, entry->first});
-    entry = chunks_.erase(entry);
+    chunks_.erase(entry->second);
+    entry = free_.erase(entry);
     chunk.region.give_back(upstream_);
     next_region_ = first_region_;  // or regions would double for ever in a cycle of work and trimming
   }

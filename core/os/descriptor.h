@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -29,6 +30,16 @@ class Descriptor {
       const ssize_t written = write(number_, bytes.data(), bytes.size());
       if (written < 0) return false;
       bytes.remove_prefix(written);
+    }
+    return true;
+  }
+
+  // Returns false if the file ends first, too.
+  bool read_all(std::span<std::byte> bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t count = read(number_, bytes.data(), bytes.size());
+      if (count <= 0) return false;
+      bytes = bytes.subspan(count);
     }
     return true;
   }

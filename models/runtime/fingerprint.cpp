@@ -2,6 +2,8 @@
 
 #include <tuple>
 
+#include "core/os/mapped_file.h"
+#include "core/os/process.h"
 #include "models/layers/weights.h"
 
 namespace tarn {
@@ -85,6 +87,14 @@ Checksum fingerprint(const Checkpoint& checkpoint, const RunnerOptions& model, c
   }
   if (model.backend->name() != "cpu") sum.add(model.backend->name());  // released fingerprints do not name the CPU
   return sum;
+}
+
+Checksum kv_identity(const Checkpoint& checkpoint, const RunnerOptions& model, const EngineOptions& engine,
+                     const Device& device) {
+  Checksum sum = fingerprint(checkpoint, model, engine);
+  for (const std::string& adapter : checkpoint.adapters) sum.add(adapter);  // an AdapterSet goes by their order
+  if (!device.is_host()) sum.add(device.name());
+  return sum.add(MappedFile(own_executable()).text());  // another build's arithmetic may differ in the last bit
 }
 
 }  // namespace tarn

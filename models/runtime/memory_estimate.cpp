@@ -12,6 +12,10 @@ namespace {
 // A dry run needs a real Batch, so a longer step is counted as several of this size, which never take less.
 constexpr Index kMaxDryRunRows = Index{1} << 16;
 
+// A list node and the allocator's records, and for a block also its tokens and a node of the prefix tree.
+constexpr Index kHeapBytesPerPart = 384;
+constexpr Index kHeapBytesPerBlock = 896;
+
 Index saturating_product(Index a, Index b) { return b > 0 && a > kMaxBytes / b ? kMaxBytes : a * b; }
 
 // Beyond these bounds no machine has the memory, and within them products of the options cannot overflow.
@@ -121,6 +125,14 @@ Index cache_bytes(const ModelConfig& config, const EngineOptions& engine) {
   return saturating_product(most.max_blocks, layout.block_bytes()) +
          saturating_product(most.max_sliding_parts, layout.sliding_bytes()) +
          saturating_product(most.max_states, layout.state_bytes);
+}
+
+Index bookkeeping_bytes(const ModelConfig& config, const EngineOptions& engine) {
+  const KvCacheOptions most = within_bounds(engine).cache_options(config);
+  const KvLayout layout = engine.kv_layout(config);
+  const Index parts =
+      (layout.sliding_bytes() > 0 ? most.max_sliding_parts : 0) + (layout.state_bytes > 0 ? most.max_states : 0);
+  return saturating_product(most.max_blocks, kHeapBytesPerBlock) + saturating_product(parts, kHeapBytesPerPart);
 }
 
 }  // namespace tarn

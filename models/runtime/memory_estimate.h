@@ -45,4 +45,7 @@ class MemoryEstimator {
 // The most that one KV cache takes.
 Index cache_bytes(const ModelConfig& config, const EngineOptions& engine);
 
+// The most that the host's heap needs to keep track of that cache.
+Index bookkeeping_bytes(const ModelConfig& config, const EngineOptions& engine);
+
 }  // namespace tarn

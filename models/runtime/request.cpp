@@ -4,6 +4,25 @@
 #include "core/units.h"
 
 namespace tarn {
+namespace {
+
+// Windows and states are provided for conversations of this length, or of a full context if that is shorter.
+constexpr Index kTypicalConversationTokens = 4096;
+
+// A next turn goes on from the end of the last answer, or from just before the end of the last prompt.
+constexpr Index kResumePoints = 2;
+
+// The sliding parts or checkpoints that go with this many retained blocks. If they are small there are more, up to the
+// blocks' own size.
+Index parts_to_retain(Index blocks, Index context, Index per_resume_point, Index block_bytes, Index part_bytes) {
+  if (part_bytes == 0) return 0;
+  const Index per_conversation = ceil_div(std::min(context, kTypicalConversationTokens), kBlockTokens);
+  const Index needed = ceil_div(blocks, std::max<Index>(per_conversation, 1)) * kResumePoints * per_resume_point;
+  const Index as_large = block_bytes == 0 ? 0 : blocks / ceil_div(part_bytes, block_bytes);
+  return std::min(blocks, std::max(needed, as_large));
+}
+
+}  // namespace
 
 double steady_seconds() {
   static const Stopwatch stopwatch;
@@ -12,7 +31,14 @@ double steady_seconds() {
 
 KvCacheOptions EngineOptions::cache_options(const ModelConfig& config) const {
   const KvLayout layout = kv_layout(config);
-  return {max_blocks(), max_sliding_parts(layout), max_states(layout), prefix_cache};
+  const Index blocks = std::max(max_blocks(), retained_blocks);
+  // The blocks of the first context bring no more parts, so that they do not shorten the longest context that fits.
+  const Index retained = std::min(retained_blocks, blocks - ceil_div(context, kBlockTokens));
+  const Index sliding_parts =
+      parts_to_retain(retained, context, parts_in_window(layout), layout.block_bytes(), layout.sliding_bytes());
+  const Index checkpoints = parts_to_retain(retained, context, 1, layout.block_bytes(), layout.state_bytes);
+  return {blocks, std::min(blocks, max_sliding_parts(layout) + sliding_parts), max_states(layout) + checkpoints,
+          prefix_cache, retained_blocks};
 }
 
 // A window may straddle blocks, and a sequence holds one block before it and the one that it is about to write.

@@ -33,6 +33,9 @@ struct EngineOptions {
   DraftClock draft_clock = steady_seconds;
   // For people who are waiting: prefill is cut to a time budget, and short prompts pass long ones.
   bool favors_latency = false;
+  // The prefix cache evicts nothing until there are this many blocks, which may be more than sequences can hold. Its
+  // sliding windows and recurrent states grow in proportion.
+  Index retained_blocks = 0;
 
   KvLayout kv_layout(const ModelConfig& config) const { return config.kv_layout(key_type, value_type); }
 
@@ -46,10 +49,10 @@ struct EngineOptions {
   // The most rows of a step whose logits are sampled from.
   Index max_sampled_rows() const { return std::max(max_num_seqs, drafts ? kMaxSpeculativeRows : 0); }
 
-  // Always enough for one full context.
+  // That sequences may hold. Always enough for one full context.
   Index max_blocks() const {
     const Index per_sequence = ceil_div(context, kBlockTokens);
-    return std::clamp(cache_blocks, per_sequence, per_sequence * max_num_seqs);
+    return std::clamp(std::max(cache_blocks, retained_blocks), per_sequence, per_sequence * max_num_seqs);
   }
 
   // For sliding-window layers: the parts of blocks in all, and those that sequences may hold between steps.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "alloc/memory/registry.h"
+#include "models/runtime/cache/cache_folder.h"
 #include "models/runtime/model_runner.h"
 #include "models/runtime/request.h"
 
@@ -21,9 +22,12 @@ struct LoadOptions {
   Index min_context = 1;
   // Sequences may wait for each other's KV blocks, so the cache need hold only one full context.
   bool shares_kv_cache = false;
-  // The prefix cache may use all the memory that the limit leaves, less what is kept for the caller's own use.
+  // For a server, with shares_kv_cache. The prefix cache may use all the memory that the limit leaves, or half of it if
+  // no limit is given. The limit is then on the whole process, and any request may score its prompt.
   bool fills_memory = false;
-  Index reserved_bytes = 0;
+  Index reserved_bytes = 0;  // of that limit, for what the caller has yet to allocate
+  // Keeps the prefix cache on disk too.
+  std::optional<DiskCacheOptions> disk_cache = {};
   // Room for the logits of every token of a prompt, and for a second engine with a KV cache of this type.
   bool scoring = false;
   std::optional<DType> second_kv_cache = {};

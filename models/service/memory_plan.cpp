@@ -2,13 +2,20 @@
 
 #include "core/error.h"
 #include "core/log.h"
+#include "core/os/machine.h"
 #include "core/units.h"
+#include "models/runtime/cache/disk_cache.h"
+#include "models/runtime/draft_model.h"
+#include "models/runtime/engine.h"
 
 namespace tarn {
 namespace {
 
 constexpr Index kMinStepTokens = 16;
 constexpr Index kRoomToAnswer = 512;  // in tokens
+constexpr Index kMaxRetainedBlocks = Index{1} << 32;
+// For code that has not run yet, the stacks of threads, and the records of weights and requests.
+constexpr Index kProgramGrowth = 8 * kMiB;
 
 Index total_of(const MemoryEstimate& needs) { return needs.weights + needs.kv + needs.scratch + needs.graphs; }
 
@@ -24,6 +31,12 @@ double rounding_of(const KvLayout& layout, Index granule) {
     rounding = std::max(rounding, static_cast<double>(round_up(block, granule)) / static_cast<double>(block));
   }
   return rounding;
+}
+
+// What is available leaves out what the process has already.
+Index process_bytes(const LoadOptions& options) {
+  if (!options.fills_memory || !options.allocator.device->is_host()) return 0;
+  return (options.memory_limit ? current_rss_bytes() : 0) + kProgramGrowth + options.reserved_bytes;
 }
 
 // A binary search from 1 to `max`. Zero if nothing fits.
@@ -42,6 +55,7 @@ MemoryPlan::MemoryPlan(const Checkpoint& checkpoint, const LoadOptions& options)
     : checkpoint_(checkpoint),
       options_(options),
       limit_(effective_memory_limit(options.memory_limit, *options.allocator.device)),
+      process_bytes_(process_bytes(options)),
       estimator_(std::in_place, checkpoint, options.runner, options.draft_model) {
   // A shorter context could change an answer, which drafts must not.
   if (options.runner.mtp && options.mtp_is_optional && !fits(with_context(options.engine.context))) {
@@ -84,7 +98,11 @@ MemoryEstimate MemoryPlan::live_bytes(EngineOptions engine) const {
   if (options_.shares_kv_cache)
     widest.max_num_seqs = std::max(engine.max_num_seqs, std::min<Index>(engine.max_num_batched_tokens, 4096));
   MemoryEstimate needs = estimator_->estimate(widest, options_.scoring);
+  if (options_.fills_memory)
+    needs.scratch = std::max(needs.scratch, estimator_->estimate(widest, !options_.scoring).scratch);
   needs.kv = estimator_->kv_bytes(engine);
+  if (options_.disk_cache && options_.allocator.device->is_host())
+    needs.kv += DiskCache::buffer_bytes(engine.kv_layout(checkpoint_.config));
   if (options_.second_kv_cache) {
     engine.key_type = engine.value_type = *options_.second_kv_cache;
     needs.kv += cache_bytes(checkpoint_.config, engine);
@@ -108,20 +126,38 @@ MemoryEstimate MemoryPlan::reserved_bytes(const EngineOptions& engine) const {
           with_overhead(live.graphs, allocator.overhead)};
 }
 
-bool MemoryPlan::fits(const EngineOptions& engine) const { return total_of(reserved_bytes(engine)) <= limit_; }
+// What a limit on the whole process must leave room for, since no allocator sees it.
+Index MemoryPlan::uncounted_bytes(const EngineOptions& engine) const {
+  if (process_bytes_ == 0) return 0;
+  Index bytes = process_bytes_ + bookkeeping_bytes(checkpoint_.config, engine);
+  if (options_.draft_model != nullptr)
+    bytes += bookkeeping_bytes(options_.draft_model->config, draft_model_limits(engine));
+  return bytes + (options_.disk_cache ? DiskCache::kMaxHeapBytes : 0);
+}
+
+bool MemoryPlan::fits(const EngineOptions& engine) const {
+  return total_of(reserved_bytes(engine)) + uncounted_bytes(engine) <= limit_;
+}
 
 Index MemoryPlan::longest_context() const {
   if (fits(with_context(options_.engine.context))) return options_.engine.context;
   return largest(options_.engine.context, [&](Index context) { return fits(with_context(context)); });
 }
 
+Index MemoryPlan::blocks_that_fit(EngineOptions engine) const {
+  return largest(options_.fills_memory ? kMaxRetainedBlocks : options_.engine.max_blocks(), [&](Index blocks) {
+    engine.cache_blocks = blocks;
+    if (options_.fills_memory) engine.retained_blocks = blocks;
+    return fits(engine);
+  });
+}
+
 EngineOptions MemoryPlan::settle() const {
   EngineOptions engine = with_context(settle_context());
   if (!options_.shares_kv_cache) return engine;
-  engine.cache_blocks = largest(options_.engine.max_blocks(), [&](Index blocks) {
-    engine.cache_blocks = blocks;
-    return fits(engine);
-  });
+  engine.cache_blocks = blocks_that_fit(engine);
+  // Running sequences may need all that is available, but old prefixes must not take it from other programs.
+  if (options_.fills_memory) engine.retained_blocks = engine.cache_blocks / (options_.memory_limit ? 1 : 2);
   const KvLayout layout = engine.kv_layout(checkpoint_.config);
   const Index windows = engine.sliding_parts_to_hold(layout) / parts_in_window(layout);
   if (windows < engine.max_num_seqs) {
@@ -142,7 +178,9 @@ Index MemoryPlan::settle_context() const {
   const Index least = std::min(options_.min_context, wanted);
   if (context < least) throw refusal(least);
   // Each further sequence needs its own recurrent state, so a context that took all the room would leave one alone.
-  if (options_.shares_kv_cache && options_.engine.kv_layout(checkpoint_.config).state_bytes > 0)
+  // The same holds for the sliding windows of a server's clients.
+  const KvLayout layout = options_.engine.kv_layout(checkpoint_.config);
+  if ((options_.shares_kv_cache && layout.state_bytes > 0) || (options_.fills_memory && layout.sliding_layers > 0))
     context = std::max(least, context / 2);
   const Index graphs = reserved_bytes(with_context(context)).graphs;
   log::info("the context is lowered from {} to {} tokens, to fit {}{}", wanted, context, describe_limit(),
@@ -156,10 +194,16 @@ MemoryOptions MemoryPlan::memory_options(const EngineOptions& settled) const {
   if (options_.draft_model != nullptr) tensors += std::ssize(options_.draft_model->tensors);
   if (options_.runner.mtp) tensors += std::ssize(checkpoint_.mtp->tensors);
   const Index padding = 4 * kCacheLine * tensors;
-  return {.limit = limit_,
-          .cache_limit = limit_ - needs.weights - needs.scratch,
+  const Index limit = limit_ - uncounted_bytes(settled);
+  return {.limit = limit,
+          .cache_limit = limit - needs.weights - needs.scratch,
           .watchers = options_.watchers,
           .weights_bytes = needs.weights + padding};
+}
+
+Index MemoryPlan::filled_kv_bytes(EngineOptions settled) const {
+  if (options_.fills_memory) settled.cache_blocks = settled.retained_blocks;
+  return estimator_->kv_bytes(settled);
 }
 
 std::string MemoryPlan::describe_limit() const {
@@ -172,16 +216,18 @@ std::string MemoryPlan::describe_limit() const {
 Error MemoryPlan::refusal(Index context) const {
   const MemoryEstimate live = live_bytes(with_context(context));
   const MemoryEstimate reserved = reserved_bytes(with_context(context));
-  const Index total = total_of(reserved);
-  const Index slack = total - total_of(live);
+  const Index uncounted = uncounted_bytes(with_context(context));
+  const Index total = total_of(reserved) + uncounted;
+  const Index slack = total_of(reserved) - total_of(live);
   const std::string cause = fmt::format(
-      "this job needs {}MiB (weights {}{}, a KV cache of {} tokens {}, temporaries {}, {}allocator overhead {}), "
+      "this job needs {}MiB (weights {}{}, a KV cache of {} tokens {}, temporaries {}, {}{}allocator overhead {}), "
       "which is over {}",
       ceil_div(total, kMiB), format_bytes(live.weights),
       options_.draft_model != nullptr ? " with the draft model's" : "",
       context * (options_.shares_kv_cache ? 1 : options_.engine.max_num_seqs), format_bytes(live.kv),
       format_bytes(live.scratch), live.graphs > 0 ? fmt::format("graphs {}, ", format_bytes(live.graphs)) : "",
-      format_bytes(slack), describe_limit());
+      uncounted > 0 ? fmt::format("the program itself {}, ", format_bytes(uncounted)) : "", format_bytes(slack),
+      describe_limit());
   const auto error = [&](std::string_view saving, ErrorCode code) {
     const char* more_room = options_.memory_limit == limit_ ? "raise the limit" : "free some memory";
     return Error(cause, fmt::format("{}, or {}", more_room, saving), code);

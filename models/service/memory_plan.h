@@ -25,10 +25,15 @@ class MemoryPlan {
 
   MemoryOptions memory_options(const EngineOptions& settled) const;
 
+  // The size of the KV caches once the prefix cache has filled.
+  Index filled_kv_bytes(EngineOptions settled) const;
+
  private:
   EngineOptions with_context(Index context) const;
   MemoryEstimate live_bytes(EngineOptions engine) const;
   MemoryEstimate reserved_bytes(const EngineOptions& engine) const;  // with the allocator's overhead
+  Index uncounted_bytes(const EngineOptions& engine) const;
+  Index blocks_that_fit(EngineOptions engine) const;
   bool fits(const EngineOptions& engine) const;
   void shorten_step();
   Index settle_context() const;
@@ -38,6 +43,7 @@ class MemoryPlan {
   const Checkpoint& checkpoint_;
   LoadOptions options_;
   Index limit_;
+  Index process_bytes_;                       // of the limit, for the program itself and the caller
   std::optional<MemoryEstimator> estimator_;  // made again if the resident weights change
   bool has_limited_weights_ = false;
 };

@@ -3,9 +3,27 @@
 #include "core/log.h"
 #include "core/units.h"
 #include "models/runtime/draft_model.h"
+#include "models/runtime/fingerprint.h"
 
 namespace tarn {
 namespace {
+
+// A step reads from disk for this long, or for as long as the last forward pass took, so that streams keep flowing.
+constexpr double kMinRestoreSeconds = 0.005;
+
+// Throws what need not wait for the weights.
+const LoadOptions& with_cache_folder(const LoadOptions& options) {
+  if (!options.disk_cache) return options;
+  if (!options.engine.prefix_cache) throw UsageError("a cache on disk needs the prefix cache", "leave that on");
+  make_cache_folder(options.disk_cache->folder);
+  return options;
+}
+
+// Each token of a scored prompt needs its logits, and of any other the last does.
+std::span<const Token> reusable_tokens(const EngineRequest& request) {
+  if (request.score_prompt || request.prompt.empty()) return {};
+  return std::span(request.prompt).first(request.prompt.size() - 1);
+}
 
 // The options that weights are about to be loaded with. It warns of what the user may not expect of them.
 const RunnerOptions& announced(const Checkpoint& checkpoint, const MemoryPlan& plan) {
@@ -39,14 +57,22 @@ struct CallbackScope {
 }  // namespace
 
 Service::Service(const Model& model, const LoadOptions& options)
-    : Service(model.checkpoint(), MemoryPlan(model.checkpoint(), options)) {}
+    : Service(model.checkpoint(), MemoryPlan(model.checkpoint(), with_cache_folder(options))) {}
 
 Service::Service(const Checkpoint& checkpoint, const MemoryPlan& plan)
     : engine_options_(plan.settle()),
       max_unread_events_(plan.options().max_unread_events),
+      kv_cache_max_bytes_(plan.filled_kv_bytes(engine_options_)),
       memory_(plan.options().allocator, plan.memory_options(engine_options_)),
       runner_(checkpoint, announced(checkpoint, plan), memory_, engine_options_.longest_step()),
       engine_(runner_, engine_options_, load_proposer(checkpoint, plan.options())) {
+  if (const LoadOptions& options = plan.options(); options.disk_cache) {
+    const Checksum identity = kv_identity(checkpoint, options.runner, engine_options_, memory_.device());
+    disk_cache_.emplace(*options.disk_cache, identity, engine_.cache(), memory_, [this] {
+      const std::scoped_lock lock(mutex_);
+      has_work_.notify_one();
+    });
+  }
   memory_.reset_counts();
 }
 
@@ -63,13 +89,13 @@ RequestHandle Service::submit(PreparedRequest request, std::function<void()> on_
   ActiveRequest active(request, events);
   const std::scoped_lock lock(mutex_);
   submissions_.push_back({std::move(request.engine), std::move(active)});
-  has_submission_.notify_one();
+  has_work_.notify_one();
   return RequestHandle(std::move(events));
 }
 
 bool Service::step(std::chrono::milliseconds wait, FunctionRef<void()> between_layers) {
-  if (!active_.empty()) wait = {};
-  for (Submission& submission : take_submissions(wait)) start(submission);
+  if (!active_.empty() || !restoring_.empty()) wait = {};
+  restore_or_start(take_submissions(wait));
   drop_abandoned();
 
   const CallbackScope scope = {engine_};
@@ -78,7 +104,20 @@ bool Service::step(std::chrono::milliseconds wait, FunctionRef<void()> between_l
     on_layer(batch, share_done);
     between_layers();
   });
-  return engine_.step([this](const TokenEvent& token) { on_token(token); });
+  const Stopwatch stopwatch;
+  const bool has_run = engine_.step([this](const TokenEvent& token) { on_token(token); });
+  last_pass_seconds_ = stopwatch.seconds();
+  return has_run || !restoring_.empty();
+}
+
+void Service::fail_newest(const Error& error) {
+  if (!active_.empty()) remove(active_.rbegin()->first).fail(error);
+}
+
+void Service::flush() {
+  if (!disk_cache_) return;
+  for (const auto& [id, started] : active_) disk_cache_->save(started.tokens, started.adapters);
+  disk_cache_->flush();
 }
 
 void Service::trim() {
@@ -86,10 +125,43 @@ void Service::trim() {
   engine_.trim();
 }
 
+// The disk cache's writer is fed once, and then for as long as there is nothing else to do.
 std::list<Service::Submission> Service::take_submissions(std::chrono::milliseconds wait) {
-  std::unique_lock lock(mutex_);
-  if (wait.count() > 0) has_submission_.wait_for(lock, wait, [&] { return !submissions_.empty(); });
-  return std::exchange(submissions_, {});
+  const auto deadline = std::chrono::steady_clock::now() + wait;
+  const auto has_work = [&] { return !submissions_.empty() || (disk_cache_ && disk_cache_->writer_is_waiting()); };
+  for (;;) {
+    if (disk_cache_) disk_cache_->feed_writer();
+    std::unique_lock lock(mutex_);
+    const bool was_woken =
+        std::chrono::steady_clock::now() < deadline && has_work_.wait_until(lock, deadline, has_work);
+    if (!was_woken || !submissions_.empty()) return std::exchange(submissions_, {});
+  }
+}
+
+// A request whose prompt is on disk starts once that has been read. Others do not wait for it.
+void Service::restore_or_start(std::list<Submission> submissions) {
+  for (Submission& submission : submissions) {
+    const EngineRequest& request = submission.for_engine;
+    if (disk_cache_) submission.restoration = disk_cache_->find(reusable_tokens(request), request.adapters);
+    if (submission.restoration.parts.empty()) {
+      start(submission);
+    } else {
+      restoring_.push_back(std::move(submission));
+    }
+  }
+  restoring_.remove_if([](const Submission& submission) { return submission.active.is_cancelled(); });
+  if (!disk_cache_) return;
+
+  const double seconds = std::max(kMinRestoreSeconds, last_pass_seconds_);
+  for (const Stopwatch stopwatch; !restoring_.empty() && stopwatch.seconds() < seconds;) {
+    const EngineRequest& request = restoring_.front().for_engine;
+    if (!disk_cache_->restore(restoring_.front().restoration, reusable_tokens(request), request.adapters,
+                              seconds - stopwatch.seconds()))
+      return;
+    Submission restored = std::move(restoring_.front());
+    restoring_.pop_front();
+    start(restored);
+  }
 }
 
 void Service::start(Submission& submission) {
@@ -98,8 +170,12 @@ void Service::start(Submission& submission) {
     return submission.active.finish(FinishReason::kLength);
   std::optional<RequestId> id;
   try {
+    // A step scores all its rows at once, before the reader has had a chance.
+    const Index max_unread = max_unread_events_ + (request.score_prompt ? engine_options_.longest_step() : 0);
+    const AdapterSet adapters = request.adapters;
+    std::vector<Token> tokens = disk_cache_ ? request.prompt : std::vector<Token>();
     id = engine_.submit(std::move(submission.for_engine));
-    active_.emplace(*id, std::move(submission.active));
+    active_.emplace(*id, Started{std::move(submission.active), max_unread, adapters, std::move(tokens)});
   } catch (const Error& error) {
     submission.active.fail(error);  // it was prepared for a longer context than the memory limit has left
   } catch (const std::bad_alloc&) {
@@ -111,10 +187,10 @@ void Service::start(Submission& submission) {
 // Those that are cancelled, or no longer read.
 void Service::drop_abandoned() {
   for (auto next = active_.begin(); next != active_.end();) {
-    const auto& [id, request] = *next++;
-    if (request.is_cancelled()) {
+    const auto& [id, started] = *next++;
+    if (started.request.is_cancelled()) {
       remove(id).finish(FinishReason::kCancelled);
-    } else if (request.unread_events() >= max_unread_events_) {
+    } else if (started.request.unread_events() >= started.max_unread_events) {
       remove(id).fail(Error("the answer was not read as it came", "read it sooner", ErrorCode::kReaderTooSlow));
     }
   }
@@ -123,7 +199,9 @@ void Service::drop_abandoned() {
 void Service::on_token(const TokenEvent& token) {
   std::optional<FinishReason> reason;
   try {
-    reason = active_.at(token.request).add(token, engine_options_.context);
+    Started& started = active_.at(token.request);
+    if (disk_cache_ && token.position == std::ssize(started.tokens)) started.tokens.push_back(token.token);
+    reason = started.request.add(token, engine_options_.context);
   } catch (const std::bad_alloc&) {
     remove(token.request);  // the engine will not report this token again
     throw;
@@ -132,12 +210,14 @@ void Service::on_token(const TokenEvent& token) {
 }
 
 void Service::on_layer(const Batch& batch, double share_done) {
-  for (const Batch::Run& run : batch.runs) active_.at(engine_.owner_of(run)).report_progress(run, share_done);
+  for (const Batch::Run& run : batch.runs) active_.at(engine_.owner_of(run)).request.report_progress(run, share_done);
 }
 
 ActiveRequest Service::remove(RequestId id) {
   engine_.cancel(id);
-  return std::move(active_.extract(id).mapped());
+  Started started = std::move(active_.extract(id).mapped());
+  if (disk_cache_) disk_cache_->save(std::move(started.tokens), started.adapters);
+  return std::move(started.request);
 }
 
 }  // namespace tarn

@@ -3,6 +3,7 @@
 #include <list>
 #include <map>
 
+#include "models/runtime/cache/disk_cache.h"
 #include "models/service/active_request.h"
 #include "models/service/memory_plan.h"
 #include "models/service/model.h"
@@ -26,7 +27,7 @@ class Service {
   RequestHandle submit(PreparedRequest request, std::function<void()> on_event = {});
 
   // Takes in submissions and cancellations, runs one forward pass, and queues its events. With no request, it waits up
-  // to `wait` for one. Returns whether there was a pass to run.
+  // to `wait` for one. Returns whether there was a pass to run, or a prompt to read from disk.
   //
   // A fault of one request fails that one alone. If the forward pass throws, for lack of memory or from
   // `between_layers`, nothing is lost: the next step takes up from the last event. If the heap itself runs out, the
@@ -34,11 +35,21 @@ class Service {
   bool step(
       std::chrono::milliseconds wait = {}, FunctionRef<void()> between_layers = [] {});
 
+  // Fails the request that started last, if there is one. After step() has thrown, this keeps it from failing for ever.
+  void fail_newest(const Error& error);
+
+  // Returns once the disk cache, if there is one, has all that has been computed. Otherwise it is written during steps.
+  void flush();
+
   // Gives back the memory that no request needs. Call it before waiting for a user.
   void trim();
 
   // As the memory limit has left them.
   const EngineOptions& engine_options() const { return engine_options_; }
+
+  // What Engine::kv_bytes() reaches once the prefix cache has filled, or less if prompts leave few windows or states.
+  Index kv_cache_max_bytes() const { return kv_cache_max_bytes_; }
+  DiskCacheCounts disk_cache_counts() const { return disk_cache_ ? disk_cache_->counts() : DiskCacheCounts(); }
 
   // For measurements that need raw logits. Step the engine itself only while no request is under way.
   Engine& engine() { return engine_; }
@@ -49,12 +60,21 @@ class Service {
   struct Submission {
     EngineRequest for_engine;
     ActiveRequest active;
+    DiskCache::Restoration restoration = {};
+  };
+
+  struct Started {
+    ActiveRequest request;
+    Index max_unread_events;
+    AdapterSet adapters;
+    std::vector<Token> tokens;  // so far, if there is a disk cache to save them to
   };
 
   Service(const Checkpoint& checkpoint, const MemoryPlan& plan);
 
   std::unique_ptr<Proposer> load_proposer(const Checkpoint& checkpoint, const LoadOptions& options);
   std::list<Submission> take_submissions(std::chrono::milliseconds wait);
+  void restore_or_start(std::list<Submission> submissions);
   void start(Submission& submission);
   void drop_abandoned();
   void on_token(const TokenEvent& token);
@@ -63,15 +83,20 @@ class Service {
 
   EngineOptions engine_options_;
   Index max_unread_events_;
+  Index kv_cache_max_bytes_;
   Memory memory_;
   ModelRunner runner_;
   std::optional<ModelRunner> draft_runner_;
   Engine engine_;
-  std::map<RequestId, ActiveRequest> active_;
+  std::map<RequestId, Started> active_;
+  std::list<Submission> restoring_;  // their prompts are being read from disk
+  double last_pass_seconds_ = 0;
 
   std::mutex mutex_;  // for submissions_
-  std::condition_variable has_submission_;
+  std::condition_variable has_work_;
   std::list<Submission> submissions_;
+
+  std::optional<DiskCache> disk_cache_;  // last, since its thread uses the others
 };
 
 }  // namespace tarn

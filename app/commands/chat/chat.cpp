@@ -6,7 +6,6 @@
 #include "app/terminal/usage_report.h"
 #include "core/log.h"
 #include "core/os/atomic_file.h"
-#include "core/os/process.h"
 #include "core/strings.h"
 #include "core/units.h"
 #include "models/runtime/fingerprint.h"
@@ -212,9 +211,8 @@ void Chat::write_session() {
 std::optional<PromptCacheFile> Chat::snapshot_beside(const std::string& path) {
   if (!options_.keeps_snapshots) return {};
   if (!identity_) {
-    // Another build's arithmetic may differ in the last bit.
-    identity_ = fingerprint(model_.checkpoint(), runner_options_, service_.engine_options())
-                    .add(MappedFile(own_executable()).text());
+    identity_ = kv_identity(model_.checkpoint(), runner_options_, service_.engine_options(),
+                            service_.runner().memory().device());
   }
   return PromptCacheFile(path + ".tarn-kv", *identity_);
 }

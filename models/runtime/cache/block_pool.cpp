@@ -3,21 +3,29 @@
 namespace tarn {
 namespace {
 
-// The pool grows for the sake of cached prefixes only while they hold fewer tokens than this.
+// Beyond its retained blocks, the pool grows for the sake of cached prefixes only while they hold fewer tokens than
+// this.
 constexpr Index kMaxCachedTokens = 8192;
 
 }  // namespace
 
 BlockHandle BlockPool::allocate(FunctionRef<void(BlockHandle)> evict) {
-  const bool may_grow = size() < max_blocks_ && std::ssize(cached_) * kBlockTokens < kMaxCachedTokens;
-  if (free_.empty() && !may_grow && !cached_.empty()) {
-    evict(cached_.begin());
-    free_.splice(free_.end(), cached_, cached_.begin());
-  }
-  if (free_.empty()) reserve(size() + 1);
+  if (free_.empty()) grow_or_evict(evict);
   in_use_.splice(in_use_.end(), free_, std::prev(free_.end()));
   in_use_.back().ref_count = 1;
   return std::prev(in_use_.end());
+}
+
+void BlockPool::grow_or_evict(FunctionRef<void(BlockHandle)> evict) {
+  const bool keeps_cached = size() < retained_blocks_ || std::ssize(cached_) * kBlockTokens < kMaxCachedTokens;
+  try {
+    if (cached_.empty() || (keeps_cached && size() < max_blocks_)) return reserve(size() + 1);
+  } catch (const std::bad_alloc&) {
+    if (cached_.empty()) throw;
+    retained_blocks_ = std::min(retained_blocks_, size());  // a refusal is slow, since all allocators are trimmed first
+  }
+  evict(cached_.begin());
+  free_.splice(free_.end(), cached_, cached_.begin());
 }
 
 void BlockPool::acquire(BlockHandle block) {

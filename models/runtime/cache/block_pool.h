@@ -10,8 +10,9 @@ namespace tarn {
 // memory follows the tokens held.
 class BlockPool {
  public:
-  BlockPool(Index block_bytes, Index max_blocks, std::pmr::memory_resource& memory)
-      : block_bytes_(block_bytes), max_blocks_(max_blocks), memory_(memory) {}
+  // It evicts nothing until it has `retained_blocks`.
+  BlockPool(Index block_bytes, Index max_blocks, Index retained_blocks, std::pmr::memory_resource& memory)
+      : block_bytes_(block_bytes), max_blocks_(max_blocks), retained_blocks_(retained_blocks), memory_(memory) {}
 
   // A block with one reference, and anything in it. `evict` must unpublish the cached block that it is given.
   BlockHandle allocate(FunctionRef<void(BlockHandle)> evict);
@@ -37,9 +38,11 @@ class BlockPool {
 
  private:
   Index size() const { return std::ssize(in_use_) + std::ssize(cached_) + std::ssize(free_); }
+  void grow_or_evict(FunctionRef<void(BlockHandle)> evict);
 
   Index block_bytes_;
   Index max_blocks_;
+  Index retained_blocks_;
   std::pmr::memory_resource& memory_;
   std::list<KvBlock> in_use_;
   std::list<KvBlock> cached_;  // in the order of eviction

@@ -28,6 +28,16 @@ struct KvBlock {
   bool is_branch_point = false;  // so the checkpoint is not replaced by that of a later block
 };
 
+// One of the up to three buffers of a full block, which is given by its index in a sequence.
+struct BlockPart {
+  enum class Kind { kFullAttention, kSlidingWindow, kCheckpoint };
+
+  Kind kind;
+  Index block;
+
+  bool operator==(const BlockPart&) const = default;
+};
+
 // A block never moves, and its handle stays valid as it is spliced from list to list.
 using BlockHandle = std::list<KvBlock>::iterator;
 

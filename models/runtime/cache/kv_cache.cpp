@@ -3,11 +3,27 @@
 #include <algorithm>
 
 namespace tarn {
+namespace {
+
+bool has_part(const KvBlock& block, BlockPart::Kind kind) {
+  if (kind == BlockPart::Kind::kFullAttention) return true;
+  return (kind == BlockPart::Kind::kSlidingWindow ? block.sliding_part : block.checkpoint).has_value();
+}
+
+// Holds blocks for the length of a scope.
+struct HeldBlocks {
+  ~HeldBlocks() { cache.release(table); }
+
+  KvCache& cache;
+  BlockTable table = {};
+};
+
+}  // namespace
 
 KvCache::KvCache(const KvLayout& layout, const KvCacheOptions& options, Memory& memory)
     : prefix_cache_(options.prefix_cache),
       device_(memory.device()),
-      pool_(layout.block_bytes(), options.max_blocks, memory.cache()),
+      pool_(layout.block_bytes(), options.max_blocks, options.retained_blocks, memory.cache()),
       windows_(layout, options.max_sliding_parts, memory),
       states_(layout.state_bytes, options.max_states, options.prefix_cache, memory) {}
 
@@ -138,6 +154,74 @@ void KvCache::release_blocks_from(BlockTable& table, Index first) {
 
 void KvCache::discard_sliding_parts(BlockTable& table, Index blocks) {
   for (Index i = 0; i < blocks; ++i) windows_.release(table, i, false);
+}
+
+PrefixPath KvCache::full_blocks_of(std::span<const Token> tokens, AdapterSet adapters) const {
+  PrefixPath path = tree_.longest_prefix(tokens, adapters);
+  path.resize(tokens_in(path) / kBlockTokens);
+  return path;
+}
+
+std::vector<BlockPart> KvCache::cached_parts(std::span<const Token> tokens, AdapterSet adapters) const {
+  using enum BlockPart::Kind;
+  const PrefixPath path = full_blocks_of(tokens, adapters);
+  std::vector<BlockPart> parts;
+  for (Index i = 0; i < std::ssize(path); ++i) {
+    for (const BlockPart::Kind kind : {kFullAttention, kSlidingWindow, kCheckpoint}) {
+      if (has_part(*path[i].block, kind)) parts.push_back({kind, i});
+    }
+  }
+  return parts;
+}
+
+bool KvCache::read(std::span<const Token> tokens, AdapterSet adapters, BlockPart part, std::byte* to) const {
+  const PrefixPath path = full_blocks_of(tokens.first((part.block + 1) * kBlockTokens), adapters);
+  if (std::ssize(path) <= part.block || !has_part(*path.back().block, part.kind)) return false;
+  const KvBlock& block = *path.back().block;
+  const std::byte* from = block.bytes.data();
+  if (part.kind == BlockPart::Kind::kSlidingWindow) from = PartStore::bytes_in(block.sliding_part);
+  if (part.kind == BlockPart::Kind::kCheckpoint) from = PartStore::bytes_in(block.checkpoint);
+  device_.read(from, {to, static_cast<size_t>(part_bytes(part.kind))});
+  return true;
+}
+
+Index KvCache::insert(std::span<const Token> tokens, AdapterSet adapters, std::span<const BlockPart> parts,
+                      FunctionRef<const std::byte*(BlockPart)> bytes_of) {
+  // The blocks so far are held, so that none is evicted to make room for a later one.
+  HeldBlocks held = {*this};
+  BlockTable& table = held.table;
+  table.adapters_ = adapters;
+  for (const BlockMatch match : full_blocks_of(tokens, adapters)) {
+    table.push_back(match.block);
+    pool_.acquire(match.block);
+  }
+  Index done = 0;
+  for (; done < std::ssize(parts); ++done) {
+    const BlockPart part = parts[done];
+    if (part.block < table.size() && has_part(*table.handles_[part.block], part.kind)) continue;
+    const bool is_next_block = part == BlockPart{BlockPart::Kind::kFullAttention, table.size()};
+    if (is_next_block ? available_blocks() == 0 : part.block >= table.size()) break;
+    const std::byte* bytes = bytes_of(part);
+    if (bytes == nullptr) break;
+    insert_part(table, tokens, part, bytes);
+  }
+  return done;
+}
+
+void KvCache::insert_part(BlockTable& table, std::span<const Token> tokens, BlockPart part, const std::byte* bytes) {
+  if (part.kind == BlockPart::Kind::kSlidingWindow) return windows_.insert(*table.handles_[part.block], bytes);
+  if (part.kind == BlockPart::Kind::kCheckpoint) return states_.insert_checkpoint(*table.handles_[part.block], bytes);
+  const KvBlock* parent = part.block == 0 ? nullptr : &*table.handles_.back();
+  table.push_back(pool_.allocate([&](BlockHandle evicted) { unpublish(evicted); }));
+  const auto block = table.handles_.back();
+  windows_.drop(*block);  // which is left from the block's last use
+  device_.write({bytes, static_cast<size_t>(block_bytes())}, block->bytes.data());
+  tree_.publish(block, {parent, table.adapters_, tokens_of_block(tokens, part.block)});
+}
+
+Index KvCache::part_bytes(BlockPart::Kind kind) const {
+  if (kind == BlockPart::Kind::kFullAttention) return block_bytes();
+  return kind == BlockPart::Kind::kSlidingWindow ? sliding_bytes() : state_bytes();
 }
 
 void KvCache::trim() {

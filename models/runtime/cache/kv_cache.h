@@ -13,6 +13,7 @@ struct KvCacheOptions {
   Index max_sliding_parts;
   Index max_states;  // of recurrent layers, checkpoints included
   bool prefix_cache;
+  Index retained_blocks = 0;  // no cached prefix is evicted until there are this many
 };
 
 // The paged KV cache of all sequences, with automatic prefix caching. Full blocks are shared and never written again;
@@ -67,6 +68,16 @@ class KvCache {
   // The most tokens that a step may add, so that it ends where a recurrent state is to be saved.
   Index max_step_tokens(const BlockTable& table) const { return states_.tokens_to_next_checkpoint(table); }
 
+  // These three move cached prefixes to and from the host. The first lists what the prefix cache has of these tokens'
+  // full blocks, in the order of the blocks.
+  std::vector<BlockPart> cached_parts(std::span<const Token> tokens, AdapterSet adapters) const;
+  // Returns false if it has been evicted.
+  bool read(std::span<const Token> tokens, AdapterSet adapters, BlockPart part, std::byte* to) const;
+  // Adds the parts that it lacks, and returns how many of the list it has gone through.
+  // It stops where `bytes_of` returns null, where an earlier block is missing, or when no block is available.
+  Index insert(std::span<const Token> tokens, AdapterSet adapters, std::span<const BlockPart> parts,
+               FunctionRef<const std::byte*(BlockPart)> bytes_of);
+
   // Takes the blocks for this many tokens from the allocator now.
   void reserve(Index tokens) { pool_.reserve(ceil_div(tokens, kBlockTokens)); }
 
@@ -79,10 +90,13 @@ class KvCache {
   Index block_bytes() const { return pool_.block_bytes(); }
   Index sliding_bytes() const { return windows_.part_bytes(); }
   Index state_bytes() const { return states_.state_bytes(); }
+  Index part_bytes(BlockPart::Kind kind) const;
   Index bytes() const { return pool_.bytes() + windows_.bytes() + states_.bytes(); }
 
  private:
   PrefixPath usable_part(PrefixPath path) const;
+  PrefixPath full_blocks_of(std::span<const Token> tokens, AdapterSet adapters) const;
+  void insert_part(BlockTable& table, std::span<const Token> tokens, BlockPart part, const std::byte* bytes);
   void append_copy(BlockTable& table, BlockMatch source);
   void deduplicate(BlockTable& table, Index index, BlockHandle duplicate);
   static bool needs_copy_at(const BlockTable& table, Index tokens);

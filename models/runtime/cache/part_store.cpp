@@ -4,8 +4,7 @@ namespace tarn {
 
 std::byte* PartStore::acquire(Slot& slot) {
   if (!slot) {
-    if (free_.empty() && (parts() < max_parts_ || cached_.empty()))
-      free_.push_back({Buffer<std::byte>(memory_, 1, part_bytes_)});
+    if (free_.empty() && (parts() < max_parts_ || cached_.empty())) grow();
     if (free_.empty()) {
       cached_.front().owner->reset();
     } else {
@@ -16,6 +15,21 @@ std::byte* PartStore::acquire(Slot& slot) {
   }
   if ((*slot)->ref_count++ == 0) in_use_.splice(in_use_.end(), cached_, *slot);
   return (*slot)->bytes.data();
+}
+
+// If memory has run out, the store makes do with the parts that it has.
+void PartStore::grow() {
+  try {
+    free_.push_back({Buffer<std::byte>(memory_, 1, part_bytes_)});
+  } catch (const std::bad_alloc&) {
+    if (cached_.empty()) throw;
+    max_parts_ = parts();
+  }
+}
+
+void PartStore::insert(Slot& slot, const std::byte* bytes, Device& device) {
+  device.write({bytes, static_cast<size_t>(part_bytes_)}, acquire(slot));
+  release(slot, true);
 }
 
 void PartStore::release(Slot& slot, bool keep_cached) {

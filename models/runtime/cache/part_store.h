@@ -36,6 +36,12 @@ class PartStore {
   // The bytes, without a reference. It marks the part as the most recently used.
   const std::byte* peek(const Slot& slot);
 
+  // The same, without marking it. Null for an empty slot.
+  static const std::byte* bytes_in(const Slot& slot) { return slot ? (*slot)->bytes.data() : nullptr; }
+
+  // Gives an empty slot a cached part with these bytes of the host.
+  void insert(Slot& slot, const std::byte* bytes, Device& device);
+
   // No part may be in use, and no slot is touched.
   void clear();
 
@@ -50,6 +56,7 @@ class PartStore {
   };
 
   Index parts() const { return std::ssize(in_use_) + std::ssize(cached_) + std::ssize(free_); }
+  void grow();
 
   Index part_bytes_;
   Index max_parts_;

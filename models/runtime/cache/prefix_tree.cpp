@@ -45,14 +45,14 @@ std::optional<BlockHandle> PrefixTree::find(Key key) const {
 void PrefixTree::publish(BlockHandle block, Key key) {
   block->parent = key.parent;
   block->adapters = key.adapters;
+  block->tokens.reserve(kBlockTokens);
   block->tokens.assign(key.tokens.begin(), key.tokens.end());
   blocks_.insert(block);
   block->is_published = true;
 }
 
 void PrefixTree::unpublish(BlockHandle block) {
-  if (std::exchange(block->is_published, false))
-    blocks_.erase(std::find(blocks_.lower_bound(block), blocks_.end(), block));
+  if (std::exchange(block->is_published, false)) blocks_.erase(block);
 }
 
 void PrefixTree::shorten(BlockHandle block, Index tokens) {

@@ -36,11 +36,15 @@ class PrefixTree {
     static Key key_of(BlockHandle block) { return {block->parent, block->adapters, block->tokens}; }
     static bool less(Key a, Key b);
     bool operator()(const auto& a, const auto& b) const { return less(key_of(a), key_of(b)); }
+    // Blocks with equal keys are ordered by address, so that one of them is found without a scan.
+    bool operator()(BlockHandle a, BlockHandle b) const {
+      return less(key_of(a), key_of(b)) || (!less(key_of(b), key_of(a)) && std::less()(&*a, &*b));
+    }
   };
 
   BlockMatch best_child(Key wanted) const;
 
-  std::multiset<BlockHandle, ByKey> blocks_;
+  std::set<BlockHandle, ByKey> blocks_;
 };
 
 // The tokens that fall in the block of this index.

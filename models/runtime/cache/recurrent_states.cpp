@@ -107,6 +107,11 @@ Index RecurrentStates::tokens_to_next_checkpoint(const BlockTable& table) const 
   return nearest;
 }
 
+void RecurrentStates::insert_checkpoint(KvBlock& block, const std::byte* bytes) {
+  parts_.insert(block.checkpoint, bytes, device_);
+  block.is_branch_point = true;
+}
+
 void RecurrentStates::drop_checkpoint(KvBlock& block) {
   parts_.drop(block.checkpoint);
   block.is_branch_point = false;

@@ -35,6 +35,8 @@ class RecurrentStates {
   static void request_checkpoint(BlockTable& table, Index tokens);
   // The most tokens that a step may add without passing a checkpoint that is wanted.
   Index tokens_to_next_checkpoint(const BlockTable& table) const;
+  // Gives a block that has no checkpoint one with these bytes of the host.
+  void insert_checkpoint(KvBlock& block, const std::byte* bytes);
   void drop_checkpoint(KvBlock& block);
 
   void clear() { parts_.clear(); }

@@ -37,6 +37,11 @@ class SlidingWindows {
   // Fills the part of the table's last block from those.
   void copy_to_last(const std::byte* source, BlockTable& table);
 
+  // Gives a block that has no part a cached one, with these bytes of the host.
+  void insert(KvBlock& block, const std::byte* bytes) { parts_.insert(block.sliding_part, bytes, device_); }
+  // For a block that no table holds.
+  void drop(KvBlock& block) { parts_.drop(block.sliding_part); }
+
   void clear() { parts_.clear(); }
   Index part_bytes() const { return parts_.part_bytes(); }
   Index bytes() const { return parts_.bytes(); }
