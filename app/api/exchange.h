@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 
 #include "models/service/completion.h"
@@ -26,6 +27,13 @@ struct CallContext {
   std::function<void(std::string_view)> on_unknown_field;  // which is then ignored
 };
 
+// The tokens of a call. A prompt counts once, however many choices it has.
+struct Usage {
+  Index prompt = 0;
+  Index cached = 0;  // of the prompt
+  Index generated = 0;
+};
+
 // One call of an API, read and checked: the requests that it makes of the model, and the writer of its response. It
 // refers to the Model, but not to the rest of its CallContext.
 class Exchange {
@@ -37,6 +45,9 @@ class Exchange {
 
   virtual bool is_streamed() const = 0;
 
+  // With no completions, only the prompts count.
+  virtual Usage usage(std::span<const Completion> completions) const = 0;
+
   // The body of a response that is not streamed. No request has failed or been cancelled.
   virtual OrderedJson whole(std::span<const Completion> completions) const = 0;
 
@@ -47,7 +58,10 @@ class Exchange {
   virtual std::string close() = 0;
   virtual std::string fail(const Error& error) = 0;
   // What to send during a long silence.
-  virtual std::string keep_alive() const { return ": keep-alive\n\n"; }
+  virtual std::string keep_alive() { return ": keep-alive\n\n"; }
 };
+
+// For a call that is answered without running the model.
+std::unique_ptr<Exchange> answer_at_once(OrderedJson response);
 
 }  // namespace tarn::api

@@ -1,13 +1,9 @@
 #pragma once
 
-#include <memory>
-
+#include "app/api/errors.h"
 #include "app/api/exchange.h"
 
 namespace tarn::api {
-
-// Whose form the errors and the list of models take.
-enum class Dialect { kOpenAi, kAnthropic };
 
 // A path that takes a JSON object by POST.
 struct Route {
@@ -23,8 +19,5 @@ std::span<const Route> all_routes();
 OrderedJson list_models(const CallContext& context, Dialect dialect);
 // For GET /v1/models/ID.
 OrderedJson describe_model(std::string_view id, const CallContext& context, Dialect dialect);
-
-int http_status(ErrorCode code);
-OrderedJson error_body(const Error& error, Dialect dialect);
 
 }  // namespace tarn::api

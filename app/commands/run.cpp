@@ -1,4 +1,4 @@
-#include "app/api/openai_response.h"
+#include "app/api/choices.h"
 #include "app/cli/engine_command.h"
 #include "app/cli/generate_flags.h"
 #include "app/cli/text_flags.h"
@@ -85,7 +85,7 @@ class RunCommand final : public cli::EngineCommand {
                   {"prompt_ids", prepared.engine.prompt},
                   {"ids", completion.ids()},
                   {"logprobs", completion.logprobs()},
-                  {"finish_reason", openai::finish_reason(completion)},
+                  {"finish_reason", api::finish_reason(completion)},
                   {"seed", *request.settings.seed},
                   {"stats", stats_json(answer, service, load_seconds)}});
     }

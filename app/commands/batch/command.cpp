@@ -26,10 +26,11 @@ ExitStatus check(Input& input, const Source& source, const Job& job, bool as_jso
   for (; const std::optional<Entry> entry = input.next(); ++requests) {
     try {
       const Task task = planner.plan(*entry);
-      const Index size = task.prepared.prompt_tokens();
-      given += size;
-      longest = std::max(longest, size);
-      max_new += task.parsed.choices * std::min(task.prepared.engine.max_new_tokens, planner.context() - size);
+      given += task.exchange->usage({}).prompt;
+      for (const PreparedRequest& request : task.requests) {
+        longest = std::max(longest, request.prompt_tokens());
+        max_new += std::min(request.engine.max_new_tokens, planner.context() - request.prompt_tokens());
+      }
     } catch (const Error& failure) {
       ++failed;
       log::write(log::Level::kError, fmt::format("{}: {}", input_name(source.path), describe(*entry, failure)));

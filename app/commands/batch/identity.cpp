@@ -24,7 +24,7 @@ std::string template_source(const Model& model) {
 }
 
 // Whether tarn puts a BOS before this job's chats, because their template has none.
-bool adds_bos_to_chats(const Model& model, const openai::RequestDefaults& defaults) {
+bool adds_bos_to_chats(const Model& model, const api::RequestDefaults& defaults) {
   Request probe;
   probe.input = ChatInput{OrderedJson::array({make_message("user", "a")}), defaults.system_prompt};
   probe.settings = defaults.settings;
@@ -62,7 +62,7 @@ std::string date_among_shards(const fs::path& note, const std::string& own_date)
 
 }  // namespace
 
-openai::RequestDefaults Job::defaults() const {
+api::RequestDefaults Job::defaults() const {
   Settings own;
   own.seed = 0;
   own.max_tokens = kDefaultNewTokens;
@@ -76,7 +76,7 @@ Identity identify(const Job& job, const Source& source, const std::string& outpu
   Checksum model = fingerprint(job.model.checkpoint(), job.load.runner, job.load.engine);
   for (const Vocabulary::Piece& piece : job.model.tokenizer().vocabulary().pieces) model.add(piece.text);
 
-  openai::RequestDefaults defaults = job.defaults();
+  api::RequestDefaults defaults = job.defaults();
   OrderedJson described = job.model.input_processor().with_defaults(defaults.settings).to_json();
   std::string date = described["date"];
   described.erase("date");

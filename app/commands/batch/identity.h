@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/api/openai_request.h"
+#include "app/api/exchange.h"
 #include "app/commands/batch/input.h"
 #include "app/commands/batch/stamp.h"
 #include "models/service/load_options.h"
@@ -11,16 +11,16 @@ namespace tarn::batch {
 struct Job {
   const Model& model;
   LoadOptions load;
-  openai::RequestDefaults given;  // only the settings that flags have set
+  api::RequestDefaults given;  // only the settings that flags have set
   bool is_raw;
 
   // With a batch's own seed, date and max_tokens where the flags leave them open.
-  openai::RequestDefaults defaults() const;
+  api::RequestDefaults defaults() const;
 };
 
 // What is the same for all requests of a job, and in all its runs and shards.
 struct Identity {
-  openai::RequestDefaults defaults;
+  api::RequestDefaults defaults;
   Stamp stamp;
 };
 

@@ -1,6 +1,6 @@
 #include "app/commands/batch/lines.h"
 
-#include "app/api/openai_response.h"
+#include "app/api/errors.h"
 #include "app/cli/error_message.h"
 
 namespace tarn::batch {
@@ -15,16 +15,14 @@ std::string line_of(const Stamp& stamp, const Entry& entry, OrderedJson response
 
 }  // namespace
 
-std::string answer_line(const Stamp& stamp, const Entry& entry, const Task& task, std::span<const Completion> choices,
-                        const Tokenizer& tokenizer) {
-  OrderedJson body = openai::response_body(entry.key, task.parsed, task.prepared.prompt_tokens(), choices, tokenizer);
+std::string answer_line(const Stamp& stamp, const Entry& entry, const Task& task, std::span<const Completion> choices) {
+  OrderedJson body = task.exchange->whole(choices);
   const std::string request_id = fmt::format("req_{:016x}", entry.key);
   return line_of(stamp, entry, {{"status_code", 200}, {"request_id", request_id}, {"body", std::move(body)}}, nullptr);
 }
 
 std::string failure_line(const Stamp& stamp, const Entry& entry, const Error& error) {
-  return line_of(stamp, entry, nullptr,
-                 {{"code", openai::error_code(error.code())}, {"message", describe(entry, error)}});
+  return line_of(stamp, entry, nullptr, {{"code", api::error_code(error.code())}, {"message", describe(entry, error)}});
 }
 
 std::string describe(const Entry& entry, const Error& error) { return cli::error_message(error.within(entry.place)); }

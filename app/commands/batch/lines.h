@@ -7,8 +7,7 @@
 // The lines of an output, in the format of OpenAI's Batch API.
 namespace tarn::batch {
 
-std::string answer_line(const Stamp& stamp, const Entry& entry, const Task& task, std::span<const Completion> choices,
-                        const Tokenizer& tokenizer);
+std::string answer_line(const Stamp& stamp, const Entry& entry, const Task& task, std::span<const Completion> choices);
 
 std::string failure_line(const Stamp& stamp, const Entry& entry, const Error& error);
 

@@ -1,39 +1,74 @@
 #include "app/commands/batch/planner.h"
 
+#include "app/api/choices.h"
+#include "app/api/output.h"
+#include "app/api/routes.h"
 #include "core/checksum.h"
+#include "models/service/messages.h"
 
 namespace tarn::batch {
 namespace {
 
 constexpr std::string_view kChatUrl = "/v1/chat/completions";
 constexpr std::string_view kCompletionUrl = "/v1/completions";
+constexpr std::string_view kResponseUrl = "/v1/responses";
 
-const OrderedJson& body_of(const OrderedJson& request) {
-  const OrderedJson& body = request.contains("body") ? request["body"] : request;
+bool is_request_field(std::string_view name) {
+  return name == "messages" || name == "prompt" || contains(api::kChoicesFields, name) || api::is_setting(name);
+}
+
+// Without what a line has for the batch's own sake, or for a stream's.
+OrderedJson body_of(const OrderedJson& request) {
+  const bool is_nested = request.contains("body");
+  OrderedJson body = is_nested ? request["body"] : request;
   if (!body.is_object()) throw Error("it is not a request", R"(write one like {"prompt": "Hello"})");
   for (const auto& beside : request.items()) {
-    if (&body != &request && openai::is_request_field(beside.key()))
+    if (is_nested && is_request_field(beside.key()))
       throw Error(fmt::format("'{}' stands beside the body", beside.key()), "move it in there");
   }
   if (const OrderedJson& method = member(request, "method"); !method.is_null() && method != "POST")
     throw Error(fmt::format("the method {:.40} is not supported", method.dump()), "give POST");
-  if (const OrderedJson& url = member(request, "url"); !url.is_null() && url != kChatUrl && url != kCompletionUrl)
-    throw Error(fmt::format("the url {:.80} is not supported", url.dump()),
-                fmt::format("give {} or {}", kChatUrl, kCompletionUrl));
-  if (member(body, "messages").is_null() == member(body, "prompt").is_null())
-    throw Error(R"(a request has either "messages" or "prompt")", "give one of them");
+  for (const char* name : {"custom_id", "method", "url", "stream", "stream_options"}) body.erase(name);
   return body;
 }
 
-bool asks_for_chat(const OrderedJson& request, const OrderedJson& body, bool is_raw) {
+std::string_view url_of(const OrderedJson& request, const OrderedJson& body, bool is_raw) {
   const OrderedJson& url = member(request, "url");
+  if (url == kResponseUrl) return kResponseUrl;
+  if (!url.is_null() && url != kChatUrl && url != kCompletionUrl)
+    throw Error(fmt::format("the url {:.80} is not supported", url.dump()),
+                fmt::format("give {}, {} or {}", kChatUrl, kCompletionUrl, kResponseUrl));
   const bool has_messages = !member(body, "messages").is_null();
-  if (url.is_null()) return has_messages || !is_raw;
+  if (has_messages != member(body, "prompt").is_null())
+    throw Error(R"(a request has either "messages" or "prompt")", "give one of them");
+  if (url.is_null()) return has_messages || !is_raw ? kChatUrl : kCompletionUrl;
   const std::string_view fitting = has_messages ? kChatUrl : kCompletionUrl;
   if (url != fitting)
     throw Error(fmt::format("the url {:.80} is not supported for this body", url.dump()),
                 fmt::format("give {}", fitting));
-  return has_messages;
+  return fitting;
+}
+
+// In a chat, a prompt is short for a user's message.
+void expand_prompt(OrderedJson& body) {
+  const OrderedJson prompt = member(body, "prompt");
+  if (prompt.is_null()) return;
+  if (!prompt.is_string() || trim(prompt.get<std::string>()).empty())
+    throw Error("the prompt is empty or is not a string", "give it some text");
+  body.erase("prompt");
+  body["messages"] = api::list_of(make_message("user", prompt.get<std::string>()));
+}
+
+// A response's time is its request's date, so that the same request gets the same bytes.
+std::time_t time_of(const OrderedJson& body, const Settings& defaults) {
+  std::tm date = read_settings(api::object_of({{"date", member(body, "date")}})).date.value_or(*defaults.date);
+  return timegm(&date);
+}
+
+// A mistake in a file is better found before a long job than after it.
+void refuse_field(std::string_view name) {
+  throw Error(fmt::format("the field '{:.80}' is not supported", name), "check its spelling, or remove it",
+              ErrorCode::kUnsupportedParameter);
 }
 
 }  // namespace
@@ -44,27 +79,31 @@ Task Planner::plan(const Entry& entry) const {
 }
 
 Task Planner::read(const Entry& entry) const {
-  const OrderedJson& body = body_of(entry.request);
-  openai::refuse_unsupported(body);
-  const auto endpoint =
-      asks_for_chat(entry.request, body, is_raw_) ? openai::Endpoint::kChat : openai::Endpoint::kCompletion;
+  OrderedJson body = body_of(entry.request);
+  const std::string_view url = url_of(entry.request, body, is_raw_);
+  if (url == kChatUrl) expand_prompt(body);
   // A request's seed follows from its id, and so not from its place or its shard.
-  openai::RequestDefaults defaults = defaults_;
+  api::RequestDefaults defaults = defaults_;
   defaults.settings.seed =
       static_cast<Index>(Checksum().add_numbers(*defaults_.settings.seed).add(entry.custom_id).value());
-  openai::ParsedRequest parsed = openai::parse_request(body, endpoint, defaults, model_);
-  PreparedRequest prepared = prepare(parsed.request);
-  if (endpoint == openai::Endpoint::kChat) model_.input_processor().warn_of_unused(parsed.request.settings);
-  parsed.request.input = {};  // the tokens are all that is still needed of it
-  return {std::move(parsed), std::move(prepared)};
+  const api::CallContext context = {.model = model_,
+                                    .defaults = defaults,
+                                    .model_name = model_.name(),
+                                    .context_size = kUnlimited,
+                                    .key = entry.key,
+                                    .created = time_of(body, defaults.settings),
+                                    .on_unknown_field = refuse_field};
+  Task task = {std::ranges::find(api::all_routes(), url, &api::Route::path)->read(body, context), {}};
+  task.requests = task.exchange->take_requests();
+  for (const PreparedRequest& request : task.requests) check_length(request);
+  return task;
 }
 
 // A batch has its own remedy for a long prompt, since the job could not resume with another context.
-PreparedRequest Planner::prepare(const Request& request) const {
-  PreparedRequest prepared = model_.prepare(request, kUnlimited);
-  if (prepared.prompt_tokens() < context_) return prepared;
+void Planner::check_length(const PreparedRequest& request) const {
+  if (request.prompt_tokens() < context_) return;
   throw Error(fmt::format("the prompt has {} tokens, which leaves no room in the context of {}",
-                          prepared.prompt_tokens(), context_),
+                          request.prompt_tokens(), context_),
               "shorten it, or run it apart with a larger context", ErrorCode::kContextLengthExceeded);
 }
 

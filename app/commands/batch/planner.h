@@ -1,36 +1,35 @@
 #pragma once
 
-#include "app/api/openai_request.h"
+#include "app/api/exchange.h"
 #include "app/commands/batch/input.h"
 
 namespace tarn::batch {
 
 // What an entry asks for, checked.
 struct Task {
-  openai::ParsedRequest parsed;
-  PreparedRequest prepared;
+  std::unique_ptr<api::Exchange> exchange;
+  std::vector<PreparedRequest> requests;  // one for each prompt and choice
 };
 
 // Turns entries into tasks, under one job's flags.
 class Planner {
  public:
   // `defaults` have a seed, a date and max_tokens. With `is_raw`, a bare prompt is continued and not answered.
-  Planner(const Model& model, openai::RequestDefaults defaults, bool is_raw, Index context)
+  Planner(const Model& model, api::RequestDefaults defaults, bool is_raw, Index context)
       : model_(model), defaults_(std::move(defaults)), is_raw_(is_raw), context_(context) {}
 
   // An Error from this costs one request, and not the job.
   Task plan(const Entry& entry) const;
 
-  const Model& model() const { return model_; }
   // Before any lowering for the memory limit.
   Index context() const { return context_; }
 
  private:
   Task read(const Entry& entry) const;
-  PreparedRequest prepare(const Request& request) const;
+  void check_length(const PreparedRequest& request) const;
 
   const Model& model_;
-  openai::RequestDefaults defaults_;
+  api::RequestDefaults defaults_;
   bool is_raw_;
   Index context_;
 };

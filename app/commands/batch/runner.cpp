@@ -38,14 +38,17 @@ void Runner::start(const Entry& entry) {
   Slot& slot = window_.emplace_back();
   try {
     Task task = planner_.plan(entry);
-    if (task.prepared.prompt_tokens() >= service_.engine_options().context) throw lack_of_memory();
+    for (const PreparedRequest& request : task.requests) {
+      if (request.prompt_tokens() >= service_.engine_options().context) throw lack_of_memory();
+    }
     slot.work = std::make_unique<Work>(Work{{entry.place, entry.custom_id, nullptr, {}, entry.key}, std::move(task)});
   } catch (const Error& error) {
     return fail(slot, entry, error);
   }
   Work& work = *slot.work;
-  for (Index choice = 0; choice < work.task.parsed.choices; ++choice)
-    work.handles.push_back(service_.submit(openai::for_choice(work.task.prepared, choice)));
+  work.has_schema = work.task.requests.front().engine.constraint.has_value();
+  for (PreparedRequest& request : std::exchange(work.task.requests, {}))
+    work.handles.push_back(service_.submit(std::move(request)));
   work.choices.resize(work.handles.size());
   running_choices_ += std::ssize(work.choices);
   running_.push_back(&slot);
@@ -65,19 +68,18 @@ void Runner::read_events(Slot& slot) {
 
 void Runner::finish(Slot& slot) {
   const std::unique_ptr<Work> work = std::move(slot.work);
-  const PreparedRequest& request = work->task.prepared;
-  tally_.prompt_tokens += request.prompt_tokens();
-  tally_.cached_tokens += work->choices.front().cached_tokens;
+  const api::Usage usage = work->task.exchange->usage(work->choices);
+  tally_.prompt_tokens += usage.prompt;
+  tally_.cached_tokens += usage.cached;
   for (const Completion& choice : work->choices) {
     if (choice.error) return fail(slot, work->entry, *choice.error);
     // A shorter answer would depend on the memory limit.
     if (choice.finish_reason == FinishReason::kContextFull && is_context_lowered())
       return fail(slot, work->entry, lack_of_memory());
   }
-  if (request.engine.constraint)
-    tally_.unfinished_json += std::ranges::count(work->choices, false, &Completion::has_stopped);
+  if (work->has_schema) tally_.unfinished_json += std::ranges::count(work->choices, false, &Completion::has_stopped);
   tally_.unfinished_reasoning += std::ranges::count_if(work->choices, &Completion::is_cut_in_reasoning);
-  slot.line = answer_line(stamp_, work->entry, work->task, work->choices, planner_.model().tokenizer());
+  slot.line = answer_line(stamp_, work->entry, work->task, work->choices);
   waiting_bytes_ += std::ssize(slot.line);
 }
 

@@ -25,6 +25,7 @@ class Runner {
     Task task;
     std::vector<RequestHandle> handles = {};  // both have one for each choice
     std::vector<Completion> choices = {};
+    bool has_schema = false;
   };
 
   // A line of the output. Once it is finished, only its text is kept.

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "app/api/openai_response.h"
+#include "app/api/choices.h"
 #include "app/terminal/usage_report.h"
 #include "core/log.h"
 #include "core/os/atomic_file.h"
@@ -21,7 +21,7 @@ OrderedJson report_of(const Answer& answer) {
           {"prompt_tokens", answer.prompt_tokens},
           {"cached_tokens", answer.completion.cached_tokens},
           {"ids", answer.completion.ids()},
-          {"finish_reason", answer.is_interrupted() ? "interrupted" : openai::finish_reason(answer.completion)}};
+          {"finish_reason", answer.is_interrupted() ? "interrupted" : api::finish_reason(answer.completion)}};
 }
 
 }  // namespace

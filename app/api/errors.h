@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/error.h"
+#include "models/io/common/user_json.h"
+
+namespace tarn::api {
+
+// Whose form the errors and the list of models take.
+enum class Dialect { kOpenAi, kAnthropic };
+
+int http_status(ErrorCode code);
+
+// The `code` of OpenAI's error object.
+std::string_view error_code(ErrorCode code);
+
+OrderedJson error_body(const Error& error, Dialect dialect);
+
+}  // namespace tarn::api
