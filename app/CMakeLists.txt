@@ -1,8 +1,15 @@
+# Boost's headers are slow to compile, so what includes them is a translation unit of its own.
+file(GLOB http_sources CONFIGURE_DEPENDS http/*.cpp)
+add_library(tarn_http ${http_sources})
+target_link_libraries(tarn_http PUBLIC tarn_core PRIVATE Boost::headers CURL::libcurl OpenSSL::Crypto tarn_warnings)
+optimize(tarn_http RELEASE -O1 SANITIZE -O0)
+unity_build(tarn_http)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX /app/main.cpp)
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp ${http_sources})
 add_library(tarn_app OBJECT ${sources})
 target_link_libraries(tarn_app
-  PUBLIC tarn_models PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::EDIT tarn_warnings)
+  PUBLIC tarn_models tarn_http PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::EDIT tarn_warnings)
 target_compile_definitions(tarn_app PRIVATE TARN_VERSION="${PROJECT_VERSION}")
 optimize(tarn_app RELEASE -O1 SANITIZE -O0)
 unity_build(tarn_app)

@@ -16,9 +16,9 @@ namespace {
 
 // In the order of the help.
 constexpr auto kCommands = std::to_array<cli::MakeCommand>(
-    {make_chat_command, make_run_command, make_batch_command, make_merge_command, make_ab_command, make_bench_command,
-     make_score_command, make_tokenize_command, make_info_command, make_convert_command, make_models_command,
-     make_completion_command, make_manual_command});
+    {make_chat_command, make_run_command, make_serve_command, make_batch_command, make_merge_command, make_ab_command,
+     make_bench_command, make_score_command, make_tokenize_command, make_info_command, make_convert_command,
+     make_models_command, make_completion_command, make_manual_command});
 
 int fail(std::string_view message, int status = kFailed) {
   log::write(log::Level::kError, message);

@@ -74,7 +74,7 @@ void EngineFlags::define(const Flags& flags, Sweep* sweep) {
   group.option("--ubatch-size", "N", ubatch_size, number<Index>(1, kMaxTokens),
                fmt::format("The most tokens in one forward pass ({})", ubatch_size));
   define_sweepable(group, "--parallel", "N", parallel, swept(&Sweep::parallel), number<Index>(1, 4096),
-                   "Sequences decoded together (1; 16 in batch, 4 in ab)");
+                   "Sequences decoded together (1; 16 in batch and serve, 4 in ab)");
   define_sweepable(group, "--kv", "TYPE", kv, swept(&Sweep::kv_types), kv_type(),
                    "The KV cache's type: f32, f16, q8 or q4 (q8)");
   group.option("--cache-type-k", "TYPE", key_type, kv_type(), "The type of keys alone");

@@ -17,6 +17,7 @@ std::unique_ptr<cli::Command> make_merge_command();  // in batch/
 std::unique_ptr<cli::Command> make_models_command();
 std::unique_ptr<cli::Command> make_run_command();
 std::unique_ptr<cli::Command> make_score_command();
+std::unique_ptr<cli::Command> make_serve_command();
 std::unique_ptr<cli::Command> make_tokenize_command();
 
 }  // namespace tarn

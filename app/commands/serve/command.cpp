@@ -1,0 +1,154 @@
+#include <filesystem>
+
+#include "app/cli/engine_command.h"
+#include "app/cli/generate_flags.h"
+#include "app/cli/text_flags.h"
+#include "app/commands/commands.h"
+#include "app/commands/serve/flags.h"
+#include "app/commands/serve/router.h"
+#include "app/http/server.h"
+#include "app/terminal/streams.h"
+#include "app/terminal/usage_report.h"
+#include "core/log.h"
+#include "core/units.h"
+
+namespace tarn {
+namespace serve {
+namespace {
+
+constexpr Index kMinContext = 16;
+
+// Of the memory limit, for connections and for requests that are being read. A small limit gives up a quarter.
+constexpr Index kServerBytes = 64 * kMiB;
+
+constexpr std::chrono::milliseconds kSignalLatency(100);
+constexpr double kIdleSecondsBeforeTrim = 10;
+
+// Clients need not learn where the model is kept.
+std::string default_name(const Model& model) {
+  const std::filesystem::path path = model.name();
+  if (!std::filesystem::exists(path)) return model.name();
+  const std::filesystem::path whole = std::filesystem::absolute(path).lexically_normal();
+  return (whole.has_filename() ? whole : whole.parent_path()).filename();
+}
+
+// A forward pass that fails costs one request, so that the next pass is smaller. Returns whether there was work.
+bool step(Service& service) {
+  try {
+    return service.step(kSignalLatency, [] { check_interrupt(); });
+  } catch (const std::bad_alloc&) {
+    service.fail_newest(Error("the server is out of memory", "try again later", ErrorCode::kUnavailable));
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kDevice) throw;  // only a new process can use it again
+    service.fail_newest(error);
+  }
+  return true;
+}
+
+void run_until_interrupted(Service& service, Metrics& metrics) try {
+  for (std::optional<Stopwatch> since_work;;) {
+    check_interrupt();
+    if (step(service)) {
+      since_work.emplace();
+    } else if (since_work && since_work->seconds() > kIdleSecondsBeforeTrim) {
+      service.trim();
+      since_work.reset();
+    }
+    metrics.sample(service);
+  }
+} catch (const Interrupted&) {
+  log::debug("shutting down");
+}
+
+class ServeCommand final : public cli::EngineCommand {
+  Description describe() const override {
+    return {"serve",
+            "Answer OpenAI's and Anthropic's APIs over HTTP",
+            {"tarn serve model.gguf", "tarn serve -m model.gguf --port 8000 --memory-limit 8GiB --cache-dir kv-cache"}};
+  }
+
+  void define(const cli::Flags& flags) override {
+    common().define(flags, cli::CommonFlags::ModelFlag::kOptional);
+    flags.argument("MODEL", common().model, "", "The same as -m");
+    flags.exclude("MODEL", {"-m"});
+    server_.define(flags);
+    text_.define_tokenizing(flags);
+    generate_.define(flags);
+    flags.hide("--raw");
+    engine_flags().parallel = 16;
+    define_engine(flags);
+  }
+
+  ExitStatus execute() override {
+    check_flags();
+    server_.settle();
+    http::Listener listener(server_.host, server_.port);  // first, so that a port in use costs no wait for the model
+    server_.access.checks_host = listener.is_loopback();
+    if (!listener.is_loopback() && !server_.access.key)
+      log::warn("anyone who can reach {} can use it; set a key with --api-key or TARN_API_KEY", listener.url());
+
+    const Model model = open(generate_.read_template());
+    const LoadOptions options = server_load_options(model);
+    Service service(model, options);
+    if (const Index context = service.engine_options().context; context < options.engine.context)
+      log::info("the memory limit leaves a context of {}", count_of(context, "token"));
+    serve(std::move(listener), model, service);
+    service.flush();
+    if (generate_.stats) log_usage(service);
+    return kInterrupted;
+  }
+
+  void check_flags() {
+    if (common().model.empty()) throw UsageError("the model is missing", "give one, as in tarn serve model.gguf");
+    if (generate_.raw) throw UsageError("serve has no --raw", "send raw texts to /v1/completions");
+    if (server_.cache_dir && engine_flags().no_prefix_cache)
+      throw UsageError("--cache-dir keeps the prefix cache, which --no-prefix-cache turns off", "drop one");
+  }
+
+  LoadOptions server_load_options(const Model& model) {
+    const InputProcessor& input = model.input_processor();
+    if (generate_.template_file) input.chat_template();  // a bad one fails the start, rather than each request
+    input.warn_of_unused(generate_.settings);
+
+    LoadOptions load = load_options(model);
+    generate_.drafts.apply(model, load);
+    load.engine.favors_latency = true;
+    load.engine.prefix_cache = !engine_flags().no_prefix_cache;
+    load.min_context = kMinContext;
+    load.shares_kv_cache = true;
+    load.fills_memory = true;
+    load.reserved_bytes = std::min(kServerBytes, load.memory_limit.value_or(kUnlimited) / 4);
+    if (server_.cache_dir) load.disk_cache = {*server_.cache_dir, server_.cache_dir_limit};
+    return load;
+  }
+
+  // Returns when it is told to end, and every connection has.
+  void serve(http::Listener listener, const Model& model, Service& service) {
+    const std::string url = listener.url();
+    const std::string name = server_.alias.value_or(default_name(model));
+    Metrics metrics;
+    metrics.sample(service);
+    Router router(model, service, metrics,
+                  {.model_name = name,
+                   .defaults = {generate_.settings, generate_.system_prompt, text_.tokenizer_options()},
+                   .access = server_.access,
+                   .max_queue = server_.max_queue,
+                   .logs_requests = server_.logs_requests});
+    defer_all_signals();
+    const http::Server server(std::move(listener), server_.limits, router);
+    write_aside(fmt::format("tarn: listening on {}\n", url));  // even with -q, since scripts wait for it
+    if (common().json) write_json({{"url", url}, {"model", name}, {"context", service.engine_options().context}});
+    run_until_interrupted(service, metrics);
+  }
+
+  ServerFlags server_;
+  cli::TextFlags text_;
+  cli::GenerateFlags generate_;
+};
+
+}  // namespace
+}  // namespace serve
+
+std::unique_ptr<cli::Command> make_serve_command() { return std::make_unique<serve::ServeCommand>(); }
+
+}  // namespace tarn
