@@ -38,7 +38,7 @@ class Server:
     def send(self, path, body=None, method=None, **headers):
         """The response, with its body still to be read. Headers are given with _ for a dash."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
-        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        data = json.dumps(body).encode() if isinstance(body, dict) else body
         named = {"Connection": "close"} | {name.replace("_", "-"): value for name, value in headers.items()}
         connection.request(method or ("GET" if body is None else "POST"), path, data, named)
         return connection.getresponse()

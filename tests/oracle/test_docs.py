@@ -1,16 +1,19 @@
 """Each command in the documentation and in the help, as written. model.gguf is a tiny model."""
 
+import contextlib
 import json
 import os
 import re
+import shlex
 import subprocess
 from dataclasses import replace
 
 import huggingface_hub.constants
 import pytest
 from batches import write_lines
-from driver import BUILD, ROOT, commands, tarn
+from driver import BUILD, ROOT, TARN, commands, tarn
 from scripted import write_adapter, write_model
+from serving import serving
 from synth_gguf import SHAPES
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,6 +21,7 @@ LEFT_OUT = {
     r"bootstrap --(test|all)|cmake --preset|\.ci/run": "CI itself runs it",
     r"compare_speed|--seconds 600|\.ci/full|synthetic\.gguf|check_memory|TARN_MUTATIONS": "it takes too long",
     r"--device cuda|gpu-check": "it needs a GPU; tests/cli runs its like on the stand-in",
+    r"aider|codex|lm_eval|claude": "it installs or runs another project's client",
     r"sbatch": "test_slurm.py runs it",
     r"owner/repo": "that name stands for any; tests/cli runs it on a stand-in hub",
 }
@@ -50,6 +54,16 @@ def folder(tmp_path):
     return tmp_path
 
 
+def with_servers_started(lines, servers, env):
+    """A server runs beside the other lines, on a free port in place of the one that they name."""
+    port = 8080
+    for line in lines:
+        if found := re.match(r"(?:build/)?tarn serve (.*?)(?: &)?(?: +#.*)?$", line):
+            port = servers.enter_context(serving(TARN, *shlex.split(found[1]), "--port", 0, env=env)).port
+        else:
+            yield line.replace(":8080", f":{port}")
+
+
 @pytest.mark.parametrize("script", list(scripts()))
 def test_as_written(script, folder, request):
     lines = script.replace("\\\n", "").splitlines()
@@ -62,8 +76,9 @@ def test_as_written(script, folder, request):
         kept.insert(0, f"tarn batch -m model.gguf -i in.jsonl -o {'answers' if 'grep' in script else 'out-0'}.jsonl")
     cache = {"HF_HUB_CACHE": huggingface_hub.constants.HF_HUB_CACHE}
     env = os.environ | cache | {"PATH": f"{BUILD}:{os.environ['PATH']}", "HOME": str(folder)}
-    command = ["bash", "-euo", "pipefail", "-c", "\n".join(kept)]
-    result = subprocess.run(command, cwd=folder, env=env, input=b"Hello\n", capture_output=True, timeout=600)
+    with contextlib.chdir(folder), contextlib.ExitStack() as servers:
+        command = ["bash", "-euo", "pipefail", "-c", "\n".join(with_servers_started(kept, servers, env))]
+        result = subprocess.run(command, env=env, input=b"Hello\n", capture_output=True, timeout=600)
     assert result.returncode == 0, result.stderr
 
 
