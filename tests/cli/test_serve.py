@@ -1,4 +1,4 @@
-"""`tarn serve` as an HTTP server: who may use it, its limits, and how it starts and ends. The APIs are tested through their SDKs."""
+"""`tarn serve` as an HTTP server: who may use it, its limits, and how it starts and ends."""
 
 import contextlib
 import http.client
@@ -195,14 +195,14 @@ def test_connections_beyond_the_limit(long_model):
 
 
 def test_stalled_clients_time_out(long_model):
-    with serving(TARN, long_model, "-t", 1, "--timeout", 1) as server:
-        with server.connect() as idle, server.connect() as slow, server.connect() as deaf:
-            slow.sendall(request_bytes(CHAT, SHORT)[:-1])
-            deaf.sendall(request_bytes(CHAT, ENDLESS | {"stream": True, "logprobs": True, "top_logprobs": 20}))
-            assert server.post(CHAT, SHORT)["choices"]
-            assert idle.recv(1) == b""
-            assert outcome(read_response(slow))[0] == 408
-            eventually(lambda: server.metrics()["cancellations_total"] == 1 and running(server) == 0)
+    with serving(TARN, long_model, "-t", 1, "--timeout", 1) as server, contextlib.ExitStack() as held:
+        idle, slow, deaf = (held.enter_context(server.connect()) for _ in range(3))
+        slow.sendall(request_bytes(CHAT, SHORT)[:-1])
+        deaf.sendall(request_bytes(CHAT, ENDLESS | {"stream": True, "logprobs": True, "top_logprobs": 20}))
+        assert server.post(CHAT, SHORT)["choices"]
+        assert idle.recv(1) == b""
+        assert outcome(read_response(slow))[0] == 408
+        eventually(lambda: server.metrics()["cancellations_total"] == 1 and running(server) == 0)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

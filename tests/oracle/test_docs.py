@@ -65,7 +65,7 @@ def with_servers_started(lines, servers, env):
 
 
 @pytest.mark.parametrize("script", list(scripts()))
-def test_as_written(script, folder, request):
+def test_as_written(script, folder, request, monkeypatch):
     lines = script.replace("\\\n", "").splitlines()
     kept = [line for line in lines if line.strip() and not re.search("|".join(LEFT_OUT), line)]
     if not kept:
@@ -76,7 +76,8 @@ def test_as_written(script, folder, request):
         kept.insert(0, f"tarn batch -m model.gguf -i in.jsonl -o {'answers' if 'grep' in script else 'out-0'}.jsonl")
     cache = {"HF_HUB_CACHE": huggingface_hub.constants.HF_HUB_CACHE}
     env = os.environ | cache | {"PATH": f"{BUILD}:{os.environ['PATH']}", "HOME": str(folder)}
-    with contextlib.chdir(folder), contextlib.ExitStack() as servers:
+    monkeypatch.chdir(folder)
+    with contextlib.ExitStack() as servers:
         command = ["bash", "-euo", "pipefail", "-c", "\n".join(with_servers_started(kept, servers, env))]
         result = subprocess.run(command, env=env, input=b"Hello\n", capture_output=True, timeout=600)
     assert result.returncode == 0, result.stderr
