@@ -40,6 +40,15 @@ Settings read_own_settings(const Field& body) {
   return own;
 }
 
+void read_setting(std::string_view name, const Field& value, Settings& settings) {
+  if (!value.is_given()) return;
+  try {
+    find_setting(name)->read(settings, value.json());
+  } catch (const Error& error) {
+    value.fail(error.cause(), error.remedy());
+  }
+}
+
 Request start_request(const Field& body, const Settings& own, const CallContext& context) {
   Request request;
   request.settings = context.defaults.settings.overridden_by(own);

@@ -16,6 +16,9 @@ std::span<const std::string> loaded_adapters(const Model& model);
 // The settings that a body has under tarn's own names.
 Settings read_own_settings(const Field& body);
 
+// For a setting that an API has under a name of its own. Does nothing if the `value` is not given.
+void read_setting(std::string_view name, const Field& value, Settings& settings);
+
 // A request that lacks only its input: with `own` over the default settings, and the adapters that the body names.
 Request start_request(const Field& body, const Settings& own, const CallContext& context);
 

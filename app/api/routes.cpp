@@ -5,7 +5,9 @@
 #include "app/api/chat_completions.h"
 #include "app/api/completions.h"
 #include "app/api/generation.h"
+#include "app/api/messages.h"
 #include "app/api/output.h"
+#include "app/api/responses.h"
 #include "app/api/tokenization.h"
 #include "core/strings.h"
 
@@ -15,6 +17,9 @@ namespace {
 constexpr auto kRoutes = std::to_array<Route>({
     {"/v1/chat/completions", Dialect::kOpenAi, read_chat_completion},
     {"/v1/completions", Dialect::kOpenAi, read_completion},
+    {"/v1/responses", Dialect::kOpenAi, read_response},
+    {"/v1/messages", Dialect::kAnthropic, read_message},
+    {"/v1/messages/count_tokens", Dialect::kAnthropic, read_token_count},
     {"/tokenize", Dialect::kOpenAi, read_tokenize},
     {"/detokenize", Dialect::kOpenAi, read_detokenize},
 });

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "app/api/field.h"
+
+namespace tarn::api {
+
+// The body of Anthropic's /v1/messages.
+Request read_messages_request(const Field& body, const CallContext& context);
+
+}  // namespace tarn::api
