@@ -1,5 +1,7 @@
 #include "models/grammar/automaton.h"
 
+#include <array>
+#include <cstdlib>
 #include <unordered_set>
 
 namespace tarn::grammar {
@@ -31,6 +33,11 @@ std::optional<unsigned char> Automaton::forced_byte(State state) const {
   unsigned char byte = 0;
   while (!allowed[byte]) ++byte;
   return byte;
+}
+
+size_t Automaton::bytes() const {
+  constexpr size_t kPerEntry = 128;  // with what it has on the heap
+  return (grammar_.size() + frames_.size() + states_.size()) * kPerEntry + transitions_.capacity() * sizeof(State);
 }
 
 Automaton::State Automaton::add_transition(State state, unsigned char byte) {
@@ -78,6 +85,15 @@ Automaton::Ways Automaton::unfold(const std::vector<Stack>& rests) {
       // Past the least count, an unbounded repeat stays in one state.
       const Index count = node.most == kUnbounded ? std::min(done + 1, node.least) : done + 1;
       if (done < node.most) start(node.parts[0], push({rule, count, below}));
+    } else if (node.kind == Node::kText) {
+      // `done` holds both the count of characters and how much of the marker they end in.
+      const Index length = std::ssize(node.parts) / 3;
+      const auto [count, seen_bytes] = std::div(done, length);
+      if (count >= node.least) stacks.push_back(below);
+      const Index next = (node.most == kUnbounded ? std::min<Index>(count + 1, node.least) : count + 1) * length;
+      const std::array<Index, 3> seen_then = {seen_bytes + 1, 1, 0};
+      for (int way = 0; way < 3 && count < node.most; ++way)
+        start(node.parts[3 * seen_bytes + way], push({rule, next + seen_then[way], below}));
     } else if (node.parts.empty()) {
       stacks.push_back(below);
     } else {

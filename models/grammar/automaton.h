@@ -29,6 +29,7 @@ class Automaton {
   // The byte that must come next, if there is no choice.
   std::optional<unsigned char> forced_byte(State state) const;
   bool is_large() const { return states_.size() > 1 << 14 || frames_.size() > 1 << 20; }
+  size_t bytes() const;  // roughly
 
  private:
   using Stack = std::int32_t;

@@ -1,6 +1,7 @@
 #include "models/grammar/grammar.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "core/error.h"
@@ -41,7 +42,18 @@ Rule Grammar::up_to(std::string_view marker) {
   return rest[0];
 }
 
-void Grammar::mark_possible() {
+Rule Grammar::text_without(std::string_view marker, Rule beyond_ascii, Index least, Index most) {
+  const std::bitset<256> ascii = std::bitset<256>().set() >> 128;
+  std::vector<Rule> parts;
+  for (size_t seen = 0; seen < marker.size(); ++seen) {
+    parts.push_back(seen + 1 < marker.size() ? one_of(marker.substr(seen, 1)) : impossible());
+    parts.push_back(seen > 0 ? one_of(marker.substr(0, 1)) : impossible());
+    parts.push_back(choice({byte_in(std::bitset(ascii).reset(marker[seen]).reset(marker[0])), beyond_ascii}));
+  }
+  return add({Node::kText, std::move(parts), {}, least, most});
+}
+
+void Grammar::mark_possible(Rule first) {
   const auto possible = [&](Rule rule) { return nodes_[rule].is_possible; };
   const auto can_match = [&](const Node& node) {
     switch (node.kind) {
@@ -54,7 +66,7 @@ void Grammar::mark_possible() {
   int passes = 0;  // one for each level of references
   for (bool changed = true; std::exchange(changed, false);) {
     if (++passes > kMaxPasses) throw too_deep();
-    for (Node& node : nodes_) {
+    for (Node& node : std::span(nodes_).subspan(first)) {
       if (!node.is_possible && can_match(node)) changed = node.is_possible = true;
     }
   }

@@ -17,7 +17,7 @@ inline constexpr Index kUnbounded = std::numeric_limits<std::int32_t>::max();
 class Grammar {
  public:
   struct Node {
-    enum Kind { kByte, kSequence, kChoice, kRepeat };
+    enum Kind { kByte, kSequence, kChoice, kRepeat, kText };
 
     Kind kind;
     std::vector<Rule> parts = {};
@@ -44,8 +44,17 @@ class Grammar {
   // Any text up to and including the first `marker`, whose first byte must not recur in it.
   Rule up_to(std::string_view marker);
 
-  // Sets is_possible, by which a matcher avoids every dead end.
-  void mark_possible();
+  // From `least` to `most` characters, among which the marker does not occur. It is ASCII, and as for up_to().
+  //
+  // The node has three parts for each byte of the marker. Once those before that byte have been seen, they are the
+  // characters that go on with the marker, that begin it again, and the others.
+  Rule text_without(std::string_view marker, Rule beyond_ascii, Index least, Index most);
+
+  // Sets is_possible, by which a matcher avoids every dead end, for the rules from `first` on.
+  void mark_possible(Rule first = 0);
+
+  // Removes the rules from `first` on.
+  void truncate(Rule first) { nodes_.resize(first); }
 
   size_t size() const { return nodes_.size(); }
   const Node& operator[](Rule rule) const { return nodes_[rule]; }

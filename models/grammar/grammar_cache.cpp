@@ -10,22 +10,31 @@ namespace tarn::grammar {
 namespace {
 
 constexpr size_t kMaxGrammars = 32;
+constexpr size_t kMaxCachedBytes = 64 * kMiB;
 
 }  // namespace
 
-GrammarCache::GrammarCache(const Tokenizer& tokenizer)
+GrammarCache::GrammarCache(const Tokenizer& tokenizer, std::span<const Token> markers)
     : tags_(tokenizer.reasoning_tags()), has_space_prefix_(tokenizer.vocabulary().space_prefix.at_start) {
   std::vector<std::string> spellings(tokenizer.vocabulary().pieces.size());
   for (Token token = 0; token < std::ssize(spellings); ++token)
     spellings[token] = spelling_in_answer(tokenizer, token, Tokenizer::Controls::kAsText);
+  for (const Token token : markers) spellings[token] = tokenizer.piece(token, Tokenizer::Controls::kAsTokens);
   trie_ = std::make_shared<TokenTrie>(std::move(spellings), tokenizer.vocabulary().end_tokens);
 }
 
 GrammarMatcher GrammarCache::matcher(const std::string& schema, Reasoning reasoning) {
-  const Key key = {schema, reasoning};
+  return matcher(std::to_string(static_cast<int>(reasoning)) + schema,
+                 [&](Grammar& g) { return json_answer(g, schema, reasoning); });
+}
+
+GrammarMatcher GrammarCache::matcher(const std::string& key, FunctionRef<Rule(Grammar&)> build) {
   std::shared_ptr<CompiledGrammar> grammar = find(key);
   if (!grammar || grammar->is_large()) {
-    grammar = compile(schema, reasoning);
+    Grammar rules;
+    const Rule root = build(rules);
+    rules.mark_possible();
+    grammar = std::make_shared<CompiledGrammar>(trie_, std::move(rules), root);
     keep(key, grammar);
   }
   GrammarMatcher fresh(std::move(grammar));
@@ -33,20 +42,22 @@ GrammarMatcher GrammarCache::matcher(const std::string& schema, Reasoning reason
   return fresh;
 }
 
-std::shared_ptr<CompiledGrammar> GrammarCache::find(const Key& key) {
+std::shared_ptr<CompiledGrammar> GrammarCache::find(const std::string& key) {
   const std::scoped_lock lock(mutex_);
   const auto found = recent_.find(key);
   return found == recent_.end() ? nullptr : found->second;
 }
 
-void GrammarCache::keep(const Key& key, std::shared_ptr<CompiledGrammar> grammar) {
+void GrammarCache::keep(const std::string& key, std::shared_ptr<CompiledGrammar> grammar) {
   const std::scoped_lock lock(mutex_);
-  if (recent_.size() == kMaxGrammars && !recent_.contains(key)) recent_.clear();
+  recent_.erase(key);
+  size_t bytes = 0;
+  for (const auto& [kept_key, kept] : recent_) bytes += kept_key.size() + kept->bytes();
+  if (recent_.size() == kMaxGrammars || bytes > kMaxCachedBytes) recent_.clear();
   recent_[key] = std::move(grammar);
 }
 
-std::shared_ptr<CompiledGrammar> GrammarCache::compile(const std::string& schema, Reasoning reasoning) const {
-  Grammar g;
+Rule GrammarCache::json_answer(Grammar& g, const std::string& schema, Reasoning reasoning) const {
   const Rule value = json_schema(g, nlohmann::ordered_json::parse(schema));
   const Rule gap = tags_.has_headers() ? g.literal(tags_.next_message_opens) : g.repeat(g.one_of(" \n"), 0, 4);
   const Rule thoughts = g.sequence({g.up_to(tags_.closes), gap});
@@ -56,9 +67,7 @@ std::shared_ptr<CompiledGrammar> GrammarCache::compile(const std::string& schema
       reasoning == Reasoning::kOpen
           ? thoughts
           : g.sequence({prefix, g.repeat(whole_thoughts, 0, reasoning == Reasoning::kOptional ? 1 : 0)});
-  const Rule root = g.sequence({before, g.literal(reasoning == Reasoning::kNone ? "" : tags_.answer_opens), value});
-  g.mark_possible();
-  return std::make_shared<CompiledGrammar>(trie_, std::move(g), root);
+  return g.sequence({before, g.literal(reasoning == Reasoning::kNone ? "" : tags_.answer_opens), value});
 }
 
 }  // namespace tarn::grammar

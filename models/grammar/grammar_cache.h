@@ -3,34 +3,37 @@
 #include <map>
 #include <mutex>
 
+#include "core/function_ref.h"
 #include "models/grammar/matcher.h"
 #include "models/text/tokenizer/tokenizer.h"
 
 namespace tarn::grammar {
 
-// What may come before the JSON.
+// What may come before the answer.
 enum class Reasoning { kNone, kOptional, kOpen };
 
-// Compiles JSON Schemas for one vocabulary, and keeps the recent ones. Any number of threads may use it at once.
+// Compiles grammars for one vocabulary, and keeps the recent ones. Any number of threads may use it at once.
 class GrammarCache {
  public:
-  explicit GrammarCache(const Tokenizer& tokenizer);
+  // `markers` are the control tokens that its grammars spell, besides the tags of reasoning.
+  explicit GrammarCache(const Tokenizer& tokenizer, std::span<const Token> markers = {});
 
   // `schema` is valid JSON. Throws as json_schema() does.
   GrammarMatcher matcher(const std::string& schema, Reasoning reasoning);
 
- private:
-  using Key = std::pair<std::string, Reasoning>;
+  // `build` returns the root, and must depend on nothing that is not in the key.
+  GrammarMatcher matcher(const std::string& key, FunctionRef<Rule(Grammar&)> build);
 
-  std::shared_ptr<CompiledGrammar> find(const Key& key);
-  void keep(const Key& key, std::shared_ptr<CompiledGrammar> grammar);
-  std::shared_ptr<CompiledGrammar> compile(const std::string& schema, Reasoning reasoning) const;
+ private:
+  std::shared_ptr<CompiledGrammar> find(const std::string& key);
+  void keep(const std::string& key, std::shared_ptr<CompiledGrammar> grammar);
+  Rule json_answer(Grammar& g, const std::string& schema, Reasoning reasoning) const;
 
   std::shared_ptr<const TokenTrie> trie_;
   const ReasoningTags& tags_;
   bool has_space_prefix_;
-  std::mutex mutex_;  // for recent_; a schema is compiled without it, so that a slow one holds up no other
-  std::map<Key, std::shared_ptr<CompiledGrammar>> recent_;
+  std::mutex mutex_;  // for recent_; a grammar is compiled without it, so that a slow one holds up no other
+  std::map<std::string, std::shared_ptr<CompiledGrammar>> recent_;
 };
 
 }  // namespace tarn::grammar

@@ -4,16 +4,16 @@
 
 namespace tarn::grammar {
 
-JsonLayout::JsonLayout(Grammar& grammar) : grammar_(grammar) {
+JsonLayout::JsonLayout(Grammar& grammar, std::string_view separator) : grammar_(grammar) {
   constexpr Index kDeepestIndent = 20;
   const Rule blank = grammar.optional(grammar.literal(" "));
   const Rule line = grammar.sequence({grammar.literal("\n"), grammar.repeat(grammar.one_of(" \t"), 0, kDeepestIndent)});
   space_ = grammar.choice({blank, line});
   colon_ = grammar.sequence({grammar.literal(":"), blank});
-  comma_ = grammar.sequence({grammar.literal(","), space_});
+  comma_ = grammar.sequence({grammar.literal(separator), space_});
 }
 
-Rule JsonLayout::list(std::string_view brackets, const std::vector<Rule>& first, Rule others, Index least, Index most) {
+Rule JsonLayout::list(Brackets brackets, const std::vector<Rule>& first, Rule others, Index least, Index most) {
   if (least > most) return grammar_.impossible();
   // The very first element has no comma, and so is never part of the repeat.
   const Index named = std::min(std::max<Index>(std::ssize(first), 1), most);
@@ -26,7 +26,7 @@ Rule JsonLayout::list(std::string_view brackets, const std::vector<Rule>& first,
   return enclosed(brackets, rest);
 }
 
-Rule JsonLayout::selection(std::string_view brackets, const std::vector<Element>& elements, Index least, Index most) {
+Rule JsonLayout::selection(Brackets brackets, const std::vector<Element>& elements, Index least, Index most) {
   if (least > std::ssize(elements)) return grammar_.impossible();
   // rest[n] is what may follow n elements. Counts beyond the last need not be told apart.
   const bool is_limited = most < std::ssize(elements);
@@ -44,13 +44,29 @@ Rule JsonLayout::selection(std::string_view brackets, const std::vector<Element>
   return enclosed(brackets, rest[0]);
 }
 
+Rule JsonLayout::permutation(Brackets brackets, const std::vector<Element>& elements) {
+  // rest[written] is what may follow the elements whose bits it has.
+  std::vector<Rule> rest(size_t{1} << elements.size());
+  for (Index written = std::ssize(rest) - 1; written >= 0; --written) {
+    std::vector<Rule> ways;
+    bool may_end = true;
+    for (size_t i = 0; i < elements.size(); ++i) {
+      if ((written >> i & 1) != 0) continue;
+      ways.push_back(grammar_.sequence({written == 0 ? space_ : comma_, elements[i].rule, rest[written | 1 << i]}));
+      may_end = may_end && !elements[i].is_required;
+    }
+    if (may_end) ways.push_back(grammar_.empty());
+    rest[written] = grammar_.choice(std::move(ways));
+  }
+  return enclosed(brackets, rest[0]);
+}
+
 Rule JsonLayout::separated(Index elements_before, Rule element) {
   return grammar_.sequence({elements_before == 0 ? space_ : comma_, element});
 }
 
-Rule JsonLayout::enclosed(std::string_view brackets, Rule elements) {
-  return grammar_.sequence(
-      {grammar_.literal(brackets.substr(0, 1)), elements, space_, grammar_.literal(brackets.substr(1))});
+Rule JsonLayout::enclosed(Brackets brackets, Rule elements) {
+  return grammar_.sequence({grammar_.literal(brackets.opens), elements, space_, grammar_.literal(brackets.closes)});
 }
 
 }  // namespace tarn::grammar

@@ -13,21 +13,31 @@ class JsonLayout {
     bool is_required;
   };
 
-  explicit JsonLayout(Grammar& grammar);
+  struct Brackets {
+    std::string_view opens;
+    std::string_view closes;
+  };
+  static constexpr Brackets kSquare = {"[", "]"};
+  static constexpr Brackets kCurly = {"{", "}"};
+
+  explicit JsonLayout(Grammar& grammar, std::string_view separator = ",");
 
   Rule member(Rule name, Rule value) { return grammar_.sequence({name, colon_, value}); }
 
-  // `brackets` is "[]" or "{}". Each of these has from `least` to `most` elements.
+  // Each of these has from `least` to `most` elements.
 
   // Some of `first`, from the start, and after them any number like `others`.
-  Rule list(std::string_view brackets, const std::vector<Rule>& first, Rule others, Index least, Index most);
+  Rule list(Brackets brackets, const std::vector<Rule>& first, Rule others, Index least, Index most);
 
   // Each at most once, and in this order.
-  Rule selection(std::string_view brackets, const std::vector<Element>& elements, Index least, Index most);
+  Rule selection(Brackets brackets, const std::vector<Element>& elements, Index least, Index most);
+
+  // Each at most once, in any order and number. It takes rules for every subset of them.
+  Rule permutation(Brackets brackets, const std::vector<Element>& elements);
 
  private:
   Rule separated(Index elements_before, Rule element);
-  Rule enclosed(std::string_view brackets, Rule elements);
+  Rule enclosed(Brackets brackets, Rule elements);
 
   Grammar& grammar_;
   Rule space_;

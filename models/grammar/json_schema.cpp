@@ -3,13 +3,15 @@
 #include <map>
 
 #include "core/strings.h"
-#include "models/grammar/json_layout.h"
 #include "models/grammar/json_number.h"
 #include "models/grammar/json_string.h"
+#include "models/grammar/notation_rules.h"
 #include "models/grammar/schema_logic.h"
 
 namespace tarn::grammar {
 namespace {
+
+constexpr size_t kMostInAnyOrder = 7;
 
 // Pydantic's for a Decimal. It looks ahead only to demand a digit.
 constexpr std::string_view kDecimalPattern = R"(^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$)";
@@ -56,48 +58,75 @@ NumberRange range_of(const Schema& schema, bool is_integer) {
 
 class Compiler {
  public:
-  Compiler(Grammar& grammar, const Schema& root) : grammar_(grammar), root_(root), layout_(grammar) {}
+  Compiler(Grammar& grammar, const Schema& root, const SchemaOptions& options)
+      : grammar_(grammar), root_(root), options_(options), notation_(grammar, options.notation) {}
+
+  Rule compile(const Schema& schema) { return rule_of(schema, options_.notation ? Place::kOutermost : Place::kValue); }
+
+ private:
+  using Place = NotationRules::Place;
 
   // A schema is compiled once, wherever it occurs, which also ties up recursion.
-  Rule rule_of(const Schema& schema) {
-    const Schema normal = normalized(schema);
-    const std::string key = normal.dump();
-    effort_.spend(key.size());
+  Rule rule_of(const Schema& schema, Place place = Place::kValue) {
+    const Schema normal = loosening(schema, [&](const Schema& given) { return normal_of(given); });
+    const std::pair key = {normal.dump(), place};
+    effort_.spend(key.first.size());
     if (const auto found = known_.find(key); found != known_.end()) return found->second;
     if (++depth_ > kDeepestSchema) throw too_deep();
     const Rule rule = known_[key] = grammar_.impossible();
-    for (const Rule alternative : alternatives_of(normal)) grammar_.add_alternative(rule, alternative);
+    const auto alternatives = [&](const Schema& given) { return alternatives_of(normalized(given), place); };
+    for (const Rule alternative : loosening(normal, alternatives)) grammar_.add_alternative(rule, alternative);
     --depth_;
     return rule;
   }
 
- private:
-  std::vector<Rule> alternatives_of(Schema schema) {
+  // If it may, tries ever looser schemas until `work` takes one.
+  template <class Work>
+  std::invoke_result_t<Work, const Schema&> loosening(const Schema& schema, const Work& work) const {
+    for (int degree = 0;; ++degree) {
+      try {
+        return degree == 0 ? work(schema) : work(loosened(schema, degree));
+      } catch (const LimitError&) {
+        throw;
+      } catch (const Error&) {
+        if (!options_.is_lenient || degree == kLoosest) throw;
+      }
+    }
+  }
+
+  Schema normal_of(const Schema& schema) const {
+    return options_.is_lenient ? normalized(without_unknown_keywords(schema)) : normalized(schema);
+  }
+
+  std::vector<Rule> alternatives_of(Schema schema, Place place) {
+    // However loose their schemas have become, these keep their types.
+    if (place == Place::kOutermost) schema = intersect(schema, normalized({{"type", "object"}}));
+    if (place == Place::kKey || place == Place::kBareKey) schema = intersect(schema, normalized({{"type", "string"}}));
     const auto take = [&](const char* keyword) {
       Schema value = schema[keyword];
       schema.erase(keyword);
       return value;
     };
     if (schema.contains("$ref")) {
-      const Schema target = normalized(resolve(root_, take("$ref")));
-      return {rule_of(intersect(schema, target))};
+      const Schema target = normal_of(resolve(root_, take("$ref")));
+      return {rule_of(intersect(schema, target), place)};
     }
     if (schema.contains("allOf")) {
       for (const Schema& part : take("allOf")) {
         effort_.spend(schema.dump().size());
-        schema = intersect(std::move(schema), normalized(part));
+        schema = intersect(std::move(schema), normal_of(part));
       }
-      return {rule_of(schema)};
+      return {rule_of(schema, place)};
     }
     std::vector<Rule> rules;
     if (const bool is_exclusive = schema.contains("oneOf"); is_exclusive || schema.contains("anyOf")) {
       const Schema branches = take(is_exclusive ? "oneOf" : "anyOf");
       if (is_exclusive) require_disjoint(branches, schema.value("required", Schema()));
-      for (const Schema& branch : branches) rules.push_back(rule_of(intersect(schema, normalized(branch))));
+      for (const Schema& branch : branches) rules.push_back(rule_of(intersect(schema, normal_of(branch)), place));
     } else if (const std::optional<Schema> values = values_of(schema)) {
-      for (const Schema& value : *values) rules.push_back(literal(value));
+      for (const Schema& value : *values) rules.push_back(notation_.literal(value, place));
     } else {
-      for (const std::string& type : types_of(schema)) rules.push_back(of_type(type, schema));
+      for (const std::string& type : types_of(schema)) rules.push_back(of_type(type, schema, place));
     }
     return rules;
   }
@@ -113,22 +142,20 @@ class Compiler {
     }
   }
 
-  Rule literal(const Schema& value) { return grammar_.literal(value.dump()); }
-
-  Rule of_type(std::string_view type, const Schema& schema) {
+  Rule of_type(std::string_view type, const Schema& schema, Place place) {
     if (type == "object")
-      return schema.contains("properties") || schema.contains("required") ? record(schema) : map(schema);
+      return schema.contains("properties") || schema.contains("required") ? record(schema, place) : map(schema, place);
     if (type == "array") return array(schema);
-    if (type == "string") return string(schema);
+    if (type == "string") return string(schema, place);
     if (type == "number" || type == "integer") return json_number(grammar_, range_of(schema, type == "integer"));
-    return rule_of({{"type", type}});
+    return rule_of({{"type", type}}, place);
   }
 
-  Rule string(const Schema& schema) {
+  Rule string(const Schema& schema, Place place) {
     Pattern pattern = pattern_of(schema);
     if (!pattern.limit_length(count_of(schema, "minLength", 0), count_of(schema, "maxLength", kUnbounded)))
       throw not_enforced(schema.contains("maxLength") ? "maxLength" : "minLength", " beside this pattern or format");
-    return json_string(grammar_, pattern);
+    return notation_.string(pattern, place);
   }
 
   Rule array(const Schema& schema) {
@@ -139,7 +166,7 @@ class Compiler {
     if (schema.value("uniqueItems", Schema(false)) != false && most > 1) return set(schema, items, least, most);
     std::vector<Rule> first;
     for (const Schema& item : schema.value("prefixItems", Schema())) first.push_back(rule_of(item));
-    return layout_.list("[]", first, rule_of(items), least, most);
+    return notation_.layout(Place::kValue).list(JsonLayout::kSquare, first, rule_of(items), least, most);
   }
 
   Rule set(const Schema& schema, const Schema& items, Index least, Index most) {
@@ -148,12 +175,12 @@ class Compiler {
     const std::optional<Schema> values = normal.contains("enum") ? values_of(normal) : std::nullopt;
     if (!values || schema.contains("prefixItems")) throw not_enforced("uniqueItems", " but for the values of an enum");
     std::vector<JsonLayout::Element> elements;
-    for (const Schema& value : *values) elements.push_back({literal(value), false});
-    return layout_.selection("[]", elements, least, most);
+    for (const Schema& value : *values) elements.push_back({notation_.literal(value, Place::kValue), false});
+    return notation_.layout(Place::kValue).selection(JsonLayout::kSquare, elements, least, most);
   }
 
   // An object whose names are known.
-  Rule record(const Schema& schema) {
+  Rule record(const Schema& schema, Place place) {
     for (const char* keyword : {"patternProperties", "propertyNames"}) {
       if (schema.contains(keyword)) throw not_enforced(keyword, " beside properties or required");
     }
@@ -161,16 +188,22 @@ class Compiler {
     Schema properties = schema.value("properties", Schema::object());
     for (const Schema& name : required)
       properties.emplace(name.get<std::string>(), schema.value("additionalProperties", Schema(true)));
-    if (properties.empty()) return map(schema);
+    if (properties.empty()) return map(schema, place);
     std::vector<JsonLayout::Element> members;
-    for (const auto& [name, value] : properties.items())
-      members.push_back({layout_.member(literal(name), rule_of(value)), contains(required, name)});
-    return layout_.selection("{}", members, count_of(schema, "minProperties", 0),
-                             count_of(schema, "maxProperties", kUnbounded));
+    for (const auto& [name, value] : properties.items()) {
+      const Rule key = notation_.literal(name, notation_.key_in(place));
+      members.push_back(
+          {notation_.member(key, rule_of(value, notation_.value_in(place)), place), contains(required, name)});
+    }
+    const Index least = count_of(schema, "minProperties", 0);
+    const Index most = count_of(schema, "maxProperties", kUnbounded);
+    if (options_.any_order && members.size() <= kMostInAnyOrder && least == 0 && most == kUnbounded)
+      return notation_.layout(place).permutation(notation_.braces(place), members);
+    return notation_.layout(place).selection(notation_.braces(place), members, least, most);
   }
 
   // One whose names the model chooses. It may repeat a name, so only the first is sure to count.
-  Rule map(const Schema& schema) {
+  Rule map(const Schema& schema, Place place) {
     const Index least = count_of(schema, "minProperties", 0);
     if (least > 1) throw not_enforced("minProperties", " above 1 without properties");
     Schema names = intersect(normalized(schema.value("propertyNames", Schema(true))), normalized({{"type", "string"}}));
@@ -180,25 +213,32 @@ class Compiler {
       names = intersect(names, {{"pattern", patterns.begin().key()}});
       values = patterns.front();
     }
-    const Rule name = rule_of(names);
-    return layout_.list("{}", {}, layout_.member(name, rule_of(values)), least,
-                        count_of(schema, "maxProperties", kUnbounded));
+    const Rule name = rule_of(names, notation_.key_in(place));
+    const Rule member = notation_.member(name, rule_of(values, notation_.value_in(place)), place);
+    return notation_.layout(place).list(notation_.braces(place), {}, member, least,
+                                        count_of(schema, "maxProperties", kUnbounded));
   }
 
   Grammar& grammar_;
   const Schema& root_;
-  JsonLayout layout_;
-  std::map<std::string, Rule> known_;
+  const SchemaOptions& options_;
+  NotationRules notation_;
+  std::map<std::pair<std::string, Place>, Rule> known_;
   Effort effort_;
   int depth_ = 0;
 };
 
 }  // namespace
 
-Rule json_schema(Grammar& grammar, const Schema& schema) {
-  if (std::ssize(schema.dump()) > kMaxSchemaBytes) throw too_large();
-  const Rule rule = Compiler(grammar, schema).rule_of(schema);
-  grammar.mark_possible();
+Rule json_schema(Grammar& grammar, const Schema& schema, const SchemaOptions& options) {
+  return json_schema_part(grammar, schema, schema, options);
+}
+
+Rule json_schema_part(Grammar& grammar, const Schema& whole, const Schema& part, const SchemaOptions& options) {
+  if (std::ssize(whole.dump()) > kMaxSchemaBytes) throw too_large();
+  const auto first = static_cast<Rule>(grammar.size());
+  const Rule rule = Compiler(grammar, whole, options).compile(part);
+  grammar.mark_possible(first);
   if (!grammar[rule].is_possible)
     throw Error("no value satisfies the schema, with numbers of up to 63 bits and 15 decimals",
                 "check its bounds and its recursion");

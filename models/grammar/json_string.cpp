@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "core/function_ref.h"
 #include "core/strings.h"
 
 namespace tarn::grammar {
@@ -62,11 +63,40 @@ Rule json_character(Grammar& grammar, const Characters& characters) {
   return choice;
 }
 
-Rule rule_of(Grammar& grammar, const Pattern& pattern) {
-  if (pattern.kind == Pattern::kCharacter) return json_character(grammar, pattern.characters);
+Rule bare_character(Grammar& grammar, const Characters& characters, std::string_view excluded) {
+  const Rule choice = grammar.impossible();
+  std::bitset<256> ascii;
+  for (const auto& [first, last] : characters) {
+    for (char32_t character = first; character <= std::min<char32_t>(last, 0x7F); ++character)
+      ascii[character] = !contains(excluded, static_cast<char>(character));
+    for (const auto& [from, to] : kPlainRanges) {
+      if (from > 0x7F && first <= to && last >= from)
+        add_utf8(grammar, choice, std::max(first, from), std::min(last, to));
+    }
+  }
+  grammar.add_alternative(choice, grammar.byte_in(ascii));
+  return choice;
+}
+
+Rule single_quoted_character(Grammar& g, const Characters& characters) {
+  constexpr std::string_view kEscaped = "'\\";
+  std::vector<Rule> escapes;
+  for (const char32_t escaped : kEscaped) {
+    if (std::ranges::any_of(characters, [&](auto range) { return range.first <= escaped && escaped <= range.second; }))
+      escapes.push_back(g.byte_between(escaped, escaped));
+  }
+  if (characters == Characters{{0, kLastCharacter}}) {
+    const Rule byte = g.sequence({g.literal("x"), g.repeat(g.one_of("0123456789abcdefABCDEF"), 2, 2)});
+    escapes.insert(escapes.end(), {any_escape(g), byte});
+  }
+  return g.choice({bare_character(g, characters, kEscaped), g.sequence({g.literal("\\"), g.choice(escapes)})});
+}
+
+Rule rule_of(Grammar& grammar, const Pattern& pattern, FunctionRef<Rule(Grammar&, const Characters&)> character) {
+  if (pattern.kind == Pattern::kCharacter) return character(grammar, pattern.characters);
   std::vector<Rule> parts;
   parts.reserve(pattern.parts.size());
-  for (const Pattern& part : pattern.parts) parts.push_back(rule_of(grammar, part));
+  for (const Pattern& part : pattern.parts) parts.push_back(rule_of(grammar, part, character));
   if (pattern.kind == Pattern::kRepeat) return grammar.repeat(parts[0], pattern.least, pattern.most);
   return pattern.kind == Pattern::kChoice ? grammar.choice(parts) : grammar.sequence(parts);
 }
@@ -98,7 +128,24 @@ std::map<std::string_view, std::string> describe_formats() {
 
 Rule json_string(Grammar& grammar, const Pattern& pattern) {
   const Rule quote = grammar.literal("\"");
-  return grammar.sequence({quote, rule_of(grammar, pattern), quote});
+  return grammar.sequence({quote, rule_of(grammar, pattern, &json_character), quote});
+}
+
+Rule single_quoted_string(Grammar& grammar, const Pattern& pattern) {
+  const Rule quote = grammar.literal("'");
+  return grammar.sequence({quote, rule_of(grammar, pattern, &single_quoted_character), quote});
+}
+
+Rule bare_text(Grammar& grammar, const Pattern& pattern, std::string_view excluded) {
+  return rule_of(grammar, pattern,
+                 [&](Grammar& g, const Characters& characters) { return bare_character(g, characters, excluded); });
+}
+
+Rule text_before(Grammar& grammar, const Pattern& pattern, std::string_view marker) {
+  if (pattern.kind != Pattern::kRepeat || pattern.parts[0].characters != Characters{{0, kLastCharacter}})
+    return bare_text(grammar, pattern, marker.substr(0, 1));
+  const Rule beyond_ascii = bare_character(grammar, {{0x80, kLastCharacter}}, "");
+  return grammar.text_without(marker, beyond_ascii, pattern.least, pattern.most);
 }
 
 std::optional<Pattern> pattern_of_format(std::string_view format) {

@@ -11,8 +11,13 @@ inline constexpr size_t kMaxNodes = 1 << 19;
 inline constexpr int kDeepestSchema = 200;  // a $ref counts as a level
 inline constexpr int kMaxPasses = 1000;
 
-inline Error too_large() { return Error("the schema is too large", "simplify it"); }
-inline Error too_deep() { return Error("the schema nests too deeply", "flatten it"); }
+class LimitError : public Error {
+ public:
+  using Error::Error;
+};
+
+inline LimitError too_large() { return LimitError("the schema is too large", "simplify it"); }
+inline LimitError too_deep() { return LimitError("the schema nests too deeply", "flatten it"); }
 
 // Combinations and references make a small schema stand for a huge one, so each part that is looked at is paid for.
 class Effort {

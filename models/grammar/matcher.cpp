@@ -15,6 +15,11 @@ bool CompiledGrammar::is_large() const {
   return automaton_.is_large();
 }
 
+size_t CompiledGrammar::bytes() const {
+  const std::scoped_lock lock(mutex_);
+  return automaton_.bytes() + masks_.size() * trie_->size() / 8;
+}
+
 bool CompiledGrammar::allows_text(State state) {
   const std::scoped_lock lock(mutex_);
   return !cached_mask(state).empty();

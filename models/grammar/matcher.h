@@ -21,6 +21,7 @@ class CompiledGrammar {
 
   // It only grows, so a long job should replace it then.
   bool is_large() const;
+  size_t bytes() const;  // roughly
 
   bool allows_text(State state);
   bool matches(State state);

@@ -132,6 +132,36 @@ Schema normalized(const Schema& schema) {
   return schema.contains("const") ? intersect(normal, {{"enum", Schema::array({schema["const"]})}}) : normal;
 }
 
+Schema without_unknown_keywords(Schema schema) {
+  if (!schema.is_object()) return schema;
+  for (auto entry = schema.begin(); entry != schema.end();) {
+    const bool is_known = entry.key() == "const" || entry.key() == "discriminator" ||
+                          std::ranges::find(kKeywords, entry.key(), &Keyword::name) != kKeywords.end();
+    entry = is_known ? std::next(entry) : schema.erase(entry);
+  }
+  return schema;
+}
+
+Schema loosened(Schema schema, int degree) {
+  if (degree >= kLoosest || !schema.is_object()) return true;
+  if (degree == 3) return schema.contains("type") ? Schema{{"type", schema["type"]}} : Schema(true);
+  if (schema.contains("patternProperties")) schema.erase("additionalProperties");
+  for (const char* keyword : {"format", "multipleOf", "uniqueItems", "patternProperties", "propertyNames"})
+    schema.erase(keyword);
+  if (schema.contains("oneOf")) schema.emplace("anyOf", Schema(schema["oneOf"]));
+  schema.erase("oneOf");
+  if (degree == 1) return schema;
+  const auto only = [&](std::initializer_list<const char*> keywords) {
+    Schema kept = Schema::object();
+    for (const char* keyword : keywords) {
+      if (schema.contains(keyword)) kept[keyword] = schema[keyword];
+    }
+    return kept;
+  };
+  if (schema.contains("enum") || schema.contains("const")) return only({"type", "enum", "const"});
+  return only({"type", "properties", "required", "items", schema.contains("properties") ? "type" : "$ref"});
+}
+
 const Schema& resolve(const Schema& root, const Schema& reference) {
   const auto text = reference.get<std::string>();
   try {

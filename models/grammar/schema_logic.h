@@ -18,6 +18,13 @@ Error malformed(std::string_view keyword, std::string_view wanted);
 // not enforce.
 Schema normalized(const Schema& schema);
 
+// Without the keywords that tarn does not know.
+Schema without_unknown_keywords(Schema schema);
+
+// A schema that asks less and is easier to enforce, the more so the higher the degree. At kLoosest it asks nothing.
+inline constexpr int kLoosest = 4;
+Schema loosened(Schema schema, int degree);
+
 // Only within this document.
 const Schema& resolve(const Schema& root, const Schema& reference);
 

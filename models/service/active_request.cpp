@@ -35,7 +35,7 @@ std::optional<FinishReason> ActiveRequest::add(const TokenEvent& token, Index co
   ++new_tokens_;
   if (token.finish == Finish::kEndToken) return FinishReason::kEndToken;
 
-  send(output_.add(token.token));
+  output_.add(token.token, [&](Event event) { events_->push(std::move(event)); });
   if (token.finish == Finish::kComplete || output_.found_stop_string()) return FinishReason::kStop;
   if (token.finish == Finish::kNotYet) return {};
   const bool wants_more = new_tokens_ < max_new_tokens_;
@@ -43,16 +43,11 @@ std::optional<FinishReason> ActiveRequest::add(const TokenEvent& token, Index co
 }
 
 void ActiveRequest::finish(FinishReason reason) {
-  send(output_.finish());
+  output_.finish([&](Event event) { events_->push(std::move(event)); });
   // The text that was held back may complete a stop string.
   const bool ran_out = reason == FinishReason::kLength || reason == FinishReason::kContextFull;
   if (ran_out && output_.found_stop_string()) reason = FinishReason::kStop;
-  events_->close(event::Done{reason, cached_tokens_.value_or(0)});
-}
-
-void ActiveRequest::send(ReasoningParser::Text text) {
-  if (!text.reasoning.empty()) events_->push(event::Reasoning{std::move(text.reasoning)});
-  if (!text.answer.empty()) events_->push(event::Text{std::move(text.answer)});
+  events_->close(event::Done{reason, cached_tokens_.value_or(0), output_.stop_string()});
 }
 
 }  // namespace tarn

@@ -30,8 +30,6 @@ class ActiveRequest {
   void fail(const Error& error) { events_->close(event::Failed{error}); }
 
  private:
-  void send(ReasoningParser::Text text);
-
   std::shared_ptr<EventQueue> events_;
   OutputProcessor output_;
   Index top_logprobs_;

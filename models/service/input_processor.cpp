@@ -1,10 +1,14 @@
 #include "models/service/input_processor.h"
 
+#include <ranges>
+
 #include "core/error.h"
 #include "core/log.h"
 #include "core/strings.h"
 #include "core/text_file.h"
 #include "models/service/messages.h"
+#include "models/tools/answer_grammar.h"
+#include "models/tools/history.h"
 
 namespace tarn {
 namespace {
@@ -76,19 +80,53 @@ Prompt InputProcessor::render(const Request& request) const {
 Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request) const {
   const std::string& source = chat_template().source();
   const ReasoningTags& tags = tokenizer_.reasoning_tags();
+  std::vector<tools::Tool> offered = tools::read_tools(chat.tools, chat.tool_choice);
+  if (chat.tool_choice.mode == ToolChoice::Mode::kNone) offered.clear();
   OrderedJson variables = request.settings.for_template().variables(source);
   variables["messages"] = messages_of(chat);
+  const std::string begun = chat.continues_last_message ? take_last_answer(variables["messages"]) : "";
   const bool may_think = variables.contains(kThinkingVariable) ? variables[kThinkingVariable] != false
                                                                : source.find(tags.closes) != std::string::npos;
 
-  jinja::Rendering prompt = chat_template().render(std::move(variables), *with_defaults(request.settings).date);
-  const auto part =
-      opens_reasoning(prompt, tags.opens) ? ReasoningParser::Part::kReasoning : ReasoningParser::Part::kUnknown;
-  if (request.tokenizer.special_tokens) prompt.is_quoted.assign(prompt.text.size(), false);
-  std::vector<Token> tokens = tokenizer_.encode_quoting(prompt.text, prompt.is_quoted);
-  if (request.tokenizer.add_bos) tokenizer_.ensure_bos(tokens);
-  const bool may_reason = tags.has_headers() || (may_think && !trim_right(prompt.text).ends_with(tags.closes));
-  return {std::move(prompt.text), std::move(tokens), part, true, may_reason};
+  const Settings settings = with_defaults(request.settings);
+  jinja::Rendering rendering = render_messages(variables, offered, !chat.tools.empty(), *settings.date);
+  Prompt prompt = {.text = {}, .tokens = {}, .is_chat = true, .has_begun_answer = !begun.empty()};
+  if (prompt.has_begun_answer) {
+    if (settings.json_schema || chat.tool_choice.mode == ToolChoice::Mode::kRequired) {
+      throw Error("an answer that has begun cannot be held to a schema or to a tool call",
+                  "end the messages with the user's", ErrorCode::kInvalidRequest);
+    }
+    begin_answer(rendering, begun, tags);
+  } else {
+    using enum ReasoningParser::Part;
+    prompt.continues_with = opens_reasoning(rendering, tags.opens) ? kReasoning : kUnknown;
+    prompt.may_reason = tags.has_headers() || (may_think && !trim_right(rendering.text).ends_with(tags.closes));
+  }
+  if (request.tokenizer.special_tokens) rendering.is_quoted.assign(rendering.text.size(), false);
+  prompt.tokens = tokenizer_.encode_quoting(rendering.text, rendering.is_quoted);
+  if (request.tokenizer.add_bos) tokenizer_.ensure_bos(prompt.tokens);
+  prompt.text = std::move(rendering.text);
+  // Where messages have headers, one that has begun as the answer is the last.
+  if (!offered.empty() && !(prompt.has_begun_answer && tags.has_headers()))
+    prompt.tools = std::make_shared<tools::ToolSet>(*support().format, std::move(offered), chat.tool_choice);
+  return prompt;
+}
+
+// Without tools, the messages go to the template as they are, unless it would refuse them or lose an instruction.
+jinja::Rendering InputProcessor::render_messages(const OrderedJson& variables, const std::vector<tools::Tool>& offered,
+                                                 bool has_tools, const std::tm& date) const {
+  const auto adapted = [&] { return tools::render_adapted(chat_template(), support(), variables, offered, date); };
+  const bool has_later_system = std::ranges::any_of(variables["messages"] | std::views::drop(1), is_system);
+  if (has_tools || (has_later_system && support().drops_later_system)) return adapted();
+  try {
+    return chat_template().render(variables, date);
+  } catch (const Error&) {
+    return adapted();
+  }
+}
+
+const tools::TemplateSupport& InputProcessor::support() const {
+  return support_.get([&] { return std::make_unique<tools::TemplateSupport>(chat_template(), tokenizer_); });
 }
 
 OrderedJson InputProcessor::messages_of(const ChatInput& chat) const {
@@ -110,7 +148,7 @@ PreparedRequest InputProcessor::prepare(const Request& request, Prompt prompt) c
       .sampling = {*all.temperature, *all.top_k, *all.top_p, *all.min_p, static_cast<std::uint64_t>(*all.seed)},
       .penalties = {*all.repetition_penalty, *all.presence_penalty, *all.frequency_penalty, request.logit_bias,
                     generation_config_.suppressed_tokens},
-      .end_tokens = end_tokens_for(all),
+      .end_tokens = end_tokens_for(prompt, all),
       .constraint = matcher_for(prompt, all),
       .reasoning_budget = budget_for(prompt, all, request.tokenizer),
       .adapters = request.adapters};
@@ -118,11 +156,12 @@ PreparedRequest InputProcessor::prepare(const Request& request, Prompt prompt) c
 }
 
 // A control token adds no text to an answer, so a stop string that spells one has to become an end token. Like any stop
-// string, it must not end the reasoning.
-std::vector<Token> InputProcessor::end_tokens_for(const Settings& settings) const {
+// string, it must not end the reasoning, or a tool call.
+std::vector<Token> InputProcessor::end_tokens_for(const Prompt& prompt, const Settings& settings) const {
   const Vocabulary& vocabulary = tokenizer_.vocabulary();
   if (settings.json_schema) return vocabulary.end_tokens;
   std::vector<Token> ends = settings.ignore_eos == true ? std::vector<Token>() : vocabulary.end_tokens;
+  if (prompt.tools) return ends;
   for (const std::string& stop : settings.stop.value_or(std::vector<std::string>())) {
     if (contains(tokenizer_.reasoning_tags().tokens, stop)) continue;
     const std::vector<Token> tokens = tokenizer_.encode(stop, Tokenizer::Controls::kAsTokens, /*bos=*/false);
@@ -135,12 +174,19 @@ std::vector<Token> InputProcessor::end_tokens_for(const Settings& settings) cons
 std::optional<grammar::GrammarMatcher> InputProcessor::matcher_for(const Prompt& prompt,
                                                                    const Settings& settings) const {
   using enum grammar::Reasoning;
-  if (!settings.json_schema) return {};
   const bool is_open = prompt.continues_with == ReasoningParser::Part::kReasoning;
+  const grammar::Reasoning reasoning = is_open ? kOpen : prompt.may_reason ? kOptional : kNone;
+  if (prompt.tools) {
+    tools::AnswerForm form = {.reasoning = reasoning, .has_begun = prompt.has_begun_answer};
+    if (settings.json_schema) form.json_schema = settings.json_schema->text;
+    return tool_grammars_.get([&] { return std::make_unique<grammar::GrammarCache>(tokenizer_, support().markers); })
+        .matcher(tools::grammar_key(*prompt.tools, form), [&](grammar::Grammar& rules) {
+          return tools::answer_grammar(rules, *prompt.tools, form, tokenizer_.reasoning_tags());
+        });
+  }
+  if (!settings.json_schema) return {};
   return grammars_.get([&] { return std::make_unique<grammar::GrammarCache>(tokenizer_); })
-      .matcher(settings.json_schema->text, is_open             ? kOpen
-                                           : prompt.may_reason ? kOptional
-                                                               : kNone);
+      .matcher(settings.json_schema->text, reasoning);
 }
 
 // A budget of nothing is what stops a model whose template has no switch.
@@ -158,7 +204,14 @@ OutputProcessor InputProcessor::output_for(const Prompt& prompt, const Settings&
   const auto stops = settings.stop && !settings.json_schema ? *settings.stop : std::vector<std::string>();
   // Tags with headers would cut parts out of a raw text, and <think> leaves it whole.
   const ReasoningTags& tags = prompt.is_chat ? tokenizer_.reasoning_tags() : kThinkTags;
-  return {tokenizer_, ReasoningParser(prompt.continues_with, stops, tags), options.controls(), prompt.is_chat};
+  ReasoningParser parser(prompt.continues_with, prompt.tools ? std::vector<std::string>() : stops, tags);
+  OutputProcessor output(tokenizer_, std::move(parser), options.controls(), prompt.is_chat && !prompt.has_begun_answer);
+  if (prompt.tools) {
+    using enum tools::CallsBegin;
+    const tools::CallsBegin where = settings.json_schema ? kAtStart : prompt.has_begun_answer ? kAfterStart : kAnywhere;
+    output.expect_tool_calls({prompt.tools, where}, support().markers, stops);
+  }
+  return output;
 }
 
 }  // namespace tarn

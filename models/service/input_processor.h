@@ -8,6 +8,7 @@
 #include "models/service/request.h"
 #include "models/text/chat/chat_template.h"
 #include "models/text/chat/generation_config.h"
+#include "models/tools/template_support.h"
 
 namespace tarn {
 
@@ -24,6 +25,8 @@ struct Prompt {
   ReasoningParser::Part continues_with = ReasoningParser::Part::kAnswer;
   bool is_chat = false;
   bool may_reason = false;  // the model may yet open its reasoning
+  bool has_begun_answer = false;
+  std::shared_ptr<const tools::ToolSet> tools = {};  // null unless it may call one
 };
 
 // The one place that normalizes messages, renders the chat template, tokenizes, and applies default settings. Any
@@ -53,7 +56,10 @@ class InputProcessor {
  private:
   Prompt render_chat(const ChatInput& chat, const Request& request) const;
   OrderedJson messages_of(const ChatInput& chat) const;
-  std::vector<Token> end_tokens_for(const Settings& settings) const;
+  jinja::Rendering render_messages(const OrderedJson& variables, const std::vector<tools::Tool>& offered,
+                                   bool has_tools, const std::tm& date) const;
+  const tools::TemplateSupport& support() const;
+  std::vector<Token> end_tokens_for(const Prompt& prompt, const Settings& settings) const;
   std::optional<grammar::GrammarMatcher> matcher_for(const Prompt& prompt, const Settings& settings) const;
   std::optional<ReasoningBudget> budget_for(const Prompt& prompt, const Settings& settings,
                                             TokenizerOptions options) const;
@@ -65,8 +71,10 @@ class InputProcessor {
   std::optional<TemplateOverride> template_override_;
   Settings defaults_ = Settings::built_in();
   Lazy<ChatTemplate> template_;
+  Lazy<tools::TemplateSupport> support_;
   Lazy<grammar::GrammarCache> grammars_;
-  mutable std::mutex mutex_;  // for warnings_
+  Lazy<grammar::GrammarCache> tool_grammars_;  // apart, since they spell more of the control tokens
+  mutable std::mutex mutex_;                   // for warnings_
   mutable std::set<std::string> warnings_;
 };
 

@@ -64,6 +64,16 @@ OrderedJson normalize_messages(OrderedJson messages, std::string_view template_s
   return messages;
 }
 
+std::string take_last_answer(OrderedJson& messages) {
+  if (messages.empty() || messages.back()["role"] != "assistant" || messages.back().contains("tool_calls")) {
+    throw Error("only a last message of the assistant's, without tool calls, can be continued",
+                "end the messages with the user's, or with the calls' results", ErrorCode::kInvalidRequest);
+  }
+  const OrderedJson content = messages.back()["content"];
+  messages.erase(messages.size() - 1);
+  return content.is_null() ? "" : content.get<std::string>();
+}
+
 OrderedJson make_message(std::string_view role, std::string_view content) {
   return {{"role", role}, {"content", content}};
 }

@@ -19,6 +19,10 @@ OrderedJson join_content_parts(OrderedJson messages);
 // a tool call's arguments are an object, and few know the role "developer".
 OrderedJson normalize_messages(OrderedJson messages, std::string_view template_source);
 
+// Removes the last of these normalized messages, and returns its text. Throws unless it is the assistant's, with no
+// calls.
+std::string take_last_answer(OrderedJson& messages);
+
 OrderedJson make_message(std::string_view role, std::string_view content);
 OrderedJson assistant_message(const ReasoningParser::Text& text);
 bool is_system(const OrderedJson& message);

@@ -6,17 +6,9 @@
 #include "models/runtime/request.h"
 #include "models/service/output_processor.h"
 #include "models/service/settings.h"
+#include "models/tools/tool_set.h"
 
 namespace tarn {
-
-// Whether the model may, must or must not call a tool.
-struct ToolChoice {
-  enum class Mode { kAuto, kNone, kRequired };
-
-  Mode mode = Mode::kAuto;
-  std::vector<std::string> names = {};  // the tools that it may call; empty is all
-  bool parallel = true;                 // it may call several in one answer
-};
 
 // A conversation, for the chat template to render.
 struct ChatInput {  // NOLINT(bugprone-exception-escape): moving JSON does not throw

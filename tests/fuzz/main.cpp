@@ -50,6 +50,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, size_t size) {
           {"gguf", fuzz::gguf},   {"safetensors", fuzz::safetensors}, {"tokenizer", fuzz::tokenizer},
           {"jinja", fuzz::jinja}, {"schema", fuzz::schema},           {"batch", fuzz::batch},
           {"chat", fuzz::chat},   {"snapshot", fuzz::snapshot},       {"trace", fuzz::trace},
+          {"calls", fuzz::calls},
       }
           .at(tarn::environment("TARN_FUZZ_TARGET"));
   tarn::log::set_level(tarn::log::Level::kError);

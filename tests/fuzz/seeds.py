@@ -19,6 +19,7 @@ SOURCES = {
     "tokenizer": ["models/io/*/*_vocabulary.cpp", "models/io/*/*_generation_config.cpp"],
     "jinja": ["models/text/jinja/*.cpp"],
     "schema": ["models/grammar/*.cpp"],
+    "calls": ["models/tools/call_format.cpp", "models/tools/argument_reader.cpp", "models/grammar/schema_logic.cpp"],
     "batch": ["app/api/openai_request.cpp", "models/service/settings.cpp", "models/service/messages.cpp"],
     "chat": ["app/commands/chat/conversation.cpp", "models/service/settings.cpp", "models/service/messages.cpp"],
     "snapshot": ["models/runtime/cache/prompt_cache_file.cpp"],
@@ -204,6 +205,29 @@ SCHEMAS = [
 
 def schema(_):
     return map(files, SCHEMAS)
+
+
+def calls(_):
+    """An answer for each of call_formats(), in their order."""
+    properties = {"a": {"type": "string", "maxLength": 40}, "b": {"type": ["array", "null"]}, "c": {"not": {}}}
+    arguments = r'{"a": "é\n\ud83d\ude00", "b": [1.5, {"k": true}], "c": null}'
+    call = f'{{"name": "f", "arguments": {arguments}}}'
+    parameters = "<parameter=a>\né <\n</parameter>\n<parameter=b>\n[1]\n</parameter>\n<parameter=c>\nTrue\n</parameter>"
+    answers = [
+        f"to=functions.f<|channel|>commentary json<|message|>{arguments}",
+        f"<tool_call>\n<function=f>\n{parameters}\n</function>\n</tool_call>\n" * 2,
+        f"Text <tool_call>\n{call}\n</tool_call>\n<tool_call>{call}</tool_call>",
+        call.replace("arguments", "parameters"),
+        f"[TOOL_CALLS]f[CALL_ID]abcdefghi[ARGS]{arguments}[TOOL_CALLS]f[ARGS]{{}}",
+        f'[TOOL_CALLS][{call[:-1]}, "id": "abcdefghi"}}, {call}]',
+        '<|tool_call>call:f{a:<|"|>é"\\<|"|>,b:[1,{k:None}]}<tool_call|>' * 2,
+        r"""<|tool_call_start|>[f(a='\'\x41"', b=[True, {'k': "\t"}]), f()]<|tool_call_end|>""",
+        f"<|tool_call|>[{call}, {call}]",
+        f"<tool_call>[{call}, {call}]</tool_call>",
+    ]
+    for number, answer in enumerate(answers):
+        yield files(b"#" * number, {"properties": properties}, answer.encode())
+        yield files(b"#" * number, {"additionalProperties": SCHEMAS[number % len(SCHEMAS)]}, answer.encode())
 
 
 def batch(_):

@@ -13,6 +13,7 @@ void safetensors(std::string_view input);
 void tokenizer(std::string_view input);
 void jinja(std::string_view input);
 void schema(std::string_view input);
+void calls(std::string_view input);
 void batch(std::string_view input);
 void chat(std::string_view input);
 void snapshot(std::string_view input);

@@ -66,4 +66,14 @@ bool opens_reasoning(const jinja::Rendering& prompt, std::string_view tag) {
   return text.ends_with(tag) && !prompt.is_quoted[text.size() - 1];
 }
 
+void begin_answer(jinja::Rendering& prompt, std::string_view text, const ReasoningTags& tags) {
+  if (opens_reasoning(prompt, tags.opens))
+    prompt.text.append(tags.to_answer).append(tags.has_headers() ? "" : "\n\n");
+  else
+    prompt.text += tags.answer_opens;
+  prompt.is_quoted.resize(prompt.text.size(), false);
+  prompt.text += text;
+  prompt.is_quoted.resize(prompt.text.size(), true);
+}
+
 }  // namespace tarn

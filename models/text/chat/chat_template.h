@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "models/text/jinja/template.h"
+#include "models/text/tokenizer/reasoning_tags.h"
 
 namespace tarn {
 
@@ -30,5 +31,8 @@ class ChatTemplate {
 
 // Whether the prompt itself has opened the model's reasoning.
 bool opens_reasoning(const jinja::Rendering& prompt, std::string_view tag);
+
+// Appends the start of the answer, as quoted, and before it whatever makes it the answer and not reasoning.
+void begin_answer(jinja::Rendering& prompt, std::string_view text, const ReasoningTags& tags);
 
 }  // namespace tarn

@@ -3,16 +3,12 @@
 #include "core/strings.h"
 
 namespace tarn {
-namespace {
 
-// Where the end of the text may be the start of the marker; the text's size if nowhere.
 size_t possible_start(std::string_view text, std::string_view marker) {
   size_t at = text.size() - std::min(text.size(), marker.size());
   while (!marker.starts_with(text.substr(at))) ++at;
   return at;
 }
-
-}  // namespace
 
 std::string spelling_in_answer(const Tokenizer& tokenizer, Token token, Tokenizer::Controls controls) {
   const Vocabulary& vocabulary = tokenizer.vocabulary();
@@ -27,15 +23,16 @@ bool ReasoningParser::is_within_character_or_tag() const {
 }
 
 ReasoningParser::Text ReasoningParser::release(std::string_view text, bool is_last) {
-  if (stopped_) return {};
+  if (stopped()) return {};
   held_ += text;
   Text released;
   // Until a round takes nothing, since with headers one part may follow another any number of times.
-  for (size_t before = held_.size() + 1; held_.size() < before && !stopped_;) {
+  for (size_t before = held_.size() + 1; held_.size() < before && !stopped();) {
     before = held_.size();
     if (part_ == Part::kUnknown) tags_->has_headers() ? read_header(is_last, released) : decide(is_last);
     if (part_ == Part::kReasoning) released.reasoning += take_reasoning(is_last);
     if (part_ == Part::kAnswer) released.answer += take_answer(is_last);
+    if (part_ == Part::kToolCall) released.tool_call += take(held_.size());
   }
   return released;
 }
@@ -54,10 +51,17 @@ void ReasoningParser::decide(bool is_last) {
 // A header that is cut short belongs to neither part.
 void ReasoningParser::read_header(bool is_last, Text& released) {
   constexpr std::string_view kTagOpens = "<|";
+  constexpr std::string_view kRecipientOpens = "to=";
   const std::string_view start = trim_left(held_);
-  if (!start.starts_with(kTagOpens)) {
-    if (is_last || !kTagOpens.starts_with(start)) part_ = Part::kAnswer;
+  const std::string_view opens = expects_tool_calls_ && !start.starts_with('<') ? kRecipientOpens : kTagOpens;
+  if (!start.starts_with(opens)) {
+    if (is_last || !opens.starts_with(start)) part_ = Part::kAnswer;
   } else if (const size_t end = held_.find(tags_->header_closes); end != std::string::npos) {
+    if (expects_tool_calls_ && held_.find(kRecipientOpens) < end) {
+      if (held_.starts_with(tags_->next_message_opens)) take(tags_->next_message_opens.size());
+      part_ = Part::kToolCall;
+      return;
+    }
     const std::string header = take(end + tags_->header_closes.size());
     const std::string_view channel = tags_->opens.substr(0, tags_->opens.size() - tags_->header_closes.size());
     part_ = header.find(channel) == std::string::npos ? Part::kAnswer : Part::kReasoning;
@@ -89,13 +93,15 @@ std::string ReasoningParser::take_answer(bool is_last) {
   const std::string_view text = std::string_view(held_).substr(0, end);
   size_t stop = std::string::npos;
   size_t safe = text.size();
-  for (const std::string& marker : stops_) {
-    stop = std::min(stop, text.find(marker));
-    if (!is_whole) safe = std::min(safe, possible_start(text, marker));
+  for (size_t i = 0; i < stops_.size(); ++i) {
+    if (const size_t at = text.find(stops_[i]); at < stop) {
+      stop = at;
+      stop_ = i;
+    }
+    if (!is_whole) safe = std::min(safe, possible_start(text, stops_[i]));
   }
-  stopped_ = stop != std::string::npos;
-  std::string answer = take(stopped_ ? stop : safe);
-  if (tag != std::string::npos && !stopped_) {
+  std::string answer = take(stopped() ? stop : safe);
+  if (tag != std::string::npos && !stopped()) {
     take(tags_->closes.size());
     part_ = Part::kUnknown;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,9 @@
 
 namespace tarn {
 
+// Where the end of the text may be the start of the marker; the text's size if nowhere.
+size_t possible_start(std::string_view text, std::string_view marker);
+
 // A token's bytes. Some vocabularies have the tags as control tokens, which must show all the same.
 std::string spelling_in_answer(const Tokenizer& tokenizer, Token token, Tokenizer::Controls controls);
 
@@ -15,21 +19,26 @@ std::string spelling_in_answer(const Tokenizer& tokenizer, Token token, Tokenize
 // It holds back whatever may yet turn out to be part of a character, a tag or a stop string.
 class ReasoningParser {
  public:
-  enum class Part { kUnknown, kReasoning, kAnswer };
+  enum class Part { kUnknown, kReasoning, kAnswer, kToolCall };
 
   struct Text {
     std::string reasoning;
     std::string answer;
+    std::string tool_call = {};  // with its header; see expect_tool_calls()
   };
 
   // From kUnknown, there is reasoning if the text opens with its tag. Stop strings do not apply to it.
   ReasoningParser(Part first, std::vector<std::string> stops, const ReasoningTags& tags = kThinkTags)
       : tags_(&tags), part_(first), trims_start_(first == Part::kReasoning), stops_(std::move(stops)) {}
 
+  // Where messages have headers, one that names a recipient then begins a tool call, which is the rest of the text.
+  void expect_tool_calls() { expects_tool_calls_ = tags_->has_headers(); }
+
   Text push(std::string_view bytes) { return release(characters_.push(bytes), false); }
   Text finish() { return release(characters_.finish(), true); }
 
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return stop_.has_value(); }
+  std::string stop_string() const { return stop_ ? stops_[*stop_] : ""; }
   bool is_reasoning() const { return part_ == Part::kReasoning; }
 
   // Whether the reasoning so far ends in part of a character, or in what may be the start of its closing tag.
@@ -50,8 +59,9 @@ class ReasoningParser {
   std::vector<std::string> stops_;
   Utf8Stream characters_;
   std::string held_;
-  std::vector<Part> begun_;  // by a header
-  bool stopped_ = false;
+  std::vector<Part> begun_;     // by a header
+  std::optional<size_t> stop_;  // the one that was found
+  bool expects_tool_calls_ = false;
 };
 
 }  // namespace tarn

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+
+#include "models/grammar/json_layout.h"
+#include "models/grammar/notation.h"
+#include "models/grammar/pattern.h"
+
+namespace tarn::grammar {
+
+// The rules for strings, constants and objects in a notation, where they may depend on a value's place.
+class NotationRules {
+ public:
+  enum class Place { kOutermost, kKey, kBareKey, kBareValue, kValue };
+
+  // Without a notation, no place but kValue is needed, and constants have one spelling.
+  NotationRules(Grammar& grammar, const std::optional<Notation>& notation);
+
+  Place key_in(Place object) const;
+  Place value_in(Place object) const;
+
+  Rule string(const Pattern& pattern, Place place);
+  Rule literal(const nlohmann::ordered_json& value, Place place);
+  Rule member(Rule key, Rule value, Place object);
+
+  JsonLayout& layout(Place place) { return place == Place::kOutermost ? *outermost_layout_ : layout_; }
+  JsonLayout::Brackets braces(Place place) const;
+
+ private:
+  bool is_plain() const { return !outermost_layout_; }
+  Rule string_literal(const std::string& text, Place place);
+  Rule raw_literal(std::string_view text, std::string_view quote, std::string_view terminator);
+
+  Grammar& grammar_;
+  Notation notation_;
+  JsonLayout layout_;
+  std::optional<JsonLayout> outermost_layout_;
+};
+
+}  // namespace tarn::grammar

@@ -1,0 +1,234 @@
+#include "models/tools/answer_grammar.h"
+
+#include <map>
+
+#include "core/strings.h"
+#include "models/grammar/json_schema.h"
+#include "models/grammar/limits.h"
+#include "models/io/common/json_file.h"
+
+namespace tarn::tools {
+namespace {
+
+using grammar::Grammar;
+using grammar::kUnbounded;
+using grammar::Reasoning;
+using grammar::Rule;
+
+// Texts, none of which begins another, each with the rule for all that follows it.
+using Triggers = std::map<std::string, Rule>;
+
+// Any text up to the first trigger, if there is one. This is a finite automaton, whose states are what has been seen of
+// a trigger.
+class FreeText {
+ public:
+  // Those `at_start` count only after nothing but white space.
+  FreeText(Grammar& grammar, Triggers anywhere, Triggers at_start)
+      : g_(grammar), anywhere_(std::move(anywhere)), at_start_(std::move(at_start)) {
+    at_start_.insert(anywhere_.begin(), anywhere_.end());
+    for (const char byte : kWhiteSpace) special_.set(byte);
+    for (const auto& [text, then] : at_start_) {
+      for (const unsigned char byte : text) special_.set(byte);
+    }
+  }
+
+  Rule build() {
+    const Rule start = rule_of({true, ""});
+    while (!unfinished_.empty()) {
+      const State state = std::move(unfinished_.back());
+      unfinished_.pop_back();
+      std::map<Rule, std::bitset<256>> bytes_to = {{rule_of({false, ""}), ~special_}};
+      for (int byte = 0; byte < 256; ++byte) {
+        if (special_[byte]) bytes_to[after(state, static_cast<char>(byte))].set(byte);
+      }
+      for (const auto& [target, bytes] : bytes_to)
+        g_.add_alternative(rules_[state], g_.sequence({g_.byte_in(bytes), target}));
+    }
+    return start;
+  }
+
+ private:
+  using State = std::pair<bool, std::string>;  // whether it is at the start, and what has been seen
+
+  Rule after(const State& state, char byte) {
+    if (state.first && state.second.empty() && contains(kWhiteSpace, byte)) return rule_of(state);
+    std::string seen = state.second + byte;
+    for (bool is_at_start = state.first; !seen.empty(); is_at_start = false, seen.erase(0, 1)) {
+      const Triggers& triggers = is_at_start ? at_start_ : anywhere_;
+      const auto next = triggers.lower_bound(seen);
+      if (next == triggers.end() || !next->first.starts_with(seen)) continue;
+      return next->first == seen ? next->second : rule_of({is_at_start, seen});
+    }
+    return rule_of({false, ""});
+  }
+
+  Rule rule_of(const State& state) {
+    const auto [entry, is_new] = rules_.try_emplace(state);
+    if (is_new) {
+      entry->second = g_.choice({end_});
+      unfinished_.push_back(state);
+    }
+    return entry->second;
+  }
+
+  Grammar& g_;
+  Rule end_ = g_.empty();
+  Triggers anywhere_;
+  Triggers at_start_;
+  std::bitset<256> special_;
+  std::map<State, Rule> rules_;
+  std::vector<State> unfinished_;
+};
+
+// A tool that lists no parameters takes none, though JSON Schema would allow any.
+OrderedJson schema_to_enforce(const Tool& tool) {
+  constexpr auto kSayingNothing = std::to_array<std::string_view>({"type", "title", "description", "$schema"});
+  for (const auto& [keyword, value] : tool.parameters.items()) {
+    const bool lists_none = (keyword == "properties" || keyword == "required") && value.empty();
+    if (!lists_none && !contains(kSayingNothing, keyword)) return tool.parameters;
+  }
+  return {{"type", "object"}, {"maxProperties", 0}};
+}
+
+class AnswerBuilder {
+ public:
+  AnswerBuilder(Grammar& grammar, const ToolSet& tools, const AnswerForm& form, const ReasoningTags& tags)
+      : g_(grammar), tools_(tools), format_(*tools.format), form_(form), tags_(tags) {
+    if (form.json_schema && !tools.is_required) json_ = grammar::json_schema(g_, OrderedJson::parse(*form.json_schema));
+    add_calls();
+  }
+
+  Rule build() {
+    if (tags_.has_headers()) return messages();
+    if (!tools_.is_required && !json_) return text_and_calls();
+    std::vector<Rule> answers = {any_of(openings_), any_of(bare_openings_)};
+    if (json_) answers.push_back(*json_);
+    const Rule answer = g_.sequence({gap_, g_.choice(answers)});
+    if (form_.reasoning == Reasoning::kNone) return answer;
+    const Rule after_thoughts = g_.sequence({g_.up_to(tags_.closes), answer});
+    if (form_.reasoning == Reasoning::kOpen) return after_thoughts;
+    return g_.choice({answer, g_.sequence({gap_, g_.literal(tags_.opens), after_thoughts})});
+  }
+
+ private:
+  // As without tools, any answer may open with reasoning, and end anywhere but in a call.
+  Rule text_and_calls() {
+    if (form_.has_begun) return FreeText(g_, openings_, {}).build();
+    const Rule answer = FreeText(g_, openings_, bare_openings_).build();
+    const Rule thoughts = FreeText(g_, {{std::string(tags_.closes), answer}}, {}).build();
+    if (form_.reasoning == Reasoning::kOpen) return thoughts;
+    Triggers at_start = bare_openings_;
+    at_start.emplace(tags_.opens, thoughts);
+    return FreeText(g_, openings_, std::move(at_start)).build();
+  }
+
+  // In OpenAI's harmony format, a call is the last message.
+  Rule messages() {
+    const bool is_free = !tools_.is_required && !json_;
+    const Rule text = g_.sequence({g_.up_to(tags_.closes), g_.literal(tags_.next_message_opens)});
+    std::vector<Rule> headers = {g_.literal(tags_.opens)};
+    if (is_free) headers.push_back(g_.literal("<|channel|>commentary<|message|>"));
+    std::vector<Rule> last = {g_.sequence({g_.optional(g_.literal(" ")), any_of(openings_)})};
+    if (!tools_.is_required) {
+      const Rule answer = json_ ? *json_ : FreeText(g_, {{std::string(tags_.closes), g_.empty()}}, {}).build();
+      last.push_back(g_.sequence({g_.literal(tags_.answer_opens), answer}));
+    }
+    const Rule before = g_.repeat(g_.sequence({g_.choice(headers), text}), 0, kUnbounded);
+    return g_.sequence({form_.reasoning == Reasoning::kOpen ? text : g_.empty(), before, g_.choice(last)});
+  }
+
+  void add_calls() {
+    const Rule after_name = marker(format_.after_name);
+    const Rule after_arguments = marker(format_.after_arguments);
+    const Rule closes = marker(format_.closes);
+    std::vector<Rule> calls;
+    for (const Tool& tool : tools_.tools) {
+      const Rule arguments = g_.sequence({arguments_of(tool), after_arguments});
+      calls.push_back(g_.sequence({g_.literal(tool.name), after_name, arguments}));
+      for (const std::string& opening : tools_.bare_openings(tool))
+        bare_openings_[opening] = g_.sequence({marker({format_.after_name[0].substr(1)}), arguments, closes});
+    }
+    const Rule call = g_.choice(std::move(calls));
+    const Index more = tools_.is_parallel ? kUnbounded : 0;
+    const Rule others = g_.repeat(g_.sequence({marker(format_.next_name), call}), 0, more);
+    const Rule block = g_.sequence({marker(format_.first_name), call, others, closes});
+    const Rule next_block = g_.sequence({gap_, g_.literal(format_.opens[0]), block});
+    // White space at the end leaves a model that has begun a new line the choice not to call again.
+    const Rule blocks = format_.repeats && tools_.is_parallel
+                            ? g_.sequence({block, g_.repeat(next_block, 0, kUnbounded), gap_})
+                            : block;
+    for (const std::string_view opens : format_.opens) openings_.emplace(opens, blocks);
+  }
+
+  // Once the tools have used up their share of the grammar, those that are not strict take any object.
+  Rule arguments_of(const Tool& tool) {
+    const grammar::SchemaOptions options = {format_.arguments, /*is_lenient=*/!tool.is_strict, /*any_order=*/true};
+    const auto compile = [&] { return grammar::json_schema(g_, schema_to_enforce(tool), options); };
+    if (tool.is_strict) return at_place("the tool " + tool.name, compile);
+    const auto first = static_cast<Rule>(g_.size());
+    try {
+      if (g_.size() < kShare && limits_reached_ < kMostLimitsReached) {
+        if (const Rule rule = compile(); g_.size() < kShare) return rule;
+        ++limits_reached_;
+      }
+    } catch (const Error& error) {
+      limits_reached_ += dynamic_cast<const grammar::LimitError*>(&error) == nullptr ? 0 : 1;
+    }
+    g_.truncate(first);
+    if (!any_object_) any_object_ = grammar::json_schema(g_, true, options);
+    return *any_object_;
+  }
+
+  Rule marker(const Marker& spellings) {
+    std::vector<Rule> ways;
+    for (const std::string_view spelling : spellings) {
+      std::vector<Rule> parts;
+      for (const char& byte : spelling)
+        parts.push_back(contains(kAnySpace, byte) ? space_ : byte == kAnyId ? id_ : g_.one_of({&byte, 1}));
+      ways.push_back(g_.sequence(std::move(parts)));
+    }
+    return g_.choice(std::move(ways));
+  }
+
+  Rule any_of(const Triggers& triggers) {
+    std::vector<Rule> ways;
+    for (const auto& [text, then] : triggers) ways.push_back(g_.sequence({g_.literal(text), then}));
+    return g_.choice(std::move(ways));
+  }
+
+  static constexpr size_t kShare = grammar::kMaxNodes / 2;
+  static constexpr int kMostLimitsReached = 2;  // since each takes long
+
+  Grammar& g_;
+  const ToolSet& tools_;
+  const CallFormat& format_;
+  const AnswerForm& form_;
+  const ReasoningTags& tags_;
+  // White space is bounded, as in JSON.
+  Rule space_ =
+      g_.choice({g_.optional(g_.literal(" ")), g_.sequence({g_.literal("\n"), g_.repeat(g_.one_of(" \t"), 0, 8)})});
+  Rule gap_ = g_.repeat(g_.one_of(" \n"), 0, 4);
+  Rule id_ =
+      g_.repeat(g_.choice({g_.byte_between('0', '9'), g_.byte_between('a', 'z'), g_.byte_between('A', 'Z')}), 9, 9);
+  std::optional<Rule> json_;
+  std::optional<Rule> any_object_;
+  int limits_reached_ = 0;
+  Triggers openings_;
+  Triggers bare_openings_;
+};
+
+}  // namespace
+
+Rule answer_grammar(Grammar& grammar, const ToolSet& tools, const AnswerForm& form, const ReasoningTags& tags) {
+  return AnswerBuilder(grammar, tools, form, tags).build();
+}
+
+std::string grammar_key(const ToolSet& tools, const AnswerForm& form) {
+  std::string key = fmt::format("{} {} {} {} {} {}\n", tools.format->name, tools.is_required, tools.is_parallel,
+                                static_cast<int>(form.reasoning), form.has_begun, form.json_schema.value_or(""));
+  for (const Tool& tool : tools.tools)
+    key += fmt::format("{} {} {}\n", tool.name, tool.is_strict, tool.parameters.dump());
+  return key;
+}
+
+}  // namespace tarn::tools

@@ -1,0 +1,173 @@
+#include "models/tools/call_format.h"
+
+#include <cctype>
+
+#include "core/strings.h"
+
+namespace tarn::tools {
+namespace {
+
+using BareKeys = grammar::Notation::BareKeys;
+
+constexpr std::string_view kFirstInList = R"(~[~{~"name": ")";
+constexpr std::string_view kNextInList = R"(~, {~"name": ")";
+constexpr std::string_view kBeforeArguments = R"(", "arguments": )";
+
+// The first whose signs a template has is its format.
+// NOLINTNEXTLINE(readability-function-size): a table
+std::vector<CallFormat> describe_call_formats() {
+  return {
+      {.name = "gpt-oss",
+       .signs = {},  // its vocabulary tells it
+       .opens = {"to=functions.", "<|channel|>commentary to=functions."},
+       .first_name = {""},
+       .after_name = {"<|channel|>commentary json<|message|>", "<|channel|>commentary <|constrain|>json<|message|>",
+                      "<|channel|>commentary<|message|>", " <|constrain|>json<|message|>", "<|message|>"}},
+      {.name = "Qwen3-Coder",
+       .signs = {"<tool_call>", "<function=", "<parameter="},
+       .opens = {"<tool_call>"},
+       .first_name = {"\n<function="},
+       .after_name = {">\n"},
+       .arguments = {.opens = "",
+                     .before_key = "<parameter=",
+                     .after_key = ">\n",
+                     .after_value = "\n</parameter>",
+                     .separator = "",
+                     .closes = "</function>",
+                     .bare_keys = BareKeys::kOutermost},
+       .closes = {"\n</tool_call>"},
+       .repeats = true},
+      {.name = "Hermes",
+       .signs = {"<tool_call>", "\"arguments"},
+       .opens = {"<tool_call>"},
+       .first_name = {"\n{~\"name\": \""},
+       .after_name = {kBeforeArguments},
+       .after_arguments = {"~}"},
+       .closes = {"\n</tool_call>"},
+       .repeats = true},
+      {.name = "Llama 3",
+       .signs = {"<|start_header_id|>", "\"parameters\": "},
+       .opens = {"<|python_tag|>"},
+       .first_name = {R"(~{~"name": ")", R"({"name":")", R"(~{~"type": "function", "name": ")"},
+       .after_name = {R"(", "parameters": )"},
+       .after_arguments = {"~}"},
+       .is_bare = true},
+      {.name = "Mistral with [ARGS]",
+       .signs = {"[TOOL_CALLS]", "[ARGS]"},
+       .opens = {"[TOOL_CALLS]"},
+       .first_name = {"~"},
+       .after_name = {"[ARGS]", "[CALL_ID]*[ARGS]"},
+       .repeats = true},
+      {.name = "Mistral",
+       .signs = {"[TOOL_CALLS]"},
+       .opens = {"[TOOL_CALLS]"},
+       .first_name = {kFirstInList},
+       .after_name = {kBeforeArguments},
+       .after_arguments = {"~}", R"(, "id": "*"~})"},
+       .next_name = {kNextInList},
+       .closes = {"~]"}},
+      {.name = "Gemma 4",
+       .signs = {"<|tool_call>", "<|\"|>"},
+       .opens = {"<|tool_call>"},
+       .first_name = {"call:"},
+       .after_name = {""},
+       .arguments = {.bare_keys = BareKeys::kAll, .raw_quote = "<|\"|>", .has_python_words = true},
+       .closes = {"<tool_call|>"},
+       .repeats = true},
+      {.name = "LFM2",
+       .signs = {"List of tools: "},
+       .opens = {"<|tool_call_start|>"},
+       .first_name = {"~[~"},
+       .after_name = {""},
+       .arguments = {.opens = "(",
+                     .after_key = "=",
+                     .closes = ")",
+                     .bare_keys = BareKeys::kOutermost,
+                     .has_single_quotes = true,
+                     .has_python_words = true},
+       .next_name = {"~, "},
+       .closes = {"~]<|tool_call_end|>"}},
+      {.name = "Granite 3",
+       .signs = {"<|start_of_role|>", "<|tool_call|>"},
+       .opens = {"<|tool_call|>"},
+       .first_name = {kFirstInList},
+       .after_name = {kBeforeArguments},
+       .after_arguments = {"~}"},
+       .next_name = {kNextInList},
+       .closes = {"~]"}},
+      // SmolLM2 was trained on a list. Other models may leave its brackets out, as in Hermes's format.
+      {.name = "fallback",
+       .signs = {},
+       .opens = {"<tool_call>"},
+       .first_name = {kFirstInList, R"(~{~"name": ")"},
+       .after_name = {kBeforeArguments},
+       .after_arguments = {"~}"},
+       .next_name = {kNextInList},
+       .closes = {"~]~</tool_call>", "~</tool_call>"},
+       .repeats = true},
+  };
+}
+
+Match take_spelling(std::string_view& text, std::string_view spelling) {
+  std::string_view rest = text;
+  for (const char wanted : spelling) {
+    if (contains(kAnySpace, wanted)) {
+      rest = trim_left(rest);
+    } else if (wanted == kAnyId) {
+      while (!rest.empty() && std::isalnum(static_cast<unsigned char>(rest[0])) != 0) rest.remove_prefix(1);
+    } else if (const Match match = take_literal(rest, {&wanted, 1}); match != Match::kYes) {
+      return match;
+    }
+  }
+  // More white space may be on its way.
+  if (rest.empty() && !spelling.empty() && contains(kAnySpace, spelling.back())) return Match::kMaybe;
+  text = rest;
+  return Match::kYes;
+}
+
+}  // namespace
+
+std::vector<Token> CallFormat::control_tokens(const Vocabulary& vocabulary) const {
+  std::string all(arguments.raw_quote);
+  for (const Marker* marker : {&opens, &first_name, &after_name, &after_arguments, &next_name, &closes}) {
+    for (const std::string_view spelling : *marker) all.append(" ").append(spelling);
+  }
+  all.append(arguments.before_key).append(arguments.after_value).append(arguments.closes);
+  std::vector<Token> tokens;
+  for (Token token = 0; vocabulary.has(token); ++token) {
+    const Vocabulary::Piece& piece = vocabulary.pieces[token];
+    if (piece.kind == Vocabulary::Kind::kControl && all.find(piece.text) != std::string::npos) tokens.push_back(token);
+  }
+  return tokens;
+}
+
+std::span<const CallFormat> call_formats() {
+  static const std::vector<CallFormat> formats = describe_call_formats();
+  return formats;
+}
+
+const CallFormat& fallback_format() { return call_formats().back(); }
+
+const CallFormat& recognize_format(std::string_view template_source, const ReasoningTags& tags) {
+  if (tags.has_headers()) return call_formats().front();
+  const auto is_there = [&](std::string_view sign) { return template_source.find(sign) != std::string_view::npos; };
+  return *std::ranges::find_if(call_formats().subspan(1),
+                               [&](const CallFormat& format) { return std::ranges::all_of(format.signs, is_there); });
+}
+
+std::string written(std::string_view spelling) { return replace_all(spelling, "~", ""); }
+
+Match take_literal(std::string_view& text, std::string_view literal) {
+  if (!text.starts_with(literal)) return literal.starts_with(text) ? Match::kMaybe : Match::kNo;
+  text.remove_prefix(literal.size());
+  return Match::kYes;
+}
+
+Match take_any(std::string_view& text, const Marker& marker) {
+  Match best = Match::kNo;
+  for (size_t i = 0; i < marker.size() && best != Match::kYes; ++i)
+    best = std::max(best, take_spelling(text, marker[i]));
+  return best;
+}
+
+}  // namespace tarn::tools

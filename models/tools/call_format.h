@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "models/grammar/notation.h"
+#include "models/text/tokenizer/tokenizer.h"
+
+namespace tarn::tools {
+
+// The ways to spell a marker, the usual one first. A space or a newline stands for any white space or none, and so does
+// `~` where the usual spelling has none. `*` stands for a call's id.
+using Marker = std::vector<std::string_view>;
+
+inline constexpr std::string_view kAnySpace = " \n~";
+inline constexpr char kAnyId = '*';
+
+// How a model writes tool calls. The parser, the grammar and the history all follow it. A block of calls is
+//
+//   opens first_name NAME after_name ARGUMENTS after_arguments {next_name NAME after_name ...} closes
+struct CallFormat {
+  std::string_view name;
+  std::vector<std::string_view> signs;  // a chat template with all of these has this format
+
+  std::vector<std::string_view> opens;  // exactly so; one of them ends the free text
+  Marker first_name;
+  Marker after_name;
+  grammar::Notation arguments = {};
+  Marker after_arguments = {""};
+  Marker next_name = {};  // none where a block has one call
+  Marker closes = {""};
+
+  bool repeats = false;  // another block may follow
+  bool is_bare = false;  // at the start of an answer, a call needs no `opens`
+
+  // The control tokens that its markers are spelled with.
+  std::vector<Token> control_tokens(const Vocabulary& vocabulary) const;
+};
+
+std::span<const CallFormat> call_formats();
+
+// For a model whose template has no tools, or has them in a format that is not known.
+const CallFormat& fallback_format();
+
+const CallFormat& recognize_format(std::string_view template_source, const ReasoningTags& tags);
+
+// One of a marker's spellings as a model usually writes it.
+std::string written(std::string_view spelling);
+
+// Whether a text begins with something, or may once there is more of it.
+enum class Match { kNo, kMaybe, kYes };
+
+// Each removes what it has matched, and only with kYes.
+Match take_literal(std::string_view& text, std::string_view literal);
+Match take_any(std::string_view& text, const Marker& marker);
+
+}  // namespace tarn::tools

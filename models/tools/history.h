@@ -1,0 +1,15 @@
+#pragma once
+
+#include "models/tools/template_support.h"
+#include "models/tools/tool_set.h"
+
+namespace tarn::tools {
+
+// Renders a conversation as clients send it, once all that this template would refuse or lose has been rewritten. The
+// tools are offered to the template, or else described in the system prompt.
+//
+// `variables` has the messages, whose content is a string or null.
+jinja::Rendering render_adapted(const ChatTemplate& chat_template, const TemplateSupport& support,
+                                OrderedJson variables, const std::vector<Tool>& tools, const std::tm& date);
+
+}  // namespace tarn::tools
