@@ -24,8 +24,9 @@ def fetch() -> Path:
 def build(*targets: str) -> Path:
     """Builds programs for this very CPU, side by side, and returns the first."""
     folder = HOME / f"native-{VERSION}"
-    parts = [f"-DLLAMA_{part}=OFF" for part in ("OPENSSL", "BUILD_TESTS", "BUILD_SERVER", "BUILD_APP")]
-    parts.append("-DLLAMA_BUILD_EXAMPLES=ON")  # speculative decoding is among them
+    # The server would download its web UI. Speculative decoding is among the examples.
+    parts = [f"-DLLAMA_{part}=OFF" for part in ("OPENSSL", "BUILD_TESTS", "BUILD_APP", "BUILD_UI", "USE_PREBUILT_UI")]
+    parts += ["-DLLAMA_BUILD_SERVER=ON", "-DLLAMA_BUILD_EXAMPLES=ON"]
     configure = ["cmake", "-S", str(fetch()), "-B", str(folder), "-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON"]
     subprocess.run([*configure, *parts], stdout=sys.stderr, check=True)
     jobs = str(len(os.sched_getaffinity(0)))
