@@ -47,7 +47,6 @@ ChatInput read_chat(const Field& body, const CallContext& context) {
   }
   chat.tool_choice = read_chat_tool_choice(body["tool_choice"]);
   if (!body["parallel_tool_calls"].flag_or(true)) chat.tool_choice.parallel = false;
-  check_tool_choice(chat, body["tool_choice"]);
   return chat;
 }
 
@@ -57,11 +56,11 @@ void set_reasoning(OrderedJson& message, const std::string& text) {
   message["reasoning"] = text;
 }
 
-class ChatCompletion final : public ChoicesGeneration {
+class ChatCompletion final : public ChoicesExchange {
  public:
   ChatCompletion(const Field& body, const CallContext& context)
-      : ChoicesGeneration(body, context, {"chatcmpl-", "chat.completion", "chat.completion.chunk"},
-                          {"messages", "tools", "tool_choice"}) {
+      : ChoicesExchange(body, context, {"chatcmpl-", "chat.completion", "chat.completion.chunk"},
+                        {"messages", "tools", "tool_choice"}) {
     Request request = read_request(body, context);
     request.input = read_chat(body, context);
     cursors_.assign(choices(), TokenCursor(add_prompt(request, context).engine.end_tokens));

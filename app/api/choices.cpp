@@ -52,9 +52,9 @@ std::string_view finish_reason(const Completion& completion) {
   return completion.tool_calls.empty() ? "stop" : "tool_calls";
 }
 
-ChoicesGeneration::ChoicesGeneration(const Field& body, const CallContext& context, Names names,
-                                     std::vector<std::string_view> own)
-    : Generation(body, context, body["n"].count(1, kMaxChoices).value_or(1)),
+ChoicesExchange::ChoicesExchange(const Field& body, const CallContext& context, Names names,
+                                 std::vector<std::string_view> own)
+    : ModelExchange(body, context, body["n"].count(1, kMaxChoices).value_or(1)),
       names_(names),
       top_logprobs_(read_top_logprobs(body)),
       streams_usage_(body["stream_options"]["include_usage"].flag_or(false)) {
@@ -62,7 +62,7 @@ ChoicesGeneration::ChoicesGeneration(const Field& body, const CallContext& conte
   check_fields(body, own, kUnsupportedWithChoices, context);
 }
 
-Request ChoicesGeneration::read_request(const Field& body, const CallContext& context) const {
+Request ChoicesExchange::read_request(const Field& body, const CallContext& context) const {
   Settings own = read_own_settings(body);
   if (const auto limit = body["max_completion_tokens"].count(0, kMaxTokens)) own.max_tokens = limit;
   Request request = start_request(body, own, context);
@@ -74,7 +74,7 @@ Request ChoicesGeneration::read_request(const Field& body, const CallContext& co
   return request;
 }
 
-OrderedJson ChoicesGeneration::whole(std::span<const Completion> completions) const {
+OrderedJson ChoicesExchange::whole(std::span<const Completion> completions) const {
   OrderedJson list = empty_list();
   for (const Completion& completion : completions) list.push_back(whole_choice(std::ssize(list), completion));
   OrderedJson response = envelope(names_.object, std::move(list));
@@ -82,7 +82,7 @@ OrderedJson ChoicesGeneration::whole(std::span<const Completion> completions) co
   return response;
 }
 
-std::string ChoicesGeneration::close() {
+std::string ChoicesExchange::close() {
   constexpr std::string_view kDone = "data: [DONE]\n\n";
   if (!streams_usage_) return std::string(kDone);
   OrderedJson last = envelope(names_.chunk_object, empty_list());
@@ -90,23 +90,23 @@ std::string ChoicesGeneration::close() {
   return data_event(last).append(kDone);
 }
 
-std::string ChoicesGeneration::fail(const Error& error) { return data_event(error_body(error, Dialect::kOpenAi)); }
+std::string ChoicesExchange::fail(const Error& error) { return data_event(error_body(error, Dialect::kOpenAi)); }
 
-OrderedJson ChoicesGeneration::make_choice(Index index, std::string_view key, OrderedJson content, OrderedJson logprobs,
-                                           const Completion& completion) {
+OrderedJson ChoicesExchange::make_choice(Index index, std::string_view key, OrderedJson content, OrderedJson logprobs,
+                                         const Completion& completion) {
   return object_of({{"index", index},
                     {key, std::move(content)},
                     {"logprobs", std::move(logprobs)},
                     {"finish_reason", text_or_null(completion.has_ended() ? finish_reason(completion) : "")}});
 }
 
-std::string ChoicesGeneration::chunk(OrderedJson choice) const {
+std::string ChoicesExchange::chunk(OrderedJson choice) const {
   OrderedJson data = envelope(names_.chunk_object, list_of(std::move(choice)));
   if (streams_usage_) data["usage"] = nullptr;
   return data_event(data);
 }
 
-OrderedJson ChoicesGeneration::envelope(std::string_view object, OrderedJson list) const {
+OrderedJson ChoicesExchange::envelope(std::string_view object, OrderedJson list) const {
   return object_of({{"id", response_id(names_.id_prefix)},
                     {"object", object},
                     {"created", created()},
@@ -114,7 +114,7 @@ OrderedJson ChoicesGeneration::envelope(std::string_view object, OrderedJson lis
                     {"choices", std::move(list)}});
 }
 
-OrderedJson ChoicesGeneration::usage_object(std::span<const Completion> completions) const {
+OrderedJson ChoicesExchange::usage_object(std::span<const Completion> completions) const {
   const Usage tokens = usage(completions);
   return object_of({{"prompt_tokens", tokens.prompt},
                     {"completion_tokens", tokens.generated},

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/api/generation.h"
+#include "app/api/model_exchange.h"
 
 // What OpenAI's chat completions and completions have in common: a list of choices, and a stream of chunks.
 namespace tarn::api {
@@ -15,7 +15,7 @@ std::string_view finish_reason(const Completion& completion);
 inline constexpr auto kChoicesFields = std::to_array<std::string_view>(
     {"max_completion_tokens", "n", "logprobs", "top_logprobs", "logit_bias", "response_format"});
 
-class ChoicesGeneration : public Generation {
+class ChoicesExchange : public ModelExchange {
  public:
   OrderedJson whole(std::span<const Completion> completions) const final;
   std::string close() final;
@@ -29,7 +29,7 @@ class ChoicesGeneration : public Generation {
   };
 
   // Checks the body's fields, of which the API's `own` come beside those that both have.
-  ChoicesGeneration(const Field& body, const CallContext& context, Names names, std::vector<std::string_view> own);
+  ChoicesExchange(const Field& body, const CallContext& context, Names names, std::vector<std::string_view> own);
 
   // A request that lacks only its input.
   Request read_request(const Field& body, const CallContext& context) const;

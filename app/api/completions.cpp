@@ -80,10 +80,10 @@ class LogprobsTable {
   Index characters_ = 0;
 };
 
-class TextCompletion final : public ChoicesGeneration {
+class TextCompletion final : public ChoicesExchange {
  public:
   TextCompletion(const Field& body, const CallContext& context)
-      : ChoicesGeneration(body, context, {"cmpl-", "text_completion", "text_completion"}, {"prompt", "echo"}),
+      : ChoicesExchange(body, context, {"cmpl-", "text_completion", "text_completion"}, {"prompt", "echo"}),
         controls_(context.defaults.tokenizer.controls()) {
     const bool echoes = body["echo"].flag_or(false);
     Request request = read_request(body, context);

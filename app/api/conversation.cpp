@@ -1,7 +1,6 @@
 #include "app/api/conversation.h"
 
 #include "app/api/output.h"
-#include "models/io/common/json_file.h"
 #include "models/service/messages.h"
 
 namespace tarn::api {
@@ -84,16 +83,6 @@ ToolChoice choice_among(std::vector<std::string> names, const Field& mode) {
   if (asked == ToolChoice::Mode::kRequired)
     mode.fail("it asks for a call, but no function is among the allowed tools", "allow one, or give auto");
   return {ToolChoice::Mode::kNone};
-}
-
-void check_tool_choice(const ChatInput& chat, const Field& source) {
-  if (chat.tool_choice.mode == ToolChoice::Mode::kRequired && chat.tools.empty())
-    source.fail("it asks for a call, but no function is among the tools", "add one, or give auto");
-  for (const std::string& name : chat.tool_choice.names) {
-    const auto has_name = [&](const OrderedJson& tool) { return member(member(tool, "function"), "name") == name; };
-    if (std::ranges::none_of(chat.tools, has_name))
-      source.fail(fmt::format("no function among the tools is named '{:.80}'", name), "name one that is");
-  }
 }
 
 }  // namespace tarn::api

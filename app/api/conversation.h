@@ -39,7 +39,4 @@ ToolChoice::Mode read_tool_mode(const Field& mode);
 // OpenAI's allowed_tools, of which these are the functions.
 ToolChoice choice_among(std::vector<std::string> names, const Field& mode);
 
-// Throws, at the `source` of the choice, if it asks for a tool that is not offered.
-void check_tool_choice(const ChatInput& chat, const Field& source);
-
 }  // namespace tarn::api

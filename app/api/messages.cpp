@@ -32,9 +32,9 @@ OrderedJson tool_input(const std::string& arguments) {
   }
 }
 
-class AnthropicMessage final : public PartsGeneration {
+class AnthropicMessage final : public PartsExchange {
  public:
-  AnthropicMessage(const Field& body, const CallContext& context) : PartsGeneration(body, context) {
+  AnthropicMessage(const Field& body, const CallContext& context) : PartsExchange(body, context) {
     add_prompt(read_messages_request(body, context), context);
   }
 

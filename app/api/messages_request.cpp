@@ -1,7 +1,7 @@
 #include "app/api/messages_request.h"
 
 #include "app/api/conversation.h"
-#include "app/api/generation.h"
+#include "app/api/model_exchange.h"
 
 namespace tarn::api {
 namespace {
@@ -15,7 +15,7 @@ constexpr auto kUnsupportedInMessages =
     std::to_array<UnsupportedField>({{"container"}, {"mcp_servers", "give their tools in tools"}});
 
 void add_system_prompt(const Field& system, Conversation& conversation) {
-  if (!system.is_given()) return;
+  if (system.json().is_string() && system.text().empty()) return;
   if (system.json().is_string()) return conversation.add_text("system", system.text());
   for (const Field& block : system.items()) {
     // Claude Code's first block is meant for Anthropic's servers. It varies, and would defeat the prefix cache.
@@ -79,7 +79,6 @@ void read_anthropic_tools(const Field& body, const CallContext& context, ChatInp
     }
   }
   chat.tool_choice = read_anthropic_tool_choice(body["tool_choice"]);
-  check_tool_choice(chat, body["tool_choice"]);
 }
 
 Settings read_anthropic_settings(const Field& body) {

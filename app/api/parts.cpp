@@ -10,7 +10,7 @@ std::vector<Part> parts_of(const Completion& answer) {
   return parts;
 }
 
-std::string PartsGeneration::on_event(Index /*request*/, const Event& event) {
+std::string PartsExchange::on_event(Index /*request*/, const Event& event) {
   using enum Part::Kind;
   if (const auto* reasoning = std::get_if<event::Reasoning>(&event)) return extend(kReasoning, reasoning->text);
   if (const auto* text = std::get_if<event::Text>(&event)) return extend(kText, text->text);
@@ -19,18 +19,18 @@ std::string PartsGeneration::on_event(Index /*request*/, const Event& event) {
   return std::holds_alternative<event::Done>(event) ? end() : "";
 }
 
-std::string PartsGeneration::begin(Part part) {
+std::string PartsExchange::begin(Part part) {
   const std::string ended = end();
   parts_.push_back(std::move(part));
   return ended + begin_part(std::ssize(parts_) - 1, parts_.back());
 }
 
-std::string PartsGeneration::extend(Part::Kind kind, const std::string& more) {
+std::string PartsExchange::extend(Part::Kind kind, const std::string& more) {
   const std::string begun = parts_.empty() || parts_.back().kind != kind ? begin({kind, ""}) : "";
   parts_.back().text += more;
   return begun + extend_part(std::ssize(parts_) - 1, parts_.back(), more);
 }
 
-std::string PartsGeneration::end() { return parts_.empty() ? "" : end_part(std::ssize(parts_) - 1, parts_.back()); }
+std::string PartsExchange::end() { return parts_.empty() ? "" : end_part(std::ssize(parts_) - 1, parts_.back()); }
 
 }  // namespace tarn::api

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/api/generation.h"
+#include "app/api/model_exchange.h"
 
 // What Responses and Anthropic's Messages have in common: one answer, as a list of parts, which the former calls output
 // items and the latter content blocks.
@@ -17,9 +17,9 @@ struct Part {
 // The reasoning, the text and then the calls, as far as there are any.
 std::vector<Part> parts_of(const Completion& answer);
 
-class PartsGeneration : public Generation {
+class PartsExchange : public ModelExchange {
  protected:
-  PartsGeneration(const Field& body, const CallContext& context) : Generation(body, context, /*choices=*/1) {}
+  PartsExchange(const Field& body, const CallContext& context) : ModelExchange(body, context, /*choices=*/1) {}
 
   // What to send of a part. One ends before the next begins, and it begins with no text.
   virtual std::string begin_part(Index index, const Part& part) = 0;

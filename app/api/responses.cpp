@@ -33,9 +33,9 @@ OrderedJson content_part(const Part& part) {
       {{"type", "output_text"}, {"text", part.text}, {"annotations", empty_list()}, {"logprobs", empty_list()}});
 }
 
-class OpenAiResponse final : public PartsGeneration {
+class OpenAiResponse final : public PartsExchange {
  public:
-  OpenAiResponse(const Field& body, const CallContext& context) : PartsGeneration(body, context) {
+  OpenAiResponse(const Field& body, const CallContext& context) : PartsExchange(body, context) {
     ResponsesRequest read = read_responses_request(body, context);
     add_prompt(read.request, context);
     namespaced_ = std::move(read.namespaced);

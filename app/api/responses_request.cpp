@@ -1,7 +1,7 @@
 #include "app/api/responses_request.h"
 
 #include "app/api/conversation.h"
-#include "app/api/generation.h"
+#include "app/api/model_exchange.h"
 #include "app/api/output.h"
 
 namespace tarn::api {
@@ -11,6 +11,8 @@ constexpr auto kResponsesFields = std::to_array<std::string_view>(
     {"input", "instructions", "max_output_tokens", "reasoning", "text", "tools", "tool_choice", "include",
      // These change no answer: a prompt is never cut, and the limit is on calls of built-in tools.
      "truncation", "max_tool_calls", "client_metadata"});
+
+constexpr size_t kMaxNamespaceBytes = 256;  // each of its functions repeats it
 
 constexpr std::string_view kSendHistory = "tarn stores nothing, so send the whole conversation as input";
 
@@ -90,9 +92,11 @@ OrderedJson offer_tools(const Field& tools, const CallContext& context, Response
   OrderedJson offered = empty_list();
   for (const Field& tool : tools.items()) {
     if (tool["type"].text() == "namespace") {
+      const std::string& space = tool["name"].text();
+      if (space.size() > kMaxNamespaceBytes) tool["name"].refuse(fmt::format("at most {} bytes", kMaxNamespaceBytes));
       OrderedJson& members = offered.emplace_back(tool.json())["tools"] = empty_list();
       for (const Field& member : tool["tools"].items()) {
-        if (offer_function(member, tool["name"].text(), context, read)) members.push_back(member.json());
+        if (offer_function(member, space, context, read)) members.push_back(member.json());
       }
     } else if (offer_function(tool, "", context, read)) {
       offered.push_back(tool.json());
@@ -151,7 +155,6 @@ ResponsesRequest read_responses_request(const Field& body, const CallContext& co
   read.repeated["tools"] = offer_tools(body["tools"], context, read);
   chat.tool_choice = read_responses_tool_choice(body["tool_choice"]);
   if (!body["parallel_tool_calls"].flag_or(true)) chat.tool_choice.parallel = false;
-  check_tool_choice(chat, body["tool_choice"]);
   return read;
 }
 

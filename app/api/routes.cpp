@@ -4,8 +4,8 @@
 
 #include "app/api/chat_completions.h"
 #include "app/api/completions.h"
-#include "app/api/generation.h"
 #include "app/api/messages.h"
+#include "app/api/model_exchange.h"
 #include "app/api/output.h"
 #include "app/api/responses.h"
 #include "app/api/tokenization.h"

@@ -26,7 +26,7 @@ Request start_request(const Field& body, const Settings& own, const CallContext&
 void apply_format(const Field& format, const Field& schema, Settings& settings);
 
 // An exchange that runs the model.
-class Generation : public Exchange {
+class ModelExchange : public Exchange {
  public:
   std::vector<PreparedRequest> take_requests() final { return std::move(requests_); }
   bool is_streamed() const final { return is_streamed_; }
@@ -35,7 +35,7 @@ class Generation : public Exchange {
 
  protected:
   // There are so many `choices` for each prompt.
-  Generation(const Field& body, const CallContext& context, Index choices);
+  ModelExchange(const Field& body, const CallContext& context, Index choices);
 
   // Checks and tokenizes it. Returns the request for its first choice.
   const PreparedRequest& add_prompt(const Request& request, const CallContext& context);
@@ -47,8 +47,7 @@ class Generation : public Exchange {
   std::span<const Completion> streamed() const { return streamed_; }
 
   std::string response_id(std::string_view prefix) const;
-  // For a part of the response, such as a tool call. It differs from the others in every digit, since templates
-  // may keep only a few of them.
+  // For a part of the response, such as a tool call.
   std::string part_id(std::string_view prefix, Index request, Index part) const;
 
   const Tokenizer& tokenizer() const { return tokenizer_; }

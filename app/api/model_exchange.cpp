@@ -1,4 +1,4 @@
-#include "app/api/generation.h"
+#include "app/api/model_exchange.h"
 
 #include <bit>
 
@@ -23,6 +23,17 @@ AdapterSet adapters_for(const Field& name, const CallContext& context) {
   name.fail(fmt::format("the model {:.80} is not loaded", name.json().dump()),
             fmt::format("give base or one of {}, or no model for all adapters", list_names(loaded, std::identity{})),
             ErrorCode::kAdapterNotFound);
+}
+
+// Each choice has its own copy of them, and looks for each after every token.
+void check_stop_strings(const std::vector<std::string>& stops) {
+  constexpr size_t kMaxStops = 1024;
+  constexpr size_t kMaxBytes = 1 << 16;
+  size_t bytes = 0;
+  for (const std::string& stop : stops) bytes += stop.size();
+  if (stops.size() <= kMaxStops && bytes <= kMaxBytes) return;
+  throw Error(At("stop"), "the stop strings are too many or too long",
+              fmt::format("give at most {}, of {} bytes in all", kMaxStops, kMaxBytes), ErrorCode::kInvalidRequest);
 }
 
 }  // namespace
@@ -50,6 +61,7 @@ void read_setting(std::string_view name, const Field& value, Settings& settings)
 }
 
 Request start_request(const Field& body, const Settings& own, const CallContext& context) {
+  if (own.stop) check_stop_strings(*own.stop);
   Request request;
   request.settings = context.defaults.settings.overridden_by(own);
   // Whoever gives a default seed wants answers that can be repeated, and then -1 is a seed like any other.
@@ -70,7 +82,7 @@ void apply_format(const Field& format, const Field& schema, Settings& settings) 
   }
 }
 
-Generation::Generation(const Field& body, const CallContext& context, Index choices)
+ModelExchange::ModelExchange(const Field& body, const CallContext& context, Index choices)
     : tokenizer_(context.model.tokenizer()),
       model_name_(body["model"].json().is_string() ? body["model"].text() : context.model_name),
       key_(context.key),
@@ -78,7 +90,7 @@ Generation::Generation(const Field& body, const CallContext& context, Index choi
       is_streamed_(body["stream"].flag_or(false)),
       choices_(choices) {}
 
-const PreparedRequest& Generation::add_prompt(const Request& request, const CallContext& context) {
+const PreparedRequest& ModelExchange::add_prompt(const Request& request, const CallContext& context) {
   const PreparedRequest prepared = context.model.prepare(request, context.context_size);
   if (std::holds_alternative<ChatInput>(request.input))
     context.model.input_processor().warn_of_unused(request.settings);
@@ -91,7 +103,7 @@ const PreparedRequest& Generation::add_prompt(const Request& request, const Call
   return requests_[requests_.size() - choices_];
 }
 
-Usage Generation::usage(std::span<const Completion> completions) const {
+Usage ModelExchange::usage(std::span<const Completion> completions) const {
   Usage all = {.prompt = prompt_tokens_};
   for (Index i = 0; i < std::ssize(completions); ++i) {
     if (i % choices_ == 0) all.cached += completions[i].cached_tokens;
@@ -100,14 +112,14 @@ Usage Generation::usage(std::span<const Completion> completions) const {
   return all;
 }
 
-std::string Generation::add(Index request, const Event& event) {
+std::string ModelExchange::add(Index request, const Event& event) {
   streamed_[request].add(event);
   return on_event(request, event);
 }
 
-std::string Generation::response_id(std::string_view prefix) const { return fmt::format("{}{:016x}", prefix, key_); }
+std::string ModelExchange::response_id(std::string_view prefix) const { return fmt::format("{}{:016x}", prefix, key_); }
 
-std::string Generation::part_id(std::string_view prefix, Index request, Index part) const {
+std::string ModelExchange::part_id(std::string_view prefix, Index request, Index part) const {
   return fmt::format("{}{:016x}", prefix, Checksum().add_numbers(key_, request, part).value());
 }
 
