@@ -11,18 +11,15 @@ SHAPE = synth_gguf.Shape("llama", 1, 64, 64, 2, 1, 32, 500, tied=False)
 END = 4
 
 
-def write_model(path, script=None, shape=SHAPE, mix="f32", seed=1, **keys):
+def write_model(path, script=None, shape=SHAPE, mix="f32", seed=1, replies=None, **keys):
     """Keys are given with __ for a dot, and None removes one. With a script, a list of distinct texts or byte values,
-    the model answers anything with those tokens and then ends its turn."""
+    the model answers anything with those tokens and then ends its turn. `replies` has other scripts, by the character
+    that a prompt ends with."""
     metadata = synth_gguf.metadata("scripted", shape) | {key.replace("__", "."): value for key, value in keys.items()}
     tensors = list(synth_gguf.tensors(shape, mix))
     if script is not None:
-        ids = []
-        for place, piece in enumerate(script, start=shape.vocab - len(script)):
-            if isinstance(piece, str):
-                metadata["tokenizer.ggml.tokens"][place] = piece.replace(" ", "▁")
-            ids.append(place if isinstance(piece, str) else 6 + piece)
-        tensors = [next_token_table(tensor, ids, shape) for tensor in tensors]
+        successors = successors_in({None: script} | (replies or {}), metadata["tokenizer.ggml.tokens"], shape)
+        tensors = [next_token_table(tensor, successors, shape) for tensor in tensors]
     synth_gguf.write(path, {key: value for key, value in metadata.items() if value is not None}, tensors, seed)
     return path
 
@@ -44,15 +41,30 @@ def write_adapter(path, shape="tiny-llama", seed=1, has_diverged=False, **keys):
     return path
 
 
-def next_token_table(tensor, ids, shape):
+def successors_in(scripts, tokens, shape):
+    """The token that follows each token, and under None any other. The scripts' texts replace the last of `tokens`."""
+    places = iter(range(shape.vocab - sum(map(len, scripts.values())), shape.vocab))
+    successors = {}
+    for cue, script in scripts.items():
+        ids = []
+        for piece, place in zip(script, places, strict=False):
+            if isinstance(piece, str):
+                tokens[place] = piece.replace(" ", "▁")
+            ids.append(place if isinstance(piece, str) else 6 + piece)
+        successors.update(zip([cue and tokens.index(cue), *ids], [*ids, END], strict=True))
+    return successors
+
+
+def next_token_table(tensor, successors, shape):
     """The layers add nothing, so a token's embedding picks its successor's row of the output matrix."""
     values = [0.0] * (tensor.size() // 4)
+    columns = {token: column for column, token in enumerate(successors)}
     if tensor.name == "token_embd.weight":
         for token in range(shape.vocab):
-            values[token * shape.width + (ids.index(token) + 1 if token in ids else 0)] = 1
+            values[token * shape.width + columns.get(token, columns[None])] = 1
     elif tensor.name == "output.weight":
-        for place, token in enumerate([*ids, END]):
-            values[token * shape.width + place] = 20
+        for token, successor in successors.items():
+            values[successor * shape.width + columns[token]] = 20
     elif "norm" in tensor.name:
         return replace(tensor, between=(1.0, 1.0))
     return Exact(tensor.name, tensor.dims, data=struct.pack(f"<{len(values)}f", *values))
