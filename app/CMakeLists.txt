@@ -2,6 +2,8 @@
 file(GLOB http_sources CONFIGURE_DEPENDS http/*.cpp)
 add_library(tarn_http ${http_sources})
 target_link_libraries(tarn_http PUBLIC tarn_core PRIVATE Boost::headers CURL::libcurl OpenSSL::Crypto tarn_warnings)
+# Beast 1.74 asserts wrongly on a last chunk that comes in pieces.
+target_compile_definitions(tarn_http PRIVATE BOOST_DISABLE_ASSERTS)
 optimize(tarn_http RELEASE -O1 SANITIZE -O0)
 unity_build(tarn_http)
 

@@ -50,6 +50,22 @@ class Server:
         assert response.status == 200, text
         return json.loads(text)
 
+    def stalled_client(self):
+        """A socket that reads nothing of a response that is far too large for the buffers on the way. Each chunk repeats
+        the model's name."""
+        body = {
+            "model": "m" * 100_000,
+            "prompt": "a",
+            "max_tokens": 200,
+            "ignore_eos": True,
+            "logprobs": 0,
+            "stream": True,
+        }
+        data, connection = json.dumps(body), self.connect()
+        connection.sendall(f"POST /v1/completions HTTP/1.1\r\nContent-Length: {len(data)}\r\n\r\n{data}".encode())
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        return connection
+
     def metrics(self):
         with self.send("/metrics") as response:
             lines = [line.split() for line in response.read().decode().splitlines() if not line.startswith("#")]

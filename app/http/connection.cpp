@@ -16,22 +16,23 @@ namespace beast = boost::beast;
 namespace wire = beast::http;
 using namespace std::chrono_literals;
 
-// A body up to this size is always taken. Beyond it, all bodies together have room for a few of the largest.
-constexpr Index kSmallBodyBytes = kMiB / 4;
+// Beyond kSmallBodyBytes, all bodies together have room for a few of the largest. One that stalls gives its room back.
 constexpr Index kLargestBodiesAtOnce = 4;
+constexpr auto kLongestPauseInLargeBody = 10s;
 
 constexpr Index kReadBytes = kMiB / 64;
 constexpr auto kLastWriteTime = 1s;  // for a client to take the end of its response, when the server is stopping
 constexpr auto kLingerTime = 5s;
+constexpr auto kQuickRequestTime = 2s;
 
 std::string to_string(beast::string_view text) { return {text.data(), text.size()}; }
 
 std::string decode_path(beast::string_view target) {
   const std::string path = to_string(target.substr(0, target.find('?')));
-  const std::unique_ptr<char, void (*)(void*)> decoded(curl_easy_unescape(nullptr, path.c_str(), 0, nullptr),
-                                                       curl_free);
+  int size = 0;
+  const std::unique_ptr<char, void (*)(void*)> decoded(curl_easy_unescape(nullptr, path.c_str(), 0, &size), curl_free);
   if (!decoded) throw std::bad_alloc();
-  return decoded.get();
+  return {decoded.get(), static_cast<size_t>(size)};
 }
 
 Error shutting_down() { return Error("the server is shutting down", "try again later", ErrorCode::kUnavailable); }
@@ -57,7 +58,7 @@ class Connection::Impl {
     }
   }
 
-  void write(std::string_view bytes) const {
+  void write(std::string_view bytes) {
     while (!bytes.empty()) {
       const ssize_t size = ::send(socket, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
       if (size >= 0) {
@@ -68,18 +69,31 @@ class Connection::Impl {
     }
   }
 
-  // Gives the parser what it can use of the input, after reading more if need be.
+  // Gives the parser what it can use of the input, or else reads more.
   void parse_some() {
     beast::error_code failure = wire::error::need_more;
-    if (input.size() > 0) input.consume(parser->put(input.data(), failure));
+    const bool is_in_head = !parser->is_header_done();
+    const size_t used = input.size() > 0 ? parser->put(input.data(), failure) : 0;
+    input.consume(used);
     if (failure && failure != wire::error::need_more) throw error_for(failure);
-    if (!failure) return;
-    // A chunk's extensions and trailers have no limit of Beast's.
-    if (static_cast<Index>(input.size()) > shared.limits.header_bytes) throw error_for(wire::error::header_limit);
-    if (receive()) return;
+    // Beast's own limit misses headers that come in pieces, and a chunk's extensions and trailers.
+    head_bytes = is_in_head ? head_bytes + used : 0;
+    if (static_cast<Index>(head_bytes + (failure ? input.size() : 0)) > shared.limits.header_bytes)
+      throw error_for(wire::error::header_limit);
+    if (!failure || receive()) return;
     if (shared.stopping.is_set()) throw shutting_down();
-    throw Error(fmt::format("the request did not arrive within {} s", shared.limits.timeout.count()), "send it sooner",
-                ErrorCode::kRequestTimeout);
+    throw Error("the request did not arrive in time", "send it without pauses", ErrorCode::kRequestTimeout);
+  }
+
+  // Some clients send one after a body.
+  void skip_empty_lines() {
+    while (input.size() > 0 && contains(std::string_view("\r\n"), *static_cast<const char*>(input.data().data())))
+      input.consume(1);
+  }
+
+  void start_waiting() {
+    waiting_since = Clock::now();
+    read_deadline = Clock::now() + timeout;
   }
 
   // Returns whether the bodies of all connections still fit.
@@ -106,25 +120,27 @@ class Connection::Impl {
 
   int socket;
   SharedState& shared;
+  Clock::duration timeout = shared.limits.timeout;
   std::shared_ptr<const Wakeup> wakeup = std::make_shared<Wakeup>();
   std::atomic<Clock::time_point> waiting_since = Clock::now();
   Clock::time_point read_deadline;
   beast::flat_buffer input;
   std::optional<wire::request_parser<wire::string_body>> parser;
+  size_t head_bytes = 0;
   bool keeps_alive = true;
   bool is_last_request = false;
   bool has_responded = false;
   bool is_chunked = false;
 
  private:
-  bool await_room() const {
-    const auto is_writable = [this](Clock::duration time, std::initializer_list<const Wakeup*> wakeups) {
-      return wait_for_socket(socket, SocketState::kWritable, Clock::now() + time, wakeups);
-    };
-    if (is_writable(shared.limits.timeout, {&shared.stopping}) && !shared.stopping.is_set()) return true;
-    if (!shared.stopping.is_set()) return false;
-    if (!last_write_deadline_) last_write_deadline_ = Clock::now() + kLastWriteTime;
-    return Clock::now() < *last_write_deadline_ && is_writable(*last_write_deadline_ - Clock::now(), {});
+  bool await_room() {
+    if (!last_write_deadline_) {
+      const bool has_room = wait_for_socket(socket, SocketState::kWritable, Clock::now() + timeout, {&shared.stopping});
+      if (!shared.stopping.is_set()) return has_room;
+      last_write_deadline_ = Clock::now() + kLastWriteTime;
+    }
+    return Clock::now() < *last_write_deadline_ &&
+           wait_for_socket(socket, SocketState::kWritable, *last_write_deadline_, {});
   }
 
   Error error_for(beast::error_code failure) const {
@@ -141,7 +157,7 @@ class Connection::Impl {
   }
 
   Index charged_bytes_ = 0;
-  mutable std::optional<Clock::time_point> last_write_deadline_;
+  std::optional<Clock::time_point> last_write_deadline_;
 };
 
 Connection::Connection(int socket, SharedState& shared) : impl_(std::make_unique<Impl>(socket, shared)) {}
@@ -156,10 +172,12 @@ bool Connection::await_request() {
   self.parser.emplace();
   self.parser->header_limit(self.shared.limits.header_bytes);
   self.parser->body_limit(self.shared.limits.body_bytes);
-  self.waiting_since = Clock::now();
-  self.read_deadline = Clock::now() + self.shared.limits.timeout;
-  if (self.input.size() == 0 && !self.receive()) return false;
-  self.read_deadline = Clock::now() + self.shared.limits.timeout;
+  self.head_bytes = 0;
+  self.start_waiting();
+  for (self.skip_empty_lines(); self.input.size() == 0; self.skip_empty_lines()) {
+    if (!self.receive()) return false;
+  }
+  self.start_waiting();
   return true;
 }
 
@@ -180,13 +198,23 @@ void Connection::read_head(Request& request) {
     throw;
   }
   copy_head();
+  // A proxy might disagree on where such a body ends, and the rest would then pass for another request.
+  if (!request.headers.contains("transfer-encoding")) return;
+  const bool is_plain = ascii_lower(request.header("transfer-encoding")) == "chunked" && head.version() >= 11;
+  if (is_plain && !request.headers.contains("content-length")) return;
+  impl_->is_last_request = true;
+  throw Error("the request's Transfer-Encoding is not supported", "send a Content-Length, or only chunked",
+              ErrorCode::kInvalidRequest);
 }
 
 void Connection::read_body(Request& request) {
   auto& parser = *impl_->parser;
   if (!parser.is_done() && ascii_lower(request.header("expect")) == "100-continue")
     impl_->write("HTTP/1.1 100 Continue\r\n\r\n");
+  const Clock::time_point deadline = impl_->read_deadline;
   while (!parser.is_done()) {
+    if (std::ssize(parser.get().body()) > kSmallBodyBytes)
+      impl_->read_deadline = std::min(deadline, Clock::now() + kLongestPauseInLargeBody);
     impl_->parse_some();
     if (!impl_->charge_body(std::ssize(parser.get().body())))
       throw Error("the server has too many large requests at once", "try again soon", ErrorCode::kQueueFull);
@@ -195,9 +223,14 @@ void Connection::read_body(Request& request) {
   impl_->waiting_since = Clock::time_point::max();
 }
 
+void Connection::free_body(Request& request) {
+  std::string().swap(request.body);
+  impl_->charge_body(0);
+}
+
 void Connection::send(const Response& response) {
-  const bool has_body = impl_->parser->get().method() != wire::verb::head;
-  impl_->write(impl_->head_of(response, response.body.size()).append(has_body ? response.body : ""));
+  impl_->write(impl_->head_of(response, response.body.size()));
+  if (impl_->parser->get().method() != wire::verb::head) impl_->write(response.body);
 }
 
 void Connection::begin_stream(const Response& response) {
@@ -216,13 +249,16 @@ void Connection::end_stream() {
 
 bool Connection::has_responded() const { return impl_->has_responded; }
 
-void Connection::close_after_response() { impl_->is_last_request = true; }
+void Connection::allow_one_quick_request() {
+  impl_->is_last_request = true;
+  impl_->timeout = std::min<Clock::duration>(impl_->timeout, kQuickRequestTime);
+}
 
 void Connection::wait(Clock::time_point deadline) {
   const Wakeup& stopping = impl_->shared.stopping;
   if (wait_for_socket(impl_->socket, SocketState::kClosedByPeer, deadline, {impl_->wakeup.get(), &stopping}))
     throw ClientGone();
-  if (stopping.is_set()) throw shutting_down();
+  if (stopping.is_set() && !impl_->wakeup->is_set()) throw shutting_down();
   impl_->wakeup->clear();
 }
 
@@ -233,16 +269,17 @@ std::function<void()> Connection::waker() const {
 void Connection::close() {
   Impl& self = *impl_;
   shutdown(self.socket, SHUT_WR);
-  if (!self.has_responded || self.parser->is_done()) return;
-  self.read_deadline = Clock::now() + std::min<Clock::duration>(kLingerTime, self.shared.limits.timeout);
+  if (!self.has_responded || (self.parser->is_done() && self.input.size() == 0)) return;
+  self.read_deadline = Clock::now() + std::min<Clock::duration>(kLingerTime, self.timeout);
   while (Clock::now() < self.read_deadline && self.receive()) self.input.clear();
 }
 
 Clock::time_point Connection::waiting_since() const { return impl_->waiting_since; }
 
-void Connection::interrupt() const {
-  impl_->waiting_since = Clock::time_point::max();
+bool Connection::interrupt_if_waiting_since(Clock::time_point since) const {
+  if (!impl_->waiting_since.compare_exchange_strong(since, Clock::time_point::max())) return false;
   shutdown(impl_->socket, SHUT_RDWR);
+  return true;
 }
 
 }  // namespace tarn::http

@@ -13,6 +13,9 @@ namespace tarn::http {
 
 using Clock = std::chrono::steady_clock;
 
+// A body up to this size never has to compete with others for memory.
+inline constexpr Index kSmallBodyBytes = kMiB / 4;
+
 struct Limits {
   Index header_bytes = kMiB / 32;
   Index body_bytes = 16 * kMiB;
@@ -38,6 +41,9 @@ class Connection {
   Connection(int socket, SharedState& shared);
   ~Connection();
 
+  // For a connection that is only to be refused. It comes before any other call.
+  void allow_one_quick_request();
+
   // Returns false if no further request came, or if the last exchange has left the connection unfit for one.
   bool await_request();
 
@@ -45,6 +51,8 @@ class Connection {
   // that is malformed, too large or too slow; the first has then filled in what it could.
   void read_head(Request& request);
   void read_body(Request& request);
+  // Makes room for other bodies, ahead of a long response.
+  void free_body(Request& request);
 
   void send(const Response& response);
 
@@ -54,7 +62,6 @@ class Connection {
   void end_stream();
 
   bool has_responded() const;
-  void close_after_response();
 
   // Sleeps until the deadline, or until waker() is called. Throws ClientGone, or an Error if the server is stopping.
   void wait(Clock::time_point deadline);
@@ -66,7 +73,7 @@ class Connection {
 
   // For any thread: since when it has been waiting for the client's request, or the end of time; and a way to end that.
   Clock::time_point waiting_since() const;
-  void interrupt() const;
+  bool interrupt_if_waiting_since(Clock::time_point since) const;
 
  private:
   class Impl;  // hides Beast, which is slow to compile

@@ -33,6 +33,7 @@ class Server::Client final : Handler {
   void start(bool is_admitted) {
     is_admitted_ = is_admitted;
     connection_.emplace(socket_.get(), server_.shared_);
+    if (!is_admitted) connection_->allow_one_quick_request();
     thread_ = std::thread([this, &handler = is_admitted ? server_.handler_ : *this] {
       serve_connection(*connection_, handler);
       has_ended_ = true;
@@ -40,9 +41,12 @@ class Server::Client final : Handler {
     });
   }
 
-  void evict() {
-    connection_->interrupt();
+  // Returns whether it has been waiting for long enough, and so has given up its place.
+  bool try_to_evict() {
+    const Clock::time_point since = waiting_since();
+    if (since > Clock::now() - kMinWaitToEvict || !connection_->interrupt_if_waiting_since(since)) return false;
     is_admitted_ = false;
+    return true;
   }
 
  private:
@@ -51,7 +55,6 @@ class Server::Client final : Handler {
                 "try again soon, or raise its --max-connections", ErrorCode::kUnavailable);
   }
   Response refusal(const Request& request, const Error& error) override {
-    connection_->close_after_response();
     return server_.handler_.refusal(request, error);
   }
 
@@ -103,10 +106,7 @@ void Server::accept_one(const Listener& listener) {
 // others out.
 bool Server::has_room() {
   if (std::ranges::count_if(clients_, &Client::is_admitted) < shared_.limits.connections) return true;
-  Client& slowest = *std::ranges::min_element(clients_, {}, &Client::waiting_since);
-  if (slowest.waiting_since() > Clock::now() - kMinWaitToEvict) return false;
-  slowest.evict();
-  return true;
+  return std::ranges::min_element(clients_, {}, &Client::waiting_since)->try_to_evict();
 }
 
 Index max_possible_connections() {

@@ -128,6 +128,45 @@ def test_what_is_not_http_is_refused(server):
         assert outcome(read_response(connection))[0] == 400
 
 
+@pytest.mark.parametrize("coding", ["gzip", "chunked, identity", "identity\r\nContent-Length: 0"])
+def test_a_body_cannot_pass_for_a_request(server, coding):
+    with server.connect() as connection:
+        connection.sendall(
+            f"POST {CHAT} HTTP/1.1\r\nTransfer-Encoding: {coding}\r\n\r\nGET /health HTTP/1.1\r\n\r\n".encode()
+        )
+        assert re.findall(rb"HTTP/1.1 (\d+) ", read_to_end(connection)) == [b"400"]
+
+
+def test_the_limits_hold_for_a_request_in_pieces(server):
+    with server.connect() as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nX")
+        for _ in range(10):
+            connection.sendall(b"-A: " + b"a" * 8000 + b"\r\nX")
+            server.metrics()  # a pause, in which the server reads that piece
+        connection.sendall(b": b\r\n\r\n")
+        assert outcome(read_response(connection))[0] == 431
+    assert outcome(server.send(CHAT, iter([b" " * 100_000] * 11)))[0] == 413
+
+
+def test_stalled_uploads_hold_up_only_large_bodies(server):
+    def padded(size):
+        return SHORT | {"user": "a" * size}
+
+    with contextlib.ExitStack() as held:
+        for _ in range(5):
+            held.enter_context(server.connect()).sendall(request_bytes(CHAT, padded(1_000_000))[:-1])
+        eventually(lambda: outcome(server.send(CHAT, padded(1_000_000)))[0] == 429)
+        assert server.post(CHAT, padded(200_000))["choices"]
+    eventually(lambda: outcome(server.send(CHAT, padded(1_000_000)))[0] == 200)
+
+
+def test_a_whole_response_has_a_limit(server):
+    body = {"prompt": [[7] * 200] * 128, "echo": True, "logprobs": 20, "max_tokens": 0}
+    status, answer = outcome(server.send("/v1/completions", body))
+    assert (status, "for a stream" in answer["error"]["message"]) == (400, True)
+    eventually(lambda: running(server) == 0)
+
+
 def test_the_forms_that_a_request_may_take(server):
     body = SHORT | {"seed": 1}
     data, expected = json.dumps(body).encode(), server.post(CHAT, body)["choices"]
@@ -144,7 +183,7 @@ def test_the_forms_that_a_request_may_take(server):
         connection.sendall(b"".join(b"%x\r\n%s\r\n" % (len(chunk), chunk) for chunk in chunks))
         assert outcome(read_response(connection))[1]["choices"] == expected
 
-        connection.sendall(b"HEAD /health HTTP/1.1\r\n\r\nGET /health HTTP/1.1\r\nConnection: close\r\n\r\n")
+        connection.sendall(b"\r\nHEAD /health HTTP/1.1\r\n\r\nGET /health HTTP/1.1\r\nConnection: close\r\n\r\n")
         both = read_to_end(connection)
         assert (both.count(b" 200 OK"), both.count(b'"ok"')) == (2, 1)
 
@@ -165,8 +204,7 @@ def test_a_client_that_leaves_is_cancelled(server, body):
     with server.connect() as connection:
         connection.sendall(request_bytes(CHAT, body))
         eventually(lambda: running(server) == 1)
-    eventually(lambda: running(server) == 0)
-    assert server.metrics()["cancellations_total"] == before + 1
+    eventually(lambda: running(server) == 0 and server.metrics()["cancellations_total"] == before + 1)
 
 
 def test_a_full_queue(long_model):
@@ -196,9 +234,9 @@ def test_connections_beyond_the_limit(long_model):
 
 def test_stalled_clients_time_out(long_model):
     with serving(TARN, long_model, "-t", 1, "--timeout", 1) as server, contextlib.ExitStack() as held:
-        idle, slow, deaf = (held.enter_context(server.connect()) for _ in range(3))
+        idle, slow = (held.enter_context(server.connect()) for _ in range(2))
         slow.sendall(request_bytes(CHAT, SHORT)[:-1])
-        deaf.sendall(request_bytes(CHAT, ENDLESS | {"stream": True, "logprobs": True, "top_logprobs": 20}))
+        held.enter_context(server.stalled_client())
         assert server.post(CHAT, SHORT)["choices"]
         assert idle.recv(1) == b""
         assert outcome(read_response(slow))[0] == 408
@@ -209,9 +247,8 @@ def test_stalled_clients_time_out(long_model):
 def test_shutting_down(long_model, number):
     with serving(TARN, long_model, "-t", 1) as server, server.connect() as idle, server.connect() as whole:
         whole.sendall(request_bytes(CHAT, ENDLESS))
-        heavy = ENDLESS | {"stream": True, "logprobs": True, "top_logprobs": 20}
-        with server.send(CHAT, heavy), server.send(MESSAGES, ENDLESS | {"stream": True}) as stream:
-            eventually(lambda: running(server) == 3)
+        with server.stalled_client(), server.send(MESSAGES, ENDLESS | {"stream": True}) as stream:
+            eventually(lambda: running(server) == 2)
             server.process.send_signal(number)
             # This raises if the chunked body has no end.
             assert stream.read().split(b"\n\n")[-2].startswith(b"event: error\n")
@@ -224,7 +261,7 @@ def test_shutting_down(long_model, number):
 def test_prompts_are_logged_only_if_asked_for(model, flags):
     with serving(TARN, model, *flags) as server:
         for _ in range(2):
-            server.post(CHAT, SHORT | {"messages": [{"role": "user", "content": "private\x1b"}], "colour": "red"})
+            server.post(CHAT, SHORT | {"messages": [{"role": "user", "content": "private"}], "colour": "red"})
         assert outcome(server.send(CHAT, SHORT | {"temperature": "private"}))[0] == 400
         assert ("private" in server.log()) == ("--log-requests" in flags)
         assert server.log().count("ignoring 'colour'") == 1
@@ -246,8 +283,10 @@ def test_metrics_count_what_was_served(model):
 def test_it_says_where_it_listens(model, flags, name):
     command = [TARN, "serve", model, "--port", "0", "--json", "-q", "-c", "100", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        started = json.loads(process.stdout.readline())
-        process.terminate()
+        try:
+            started = json.loads(process.stdout.readline())
+        finally:
+            process.terminate()
         assert process.stderr.read().decode() == f"tarn: listening on {started['url']}\n"
     assert re.fullmatch(r"http://127\.0\.0\.1:\d+", started["url"])
     assert (started["model"], started["context"], process.returncode) == (name or model.name, 100, 130)

@@ -44,7 +44,7 @@ def read_answer(response):
 
 
 def ask_all_at_once(server, requests):
-    """Every eighth client first leaves in mid-answer, another stalls in its request, and a third does not read."""
+    """Every eighth client first leaves in mid-answer, another stalls in its request, and a third in reading."""
     start, others_are_done = threading.Barrier(CLIENTS), threading.Event()
 
     def client(number):
@@ -63,10 +63,10 @@ def ask_all_at_once(server, requests):
                 yield data[20:]
 
             return read_answer(server.send(CHAT, halting()))
-        response = server.send(CHAT, request)
         if number % 8 == 5:
-            others_are_done.wait()
-        return read_answer(response)
+            with server.stalled_client():
+                others_are_done.wait()
+        return read_answer(server.send(CHAT, request))
 
     with ThreadPoolExecutor(CLIENTS) as pool:
         answers = [pool.submit(client, number) for number in range(CLIENTS)]

@@ -36,9 +36,10 @@ std::string default_name(const Model& model) {
 bool step(Service& service) {
   try {
     return service.step(kSignalLatency, [] { check_interrupt(); });
-  } catch (const std::bad_alloc&) {
-    service.fail_newest(Error("the server is out of memory", "try again later", ErrorCode::kUnavailable));
-  } catch (const Error& error) {
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const std::exception& exception) {
+    const Error error = http::to_error(exception);
     if (error.code() == ErrorCode::kDevice) throw;  // only a new process can use it again
     service.fail_newest(error);
   }
@@ -57,7 +58,7 @@ void run_until_interrupted(Service& service, Metrics& metrics) try {
     metrics.sample(service);
   }
 } catch (const Interrupted&) {
-  log::debug("shutting down");
+  handle_signals();  // a second one ends the process at once
 }
 
 class ServeCommand final : public cli::EngineCommand {

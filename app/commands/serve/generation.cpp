@@ -29,7 +29,8 @@ void Generation::record(Sequence& sequence, const Event& event) {
     metrics_.observe(sequence.last_token_at ? kNextToken : kFirstToken, now - sequence.last_token_at.value_or(0));
     sequence.last_token_at = now;
   } else if (const auto* done = std::get_if<event::Done>(&event)) {
-    if (done->reason == FinishReason::kCancelled) throw std::bad_alloc();  // the service's only cause to cancel
+    if (done->reason == FinishReason::kCancelled)
+      throw Error("the server dropped the request for lack of memory", "try again later", ErrorCode::kUnavailable);
     metrics_.count_prompt(sequence.prompt_tokens, done->cached_tokens);
     ticket_.shrink_to(--unfinished_);
     if (has_finished()) metrics_.observe(kRequest, now);

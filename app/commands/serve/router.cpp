@@ -10,8 +10,9 @@
 namespace tarn::serve {
 namespace {
 
-// They parse bodies, render templates, tokenize and compile grammars, which can take many times a body's size.
-constexpr int kWorkers = 4;
+// They parse bodies, render templates, tokenize and compile grammars, which can take many times a body's size. Large
+// bodies take turns on one of their own, so that they neither add up nor hold up the small ones.
+constexpr int kSmallBodyWorkers = 3;
 
 constexpr size_t kMaxUnknownFields = 128;
 
@@ -74,7 +75,8 @@ Router::Router(const Model& model, Service& service, Metrics& metrics, RouterOpt
       metrics_(metrics),
       options_(std::move(options)),
       admission_(service.engine_options().max_num_seqs + options_.max_queue),
-      workers_(kWorkers) {}
+      small_body_workers_(kSmallBodyWorkers),
+      large_body_worker_(1) {}
 
 void Router::respond(http::Request& request, http::Connection& connection) {
   options_.access.check_host_and_origin(request);
@@ -118,22 +120,25 @@ http::Response Router::get(const http::Request& request) {
 void Router::post(const api::Route& route, http::Request& request, http::Connection& connection) {
   if (options_.logs_requests) log::info("{} {}", request.path, request.body);
   Generation generation(admission_, metrics_);
-  const std::unique_ptr<api::Exchange> exchange = read_call(route, request);
+  const std::unique_ptr<api::Exchange> exchange = read_call(route, request, connection);
   generation.submit(exchange->take_requests(), service_, connection);
   if (exchange->is_streamed()) {
     connection.begin_stream(finished(request, event_stream()));
     return stream(generation, *exchange, connection);
   }
-  const std::vector<Completion> completions = gather(generation, connection);
-  connection.send(finished(request, json_response(exchange->whole(completions))));
+  // Only the text outlives this statement, for a client that may be slow to read it.
+  http::Response response = json_response(exchange->whole(gather(generation, connection)));
+  connection.send(finished(request, std::move(response)));
 }
 
-std::unique_ptr<api::Exchange> Router::read_call(const api::Route& route, http::Request& request) {
+std::unique_ptr<api::Exchange> Router::read_call(const api::Route& route, http::Request& request,
+                                                 http::Connection& connection) {
   std::unique_ptr<api::Exchange> exchange;
-  workers_.run([&] {
+  (std::ssize(request.body) > http::kSmallBodyBytes ? large_body_worker_ : small_body_workers_).run([&] {
+    connection.wait(http::Clock::now());  // throws if it is no longer wanted
     with_default_code(ErrorCode::kInvalidRequest, [&] { exchange = route.read(parse_body(request), new_context()); });
   });
-  std::string().swap(request.body);  // which frees it, for the long wait that may follow
+  connection.free_body(request);
   return exchange;
 }
 

@@ -30,7 +30,8 @@ class Router final : public http::Handler {
  private:
   http::Response get(const http::Request& request);
   void post(const api::Route& route, http::Request& request, http::Connection& connection);
-  std::unique_ptr<api::Exchange> read_call(const api::Route& route, http::Request& request);
+  std::unique_ptr<api::Exchange> read_call(const api::Route& route, http::Request& request,
+                                           http::Connection& connection);
   api::CallContext new_context();
   void warn_of_unknown(std::string_view field);
   // Adds the headers that every response has, and counts it.
@@ -41,7 +42,8 @@ class Router final : public http::Handler {
   Metrics& metrics_;
   RouterOptions options_;
   Admission admission_;
-  http::WorkerPool workers_;
+  http::WorkerPool small_body_workers_;
+  http::WorkerPool large_body_worker_;
   std::mutex mutex_;  // for unknown_fields_
   std::set<std::string> unknown_fields_;
 };
