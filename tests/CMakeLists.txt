@@ -23,7 +23,7 @@ if(TARN_SANITIZE STREQUAL thread)
   target_link_libraries(tarn_service_tests PRIVATE tarn_test_main tarn_models tarn_no_cuda)
   add_test(NAME service COMMAND tarn_service_tests --test-suite=service)
   set_tests_properties(service PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
-  add_cli_test(cli_threads tests/cli/test_threads.py)
+  add_cli_test(cli_threads tests/cli/test_threads.py tests/cli/test_serve.py tests/cli/test_serve_load.py)
   return()
 endif()
 

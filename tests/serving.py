@@ -51,8 +51,8 @@ class Server:
         return json.loads(text)
 
     def stalled_client(self):
-        """A socket that reads nothing of a response that is far too large for the buffers on the way. Each chunk repeats
-        the model's name."""
+        """A socket that reads nothing of a response that is far too large for the buffers on the way. Each chunk
+        repeats the model's name."""
         body = {
             "model": "m" * 100_000,
             "prompt": "a",

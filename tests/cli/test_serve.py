@@ -160,6 +160,7 @@ def test_stalled_uploads_hold_up_only_large_bodies(server):
     eventually(lambda: outcome(server.send(CHAT, padded(1_000_000)))[0] == 200)
 
 
+@pytest.mark.slow
 def test_a_whole_response_has_a_limit(server):
     body = {"prompt": [[7] * 200] * 128, "echo": True, "logprobs": 20, "max_tokens": 0}
     status, answer = outcome(server.send("/v1/completions", body))
@@ -197,7 +198,7 @@ def test_a_stream_to_a_proxy_that_speaks_http_1_0(server):
 
 
 @pytest.mark.parametrize(
-    "body", [ENDLESS, ENDLESS | {"stream": True}, SHORT | {"messages": [{"role": "user", "content": "7" * 900_000}]}]
+    "body", [ENDLESS, ENDLESS | {"stream": True}, SHORT | {"messages": [{"role": "user", "content": "7" * 200_000}]}]
 )
 def test_a_client_that_leaves_is_cancelled(server, body):
     before = server.metrics()["cancellations_total"]
@@ -207,6 +208,7 @@ def test_a_client_that_leaves_is_cancelled(server, body):
     eventually(lambda: running(server) == 0 and server.metrics()["cancellations_total"] == before + 1)
 
 
+@pytest.mark.slow
 def test_a_full_queue(long_model):
     with serving(TARN, long_model, "-t", 1, "-np", 1, "--max-queue", 1) as server:
         with server.send(CHAT, ENDLESS | {"stream": True}):

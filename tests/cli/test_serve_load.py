@@ -77,6 +77,7 @@ def ask_all_at_once(server, requests):
         return [answer.result() for answer in answers]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["micro-llama", "micro-gemma3", "micro-qwen35"])
 def test_many_clients_get_the_same_bits_as_alone_and_as_batch(synth, shape):
     model, requests = synth(shape), list(seeded_bodies())

@@ -47,9 +47,11 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, size_t size) {
   namespace fuzz = tarn::fuzz;
   static const auto target =
       std::map<std::string, void (*)(std::string_view)>{
-          {"gguf", fuzz::gguf},   {"safetensors", fuzz::safetensors}, {"tokenizer", fuzz::tokenizer},
-          {"jinja", fuzz::jinja}, {"schema", fuzz::schema},           {"batch", fuzz::batch},
-          {"chat", fuzz::chat},   {"snapshot", fuzz::snapshot},       {"trace", fuzz::trace},
+          {"gguf", fuzz::gguf},           {"safetensors", fuzz::safetensors},
+          {"tokenizer", fuzz::tokenizer}, {"jinja", fuzz::jinja},
+          {"schema", fuzz::schema},       {"batch", fuzz::batch},
+          {"chat", fuzz::chat},           {"snapshot", fuzz::snapshot},
+          {"trace", fuzz::trace},         {"http", fuzz::http_routes},
           {"calls", fuzz::calls},
       }
           .at(tarn::environment("TARN_FUZZ_TARGET"));

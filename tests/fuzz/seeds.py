@@ -21,6 +21,7 @@ SOURCES = {
     "schema": ["models/grammar/*.cpp"],
     "calls": ["models/tools/call_format.cpp", "models/tools/argument_reader.cpp", "models/grammar/schema_logic.cpp"],
     "batch": ["app/api/openai_request.cpp", "models/service/settings.cpp", "models/service/messages.cpp"],
+    "http": ["app/api/*.cpp", "app/http/[ac]*.cpp", "app/commands/serve/router.cpp", "models/service/settings.cpp"],
     "chat": ["app/commands/chat/conversation.cpp", "models/service/settings.cpp", "models/service/messages.cpp"],
     "snapshot": ["models/runtime/cache/prompt_cache_file.cpp"],
     "trace": ["alloc/adaptors/trace.cpp"],
@@ -242,6 +243,34 @@ def batch(_):
     yield files([{"prompt": "a"}, {"custom_id": 7, "prompt": "b"}], (DATA / "batch-v1.jsonl").read_bytes())
     yield '{"prompt": "é"}\r\n\r\n{"prompt": "b"}'.encode("utf-16")
     yield b"one prompt\nanother prompt"
+
+
+def http(_):
+    schema = {"type": "object", "properties": {"a": {"type": "integer"}}}
+    user, tool = {"role": "user", "content": "a"}, {"name": "f", "parameters": schema}
+    call = {"id": "1", "name": "f", "arguments": "{}"}
+    chat_turns = [{"role": "assistant", "tool_calls": [{"id": "1", "function": call}]}]
+    chat_turns.append({"role": "tool", "tool_call_id": "1", "content": "b"})
+    items = [call | {"type": "function_call", "call_id": "1"}]
+    items.append({"type": "function_call_output", "call_id": "1", "output": "b"})
+    blocks = [{"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "f", "input": {}}]}]
+    blocks.append({"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": "b"}]})
+    anthropic = {"system": "s", "messages": [user, *blocks], "tools": [{"name": "f", "input_schema": schema}]}
+    bodies = {
+        "/v1/chat/completions": {"messages": [user, *chat_turns], "tools": [{"type": "function", "function": tool}]},
+        "/v1/completions": {"prompt": ["a", "b"], "echo": True, "logprobs": 1, "n": 2, "stop": ["c"]},
+        "/v1/responses": {"input": [user, *items], "tools": [tool | {"type": "function"}], "tool_choice": "required"},
+        "/v1/messages": anthropic | {"max_tokens": 3, "tool_choice": {"type": "any"}},
+        "/v1/messages/count_tokens": anthropic,
+        "/tokenize": {"content": "a b", "with_pieces": True},
+        "/detokenize": {"tokens": [1, 2]},
+    }
+    for path, body in bodies.items():
+        for extra in ({}, {"stream": True}):
+            yield files(f"POST {path} HTTP/1.1".encode(), body | extra)
+    yield b"GET /v1/models/a%2Fb?c HTTP/1.1\r\nHost: [::1]:80\r\n\r\nHEAD /metrics HTTP/1.0\r\n\r\n"
+    yield b"OPTIONS /health HTTP/1.1\r\nOrigin: http://localhost\r\nAccess-Control-Request-Headers: a\r\n\r\n"
+    yield b"POST /tokenize HTTP/1.1\r\nExpect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n"
 
 
 def chat(_):

@@ -15,6 +15,7 @@ void jinja(std::string_view input);
 void schema(std::string_view input);
 void calls(std::string_view input);
 void batch(std::string_view input);
+void http_routes(std::string_view input);
 void chat(std::string_view input);
 void snapshot(std::string_view input);
 void trace(std::string_view input);
