@@ -99,11 +99,13 @@ Usage Memory::usage(Pool pool) const {
   // With huge pages, one fault brings in many pages.
   const Index all = usage().page_faults;
   const Index of_cache = std::clamp<Index>(stacks_[1]->touched_pages() - cache_faults_before_, 0, all);
-  Usage usage = stacks_[static_cast<size_t>(pool)]->usage;
+  Usage usage = counts(pool);
   usage.page_faults = pool == Pool::kCache ? of_cache : all - of_cache;
   usage.driver = stacks_[static_cast<size_t>(pool)]->driver_figures();
   return usage;
 }
+
+Usage Memory::counts(Pool pool) const { return stacks_[static_cast<size_t>(pool)]->usage; }
 
 void Memory::notify_watchers(MemoryEvent::Kind kind, Pool pool, const void* block, size_t bytes) const {
   for (Watcher* watcher : options_.watchers) {

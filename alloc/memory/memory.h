@@ -69,7 +69,9 @@ class Memory {
 
   const std::string& allocator_name() const { return choice_.name; }
   Usage usage() const;
-  Usage usage(Pool pool) const;
+  Usage usage(Pool pool) const;  // it asks the kernel about each block of the KV cache
+  // The same without the page faults and the driver's figures, and so in constant time.
+  Usage counts(Pool pool) const;
   Index weights_bytes() const { return weights_tally_.live_bytes; }
 
  private:

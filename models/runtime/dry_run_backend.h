@@ -20,6 +20,7 @@ class DryRunBackend final : public Backend {
 
   // Of all that has been uploaded.
   Index weight_bytes() const { return weight_bytes_; }
+  Index mapped_bytes() const { return mapped_bytes_; }  // of tables that stay in their file
 
   // Runs `work`, and returns the peak of its temporaries.
   Index measure(StepBounds bounds, FunctionRef<void()> work);
@@ -85,6 +86,7 @@ class DryRunBackend final : public Backend {
   const BackendFactory& factory_;
   StepBounds bounds_ = {};
   Index weight_bytes_ = 0;
+  Index mapped_bytes_ = 0;
   DryArena vectors_;
   DryArena temporaries_;
 };

@@ -27,6 +27,9 @@ class MemoryEstimator {
   // MemoryEstimate::kv alone.
   Index kv_bytes(const EngineOptions& engine) const;
 
+  // Of embedding tables that stay in the mapped file. Their pages become resident as tokens use them.
+  Index mapped_bytes() const { return backend_->mapped_bytes() + (draft_model_ ? draft_model_->mapped_bytes() : 0); }
+
   // What graphs need, for steps of at most this many rows.
   GraphCapacity graph_capacity(Index max_step_rows) const;
 

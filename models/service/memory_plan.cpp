@@ -135,8 +135,8 @@ Index MemoryPlan::uncounted_bytes(const EngineOptions& engine) const {
   return bytes + (options_.disk_cache ? DiskCache::kMaxHeapBytes : 0);
 }
 
-bool MemoryPlan::fits(const EngineOptions& engine) const {
-  return total_of(reserved_bytes(engine)) + uncounted_bytes(engine) <= limit_;
+bool MemoryPlan::fits(const EngineOptions& engine, Index other_bytes) const {
+  return total_of(reserved_bytes(engine)) + uncounted_bytes(engine) + other_bytes <= limit_;
 }
 
 Index MemoryPlan::longest_context() const {
@@ -145,10 +145,12 @@ Index MemoryPlan::longest_context() const {
 }
 
 Index MemoryPlan::blocks_that_fit(EngineOptions engine) const {
+  // The kernel can drop a mapped table's pages, so they give way to one context, but not to more.
+  const Index mapped = options_.fills_memory && options_.memory_limit ? estimator_->mapped_bytes() : 0;
   return largest(options_.fills_memory ? kMaxRetainedBlocks : options_.engine.max_blocks(), [&](Index blocks) {
     engine.cache_blocks = blocks;
     if (options_.fills_memory) engine.retained_blocks = blocks;
-    return fits(engine);
+    return fits(engine, mapped);
   });
 }
 

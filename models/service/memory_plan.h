@@ -34,7 +34,7 @@ class MemoryPlan {
   MemoryEstimate reserved_bytes(const EngineOptions& engine) const;  // with the allocator's overhead
   Index uncounted_bytes(const EngineOptions& engine) const;
   Index blocks_that_fit(EngineOptions engine) const;
-  bool fits(const EngineOptions& engine) const;
+  bool fits(const EngineOptions& engine, Index other_bytes = 0) const;
   void shorten_step();
   Index settle_context() const;
   std::string describe_limit() const;

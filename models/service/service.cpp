@@ -170,7 +170,7 @@ void Service::start(Submission& submission) {
     return submission.active.finish(FinishReason::kLength);
   std::optional<RequestId> id;
   try {
-    // A step scores all its rows at once, before the reader has had a chance.
+    // A step scores all its rows at once, before the reader has had a chance to read any.
     const Index max_unread = max_unread_events_ + (request.score_prompt ? engine_options_.longest_step() : 0);
     const AdapterSet adapters = request.adapters;
     std::vector<Token> tokens = disk_cache_ ? request.prompt : std::vector<Token>();

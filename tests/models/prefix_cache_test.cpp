@@ -196,6 +196,46 @@ TEST_CASE_FIXTURE(Fixture, "old prefixes take bounded memory") {
   CHECK(engine.kv_bytes() / engine.cache().block_bytes() * kBlockTokens == 8192);
 }
 
+TEST_CASE("with retained blocks, many conversations each resume where their last prompt ended") {
+  for (const Layers layers : {Layers::kFullAttention, Layers::kSlidingWindow, Layers::kRecurrent}) {
+    CAPTURE(layers);
+    const ModelWith weights(layers);
+    Memory memory(choose_allocator(kDefaultAllocator));
+    const ModelRunner model(weights.checkpoint, weights.options, memory);
+    const EngineOptions limits = {.context = 320, .prefix_cache = true, .retained_blocks = 200};
+    Engine engine(model, limits);
+    const auto reused = [&](Token conversation, Index kept) {
+      EngineRequest request = {.prompt = std::vector<Token>(kept, conversation), .max_new_tokens = 2};
+      request.prompt.resize(270, 100);
+      engine.submit(request);
+      Index tokens = 0;
+      engine.finish([&](const TokenEvent& event) { tokens = event.reused; });
+      return tokens;
+    };
+    for (Token conversation = 0; conversation < 30; ++conversation) reused(conversation, 270);
+    for (Token conversation = 0; conversation < 30; ++conversation) CHECK(reused(conversation, 266) >= 256);
+
+    for (Token conversation = 30; conversation < 42; ++conversation) reused(conversation, 270);
+    CHECK(reused(0, 266) < 256);
+    CHECK(engine.kv_bytes() <= cache_bytes(model.config(), limits));
+  }
+}
+
+TEST_CASE_TEMPLATE("a cache that is refused memory evicts instead", T, Fixture, RecurrentFixture) {
+  const T fixture;
+  const EngineOptions limits = {.context = 1000, .prefix_cache = true, .retained_blocks = 1000};
+  const KvLayout layout = limits.kv_layout(fixture.model.config());
+  Memory memory(choose_allocator("malloc"), {.cache_limit = 6 * layout.block_bytes() + 4 * layout.state_bytes});
+  const ModelRunner model(fixture.checkpoint, fixture.options, memory);
+  Engine engine(model, limits);
+  const Recorder recorder;
+  for (Index size = 131; size < 151; size += 2) {
+    const RequestId id = engine.submit(request_of(size, 2));
+    engine.finish(recorder);
+    CHECK(recorder.traces[id] == run_alone(fixture.model, request_of(size, 2)));
+  }
+}
+
 TEST_CASE_TEMPLATE("a step that the progress callback abandons loses nothing", T, Fixture, RecurrentFixture) {
   const T fixture;
   const ModelRunner& model = fixture.model;

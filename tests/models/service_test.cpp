@@ -5,11 +5,13 @@
 #include <random>
 #include <thread>
 
+#include "core/os/machine.h"
 #include "models/service/completion.h"
 #include "models/service/messages.h"
 #include "models/text/tokenizer/pre_tokenizer.h"
 #include "ops/cpu/cpu_backend.h"
 #include "ops/cpu/isa.h"
+#include "tests/temporary_folder.h"
 
 namespace tarn::test {
 namespace {
@@ -179,6 +181,72 @@ TEST_CASE_FIXTURE(Served, "a step that throws loses nothing") {
   while (service.step()) {
   }
   CHECK(read_all(handle).logprobs() == alone.logprobs());
+}
+
+TEST_CASE_FIXTURE(Served, "failing the newest request leaves the others as they were") {
+  Service service(model, load);
+  const RequestHandle older = service.submit(prepare(numbered_request(1)));
+  const RequestHandle newer = service.submit(prepare(numbered_request(2)));
+  CHECK_THROWS_AS(service.step({}, [] { throw std::bad_alloc(); }), std::bad_alloc);
+  const Error error("out of memory", "try again", ErrorCode::kMemoryLimit);
+  service.fail_newest(error);
+  while (service.step()) {
+  }
+  service.fail_newest(error);  // there is none
+  CHECK(read_all(newer).error.value().code() == ErrorCode::kMemoryLimit);
+  CHECK(read_all(older).logprobs() == answer_alone(numbered_request(1)).logprobs());
+}
+
+TEST_CASE_FIXTURE(Served, "a scored prompt may have more tokens, even in one step, than may stay unread") {
+  load.max_unread_events = 8;
+  Service service(model, load);
+  Request request = {.input = std::vector<Token>(100, 5), .score_prompt = true};
+  request.settings.max_tokens = 0;
+  const RequestHandle handle = service.submit(prepare(request));
+  Index scored = 0;
+  while (service.step()) {
+    service.step();  // the reader is on another thread, and a little late
+    while (const std::optional<Event> next = handle.next())
+      scored += std::holds_alternative<event::Scored>(*next) ? 1 : 0;
+  }
+  CHECK(scored == 99);
+}
+
+TEST_CASE_FIXTURE(Served, "a server's prefix cache gets what the process and the caller leave of the limit") {
+  load.shares_kv_cache = load.fills_memory = true;
+  load.reserved_bytes = 100 * kMiB;
+  load.memory_limit = current_rss_bytes() + 1100 * kMiB;
+  const Index bytes = Service(model, load).kv_cache_max_bytes();
+  CHECK(bytes > 700 * kMiB);
+  CHECK(bytes < 1000 * kMiB);
+
+  load.memory_limit.reset();
+  CHECK(Service(model, load).kv_cache_max_bytes() < available_memory() / 2);
+}
+
+TEST_CASE_FIXTURE(Served, "prompts are written to disk during steps, and read by the next service") {
+  const auto request = [](Token token) {
+    Request repeating = numbered_request(1);
+    repeating.input = std::vector<Token>(200, token);
+    return repeating;
+  };
+  const Completion alone = answer_alone(request(5));
+  const TemporaryFolder folder;
+  load.disk_cache = {folder.path(), 64 * kMiB};
+  Service first(model, load);
+  const RequestHandle handle = first.submit(prepare(request(5)));
+  while (first.disk_cache_counts().tokens_written < 192) first.step(1ms);
+  const Completion restored = answer_alone(request(5));
+  CHECK(restored.cached_tokens == 192);
+  CHECK(restored.logprobs() == alone.logprobs());
+
+  const RequestHandle unfinished = first.submit(prepare(request(6)));
+  for (int step = 0; step < 9; ++step) first.step();
+  first.flush();
+  CHECK(answer_alone(request(6)).cached_tokens == 128);
+
+  load.engine.key_type = DType::kF16;
+  CHECK(answer_alone(request(5)).cached_tokens == 0);
 }
 
 TEST_CASE_FIXTURE(Served, "requests end as cancelled when their service goes") {

@@ -100,9 +100,13 @@ bool CacheFolder::touch(std::string_view key, Time used) const {
 // There is no fsync, since the checksum tells a file that a power failure has torn.
 void CacheFolder::write(std::string_view key, std::span<const std::byte> bytes, Time used) {
   const Index size = disk_bytes(std::ssize(bytes));
+  // Someone may have cleared the cache by removing its folder.
+  if (access(options_.folder.c_str(), F_OK) != 0) {
+    make_cache_folder(options_.folder);
+    allowance_ = 0;
+  }
   if (size > allowance_) {
     const Index share = options_.max_bytes / kShares;
-    make_cache_folder(options_.folder);  // someone may have cleared the cache by removing it
     evict_down_to(options_.max_bytes - std::max(share, size) - share);
     allowance_ = std::max(share, size);
   }
@@ -120,7 +124,6 @@ void CacheFolder::write(std::string_view key, std::span<const std::byte> bytes, 
   }
   const int failure = errno;
   if (file.is_open()) unlink(draft.c_str());
-  if (failure == ENOENT) allowance_ = 0;
   throw Error(At(options_.folder), fmt::format("cannot write: {}", describe_errno(failure)));
 }
 
