@@ -21,9 +21,10 @@ Automaton::Automaton(Grammar grammar, Rule root) : grammar_(std::move(grammar)) 
 }
 
 Automaton::Stack Automaton::push(Frame frame) {
-  const auto [entry, is_new] = known_frames_.emplace(frame, frames_.size());
-  if (is_new) frames_.push_back(frame);
-  return entry->second;
+  const auto place = known_frames_.lower_bound(frame);
+  if (place != known_frames_.end() && !(frame < place->first)) return place->second;
+  frames_.push_back(frame);  // first, so that other requests can go on if memory runs out here
+  return known_frames_.emplace_hint(place, frame, frames_.size() - 1)->second;
 }
 
 std::optional<unsigned char> Automaton::forced_byte(State state) const {

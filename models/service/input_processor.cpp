@@ -121,6 +121,7 @@ jinja::Rendering InputProcessor::render_messages(const OrderedJson& variables, c
   try {
     return chat_template().render(variables, date);
   } catch (const Error&) {
+    if (tools::is_plain_conversation(variables["messages"])) throw;
     return adapted();
   }
 }

@@ -79,13 +79,16 @@ const OrderedJson& schema_of_argument(const Tool& tool, const std::string& key) 
 bool is_other_than_string(const Tool& tool, const OrderedJson& schema, std::string_view text) {
   if (text.find_first_of("{[-0123456789tfn") != 0 || contains(text, '\0') || !OrderedJson::accept(text)) return false;
   if (member(schema, "type").is_string()) return true;
+  if (trim_right(text) != text) return false;
   try {
+    // As a member of an object, so that it has the same rules as in the call.
+    const OrderedJson object = {{"properties", {{"v", schema}}}};
     grammar::Grammar rules;
-    const grammar::Rule root =
-        grammar::json_schema_part(rules, tool.parameters, schema, {.is_lenient = true, .any_order = true});
+    const grammar::Rule root = grammar::json_schema_part(
+        rules, tool.parameters, object, {.notation = grammar::Notation(), .is_lenient = true, .any_order = true});
     grammar::Automaton automaton(std::move(rules), root);
     grammar::Automaton::State state = grammar::Automaton::kStart;
-    for (const char byte : text) state = automaton.next(state, byte);
+    for (const char byte : fmt::format(R"({{"v":{}}})", text)) state = automaton.next(state, byte);
     return automaton.matches(state);
   } catch (const Error&) {  // and so the argument was not constrained
     return true;

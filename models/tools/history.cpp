@@ -9,15 +9,15 @@
 namespace tarn::tools {
 namespace {
 
-constexpr const char* kToolsPrompt = R"(You can call functions to find things out or to act. These are the functions:
-<tools>{}</tools>
-
-To call functions, reply in exactly this format, with no other text:
-<tool_call>[
-{{"name": "function_name", "arguments": {{"parameter": "value"}}}}
-]</tool_call>
-
-Their results then come in <tool_response> tags. Once you have what you need, or if no function helps, answer in plain text.)";
+// Small models are sensitive to these words. Told more firmly to call, SmolLM2 calls for any question, and given
+// results in tags, it writes such tags itself.
+constexpr const char* kToolsPrompt =
+    "Functions that you can call:\n<tools>{}</tools>\n\n"
+    R"(To call one, write <tool_call>[{{"name": "function_name", "arguments": {{"parameter": "value"}}}}]</tool_call>)"
+    "\nThe user then tells you its result, and you give the answer in your own words. "
+    "Questions that need no function you answer directly.";
+constexpr const char* kResultPrompt = "Result of {}: {}";
+constexpr const char* kPlainSystemPrompt = "You are a helpful assistant.";
 
 // Stand-ins for the markers of calls that are written into a message's text. All such text comes out of a template as
 // quoted, and so could spell no control token.
@@ -173,7 +173,9 @@ class CallAdapter {
     const std::string content = text_of(message["content"]);
     if (is_result && !support_.results) {
       if (!follows_result_) adapted_.push_back({{"role", "user"}, {"content", ""}});
-      append_paragraph(adapted_.back()["content"], "<tool_response>\n" + content + "\n</tool_response>");
+      const OrderedJson& name = member(message, "name");
+      append_paragraph(adapted_.back()["content"],
+                       fmt::format(kResultPrompt, name.is_string() ? text_of(name) : "the call", content));
     } else if (message["role"] == "user" && follows_result_ && support_.results && !support_.user_after_result) {
       return append_paragraph(adapted_.back()["content"], content);
     } else {
@@ -244,34 +246,77 @@ void join_repeated_roles(OrderedJson& messages) {
   messages = std::move(joined);
 }
 
-void offer_tools(OrderedJson& variables, const std::vector<Tool>& tools, const TemplateSupport& support) {
+OrderedJson list_of(const std::vector<Tool>& tools) {
   OrderedJson list = OrderedJson::array();
   for (const Tool& tool : tools) {
     const OrderedJson function = {
         {"name", tool.name}, {"description", tool.description}, {"parameters", tool.parameters}};
     list.push_back({{"type", "function"}, {"function", function}});
   }
-  if (support.format != &fallback_format()) {
-    variables["tools"] = std::move(list);
-    return;
-  }
-  OrderedJson& messages = variables["messages"];
+  return list;
+}
+
+void describe_tools(OrderedJson& messages, const std::vector<Tool>& tools, const TemplateSupport& support) {
   if (messages.empty() || !is_instruction(messages[0]))
-    messages.insert(messages.begin(), OrderedJson{{"role", "system"}, {"content", ""}});
-  append_paragraph(messages[0]["content"], fmt::format(kToolsPrompt, spaced_json(list)));
+    messages.insert(messages.begin(), OrderedJson{{"role", "system"}, {"content", kPlainSystemPrompt}});
+  append_paragraph(messages[0]["content"], fmt::format(kToolsPrompt, spaced_json(list_of(tools))));
   if (!support.first_system) messages[0]["role"] = "user";
+}
+
+// Leaves each parameter a plain type at most, and puts the rest of its schema in its description.
+std::vector<Tool> with_plain_parameters(std::vector<Tool> tools) {
+  constexpr auto kPlainTypes = std::to_array({"string", "number", "integer", "boolean", "object", "array"});
+  for (Tool& tool : tools) {
+    if (!member(tool.parameters, "properties").is_object()) tool.parameters["properties"] = OrderedJson::object();
+    for (OrderedJson& schema : tool.parameters["properties"]) {
+      OrderedJson plain = {{"description", text_of(member(schema, "description"))}};
+      if (contains(kPlainTypes, text_of(member(schema, "type")))) plain["type"] = schema["type"];
+      for (const auto& kept : plain.items()) {
+        if (schema.is_object()) schema.erase(kept.key());
+      }
+      if (!schema.empty()) plain["description"] = text_of(plain["description"]) + " Schema: " + schema.dump();
+      schema = std::move(plain);
+    }
+  }
+  return tools;
+}
+
+// Some templates spell out each schema in words of their own, and fail on one that they did not foresee.
+jinja::Rendering render_with_tools(const ChatTemplate& chat_template, OrderedJson variables,
+                                   const std::vector<Tool>& tools, const std::tm& date) {
+  try {
+    variables["tools"] = list_of(tools);
+    return chat_template.render(variables, date);
+  } catch (const Error&) {
+    variables["tools"] = list_of(with_plain_parameters(tools));
+    return chat_template.render(std::move(variables), date);
+  }
 }
 
 }  // namespace
 
+bool is_plain_conversation(const OrderedJson& messages) {
+  for (size_t i = 0; i < messages.size(); ++i) {
+    const OrderedJson& message = messages[i];
+    if (message["role"] == "tool" || message.contains("tool_calls") || !member(message, "content").is_string())
+      return false;
+    if (i > 0 && (is_instruction(message) || message["role"] == messages[i - 1]["role"])) return false;
+  }
+  return true;
+}
+
 jinja::Rendering render_adapted(const ChatTemplate& chat_template, const TemplateSupport& support,
                                 OrderedJson variables, const std::vector<Tool>& tools, const std::tm& date) {
+  const bool takes_tools = support.format != &fallback_format();
   MarkerPlaceholders placeholders;
-  if (!support.later_system) adapt_later_system_messages(variables["messages"]);
-  variables["messages"] = CallAdapter(support, placeholders).adapt(std::move(variables["messages"]));
-  if (!tools.empty()) offer_tools(variables, tools, support);
-  if (!support.repeated_roles) join_repeated_roles(variables["messages"]);
-  jinja::Rendering prompt = chat_template.render(std::move(variables), date);
+  OrderedJson& messages = variables["messages"];
+  if (!support.later_system) adapt_later_system_messages(messages);
+  messages = CallAdapter(support, placeholders).adapt(std::move(messages));
+  if (!tools.empty() && !takes_tools) describe_tools(messages, tools, support);
+  if (!support.repeated_roles) join_repeated_roles(messages);
+  jinja::Rendering prompt = !tools.empty() && takes_tools
+                                ? render_with_tools(chat_template, std::move(variables), tools, date)
+                                : chat_template.render(std::move(variables), date);
   placeholders.resolve(prompt);
   return prompt;
 }

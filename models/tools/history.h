@@ -5,6 +5,9 @@
 
 namespace tarn::tools {
 
+// Whether the roles take turns, with nothing but text, which leaves nothing to rewrite.
+bool is_plain_conversation(const OrderedJson& messages);
+
 // Renders a conversation as clients send it, once all that this template would refuse or lose has been rewritten. The
 // tools are offered to the template, or else described in the system prompt.
 //
