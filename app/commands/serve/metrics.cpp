@@ -54,7 +54,7 @@ void Metrics::sample(const Service& service) {
                       .disk = service.disk_cache_counts(),
                       .drafts = engine.draft_counts(),
                       .pools = {}};
-  std::ranges::transform(kPools, now.pools.begin(), [&](Pool pool) { return memory.usage(pool); });
+  std::ranges::transform(kPools, now.pools.begin(), [&](Pool pool) { return memory.counts(pool); });
   const std::scoped_lock lock(mutex_);
   engine_ = now;
 }
