@@ -22,6 +22,9 @@ Index accepted_rows(const Batch::Run& run, const Sequence& sequence) {
 // So the oldest prompt gets at least every fourth admission, and every fourth step.
 constexpr Index kMostPasses = 3;
 
+// Then streams get a step of their own, since mixed steps cannot show which part of their time is for decoding.
+constexpr Index kMostStepsWithPrompts = 24;
+
 bool is_overdue(const Sequence& sequence) { return sequence.times_passed >= kMostPasses; }
 
 // An answer that was preempted goes on before any new one begins.
@@ -82,7 +85,7 @@ const Batch& Scheduler::schedule(Index horizon) {
   shares_.clear();
   own_rows_ = 0;
   options_.favors_latency ? share_by_time(horizon) : share_by_rows(horizon);
-  if (drafter_ != nullptr && horizon == kUnlimited && allows_drafts_) add_drafts();
+  if (drafter_ != nullptr && horizon == kUnlimited && allows_drafts()) add_drafts();
   batch_.clear_rows();
   row_owners_.clear();
   run_sizes_.clear();
@@ -104,12 +107,15 @@ void Scheduler::share_by_time(Index horizon) {
   for (Sequence* sequence : running_) {
     if (sequence->is_decoding()) add_share(*sequence, max_share(*sequence, horizon));
   }
-  std::vector<RunSize> decoding;
-  for (const Share& share : shares_) decoding.push_back(size_of_run(*share.sequence, share.own_rows));
-  StepBudget budget(step_times_, decoding, std::ssize(sequences_) - std::ssize(decoding));
-  for (Sequence* prompt : take_turns())
-    add_share(*prompt, budget.take(size_of_run(*prompt, max_share(*prompt, horizon))));
-  allows_drafts_ = shares_.size() == decoding.size();
+  std::vector<StepBudget::Stream> streams;
+  for (const Share& share : shares_)
+    streams.push_back({size_of_run(*share.sequence, share.own_rows), share.sequence->prompt_size});
+  if (streams.empty() || steps_with_prompts_ < kMostStepsWithPrompts) {
+    StepBudget budget(step_times_, streams, std::ssize(sequences_) - std::ssize(streams));
+    for (Sequence* prompt : take_turns())
+      add_share(*prompt, budget.take(size_of_run(*prompt, max_share(*prompt, horizon))));
+  }
+  steps_with_prompts_ = shares_.size() > streams.size() ? steps_with_prompts_ + 1 : 0;
 }
 
 // The running prompts, in the order in which this step serves them.

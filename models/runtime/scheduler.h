@@ -42,7 +42,7 @@ class Scheduler {
   Index drafted_rows() const;
 
   // False for a step whose time has gone to prompts. Its time also says little of what drafts cost.
-  bool allows_drafts() const { return allows_drafts_; }
+  bool allows_drafts() const { return steps_with_prompts_ == 0; }
 
   // The time that the scheduled step took, with its sampling. Later budgets follow it.
   void record_step(double seconds) { step_times_.record(run_sizes_, seconds); }
@@ -88,6 +88,7 @@ class Scheduler {
   std::map<RequestId, Sequence> sequences_;  // in order of arrival
   std::vector<Sequence*> running_;           // likewise
   Index preemptions_ = 0;
+  Index steps_with_prompts_ = 0;  // in a row, under a time budget
 
   // Of the scheduled step.
   Batch batch_;
@@ -95,7 +96,6 @@ class Scheduler {
   std::vector<Share> shares_;
   std::vector<RunSize> run_sizes_;
   Index own_rows_ = 0;
-  bool allows_drafts_ = true;
 };
 
 }  // namespace tarn

@@ -22,7 +22,7 @@ constexpr double kShortestMeasurement = 1e-9;
 
 // Each prompt that waits may add this many decode steps' time to a step. So one prompt barely disturbs a stream, and a
 // queue of them gets chunks that are large enough for the kernels' full speed.
-constexpr double kDecodeStepsPerPrompt = 2.5;
+constexpr double kDecodeStepsPerPrompt = 2.25;
 constexpr Index kMostPromptsCounted = 4;
 
 // No step is longer than this, since newcomers, cancellations and signals are seen only between steps. A model so slow
@@ -101,15 +101,18 @@ void StepTimes::drift() {
   covariance_[kCosts][kCosts] += kMachineDrift;
 }
 
-StepBudget::StepBudget(const StepTimes& times, std::span<const RunSize> decoding, Index prompts)
+StepBudget::StepBudget(const StepTimes& times, std::span<const Stream> streams, Index prompts)
     : times_(times), seconds_(times.fixed_seconds()) {
-  for (const RunSize& run : decoding) {
+  // A stream slows as it grows. Its reader is used to its first pace, so the prompts' time does not grow with it.
+  double decode_step = seconds_;
+  for (const auto& [run, prompt_size] : streams) {
+    decode_step += times.added_seconds({prompt_size, 1, prompt_size});
     seconds_ += times.added_seconds(run);
     rows_ += run.rows;
   }
   const double added_steps = kDecodeStepsPerPrompt * static_cast<double>(std::min(prompts, kMostPromptsCounted));
   limit_alone_ = std::max(kLongestStepSeconds, kDecodeStepsInLongestStep * seconds_);
-  limit_shared_ = std::min(limit_alone_, (1 + added_steps) * seconds_);
+  limit_shared_ = std::min(limit_alone_, seconds_ + added_steps * decode_step);
 }
 
 Index StepBudget::take(RunSize run) {

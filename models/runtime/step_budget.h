@@ -47,8 +47,14 @@ class StepTimes {
 // Deals out the time of one step to prompts, in the order in which they ask.
 class StepBudget {
  public:
-  // The step has the runs of the sequences that are decoding, and this many others wait for their first token.
-  StepBudget(const StepTimes& times, std::span<const RunSize> decoding, Index prompts);
+  // A sequence that is decoding.
+  struct Stream {
+    RunSize run;
+    Index prompt_size;
+  };
+
+  // The step has the streams' runs, and this many other sequences wait for their first token.
+  StepBudget(const StepTimes& times, std::span<const Stream> streams, Index prompts);
 
   // Returns how many of the run's rows to compute. The first prompt always gets some.
   Index take(RunSize run);

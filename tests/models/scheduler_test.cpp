@@ -29,7 +29,8 @@ struct Simulation {
       : engine(model, with_clock(options)) {
     engine.set_progress_callback([this, speed](const Batch& step, double share_done) {
       if (share_done > 0) return;
-      steps.push_back({step.rows(), speed.seconds(step) * (0.9 + static_cast<double>(random() % 200) / 1000)});
+      steps.push_back(
+          {step.rows(), slowdown * speed.seconds(step) * (0.9 + static_cast<double>(random() % 200) / 1000)});
       now += steps.back().seconds;
     });
   }
@@ -63,6 +64,7 @@ struct Simulation {
   }
 
   double now = 0;
+  double slowdown = 1;
   std::mt19937 random{1};
   std::vector<Step> steps;
   Recorder recorder;
@@ -85,8 +87,25 @@ TEST_CASE_FIXTURE(Fixture, "a stream keeps flowing during a long prompt, whose c
     const auto steps = simulation.run_until_first_token(simulation.submit(4000, 1, 1));
     CHECK(seconds_at(steps, 0.99) < 5 * usual);
     CHECK(seconds_at(steps, 0.5) > 2.5 * usual);
-    CHECK(steps[steps.size() / 4].rows > steps[steps.size() - 2].rows);
+    const auto largest = [](auto some) { return std::ranges::max(some, {}, &Simulation::Step::rows).rows; };
+    CHECK(largest(std::span(steps).subspan(10, 5)) > largest(std::span(steps).last(5)));
   }
+}
+
+TEST_CASE_FIXTURE(Fixture, "chunks regain their size after the machine was busy") {
+  Simulation simulation(model, {.context = 8100, .max_num_seqs = 2}, {0.01, 0.002, 0});
+  simulation.run_until_first_token(simulation.submit(5, 4000, 0));
+  const double usual = seconds_at(simulation.run(30), 0.5);
+  simulation.submit(8000, 1, 1);
+  for (int i = 0; i < 150; ++i) {
+    simulation.slowdown = 1 + i / 30.0 + (i % 20 < 10 ? 0 : 1);
+    simulation.run(1);
+  }
+  simulation.slowdown = 1;
+  simulation.run(150);
+  const auto steps = simulation.run(50);
+  CHECK(seconds_at(steps, 1) < 5 * usual);
+  CHECK(seconds_at(steps, 0.5) > 2.5 * usual);
 }
 
 TEST_CASE_FIXTURE(Fixture, "chunks are larger while several prompts wait") {
