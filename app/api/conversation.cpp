@@ -27,6 +27,7 @@ std::string text_of_part(const Field& part) {
   const std::string& type = part["type"].text();
   if (type == "text" || type.ends_with("_text")) return part["text"].text();
   if (type == "refusal") return part["refusal"].text();
+  if (type == "tool_reference") return part["tool_name"].text();  // what Claude Code's search for tools has found
   part.fail(fmt::format("content of type '{:.40}' is not supported", type), "give only text");
 }
 

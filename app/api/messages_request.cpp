@@ -24,7 +24,7 @@ void add_system_prompt(const Field& system, Conversation& conversation) {
   }
 }
 
-void add_block(const std::string& role, const Field& block, Conversation& conversation) {
+void add_block(const std::string& role, const Field& block, const CallContext& context, Conversation& conversation) {
   const std::string& type = block["type"].text();
   if (type == "thinking") {
     conversation.add_reasoning(block["thinking"].text());
@@ -35,6 +35,8 @@ void add_block(const std::string& role, const Field& block, Conversation& conver
     std::string text = block["is_error"].flag_or(false) ? "Error: " : "";
     if (block["content"].is_given()) text += text_of_content(block["content"]);
     conversation.add_tool_result(block["tool_use_id"].text(), text);
+  } else if (type == "tool_addition" || type == "tool_removal") {
+    report_left_out("content", type, context);  // a template has one list of tools for the whole conversation
   } else if (type != "redacted_thinking") {
     conversation.add_text(role, text_of_part(block));
   }
@@ -49,7 +51,7 @@ ChatInput read_turns(const Field& body, const CallContext& context) {
     const std::string& role = message["role"].one_of({"user", "assistant", "system"});
     const Field content = message["content"];
     if (content.json().is_array()) {
-      for (const Field& block : content.items()) add_block(role, block, conversation);
+      for (const Field& block : content.items()) add_block(role, block, context, conversation);
     } else {
       conversation.add_text(role, text_of_content(content));
     }

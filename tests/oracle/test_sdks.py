@@ -404,6 +404,18 @@ def test_anthropics_tool_runner(claude):
     assert (first.stop_reason, asked, second.content[0].text) == ("tool_use", CITIES, FORECAST)
 
 
+def test_the_blocks_of_claude_codes_search_for_tools(claude):
+    call = {"type": "tool_use", "id": "a", "name": "weather", "input": {}}
+
+    def count(found, *more):
+        result = {"type": "tool_result", "tool_use_id": "a", "content": found}
+        messages = [said("Hi"), said([call], "assistant"), said([result]), *more]
+        return claude.messages.count_tokens(model="any", messages=messages, tools=ANTHROPIC_TOOLS).input_tokens
+
+    addition = said([{"type": "tool_addition", "tool": {"type": "tool_reference", "name": "weather"}}], "system")
+    assert count([{"type": "tool_reference", "tool_name": "weather"}], addition) == count("weather") > count("")
+
+
 def text_part(text, kind="text"):
     return {"type": kind, "text": text}
 
