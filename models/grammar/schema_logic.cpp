@@ -132,14 +132,14 @@ Schema normalized(const Schema& schema) {
   return schema.contains("const") ? intersect(normal, {{"enum", Schema::array({schema["const"]})}}) : normal;
 }
 
-Schema without_unknown_keywords(Schema schema) {
+Schema without_unknown_keywords(const Schema& schema) {
   if (!schema.is_object()) return schema;
-  for (auto entry = schema.begin(); entry != schema.end();) {
-    const bool is_known = entry.key() == "const" || entry.key() == "discriminator" ||
-                          std::ranges::find(kKeywords, entry.key(), &Keyword::name) != kKeywords.end();
-    entry = is_known ? std::next(entry) : schema.erase(entry);
+  Schema known = Schema::object();
+  for (const auto& [name, value] : schema.items()) {
+    const bool is_enforced = std::ranges::find(kKeywords, name, &Keyword::name) != kKeywords.end();
+    if (is_enforced || name == "const" || name == "discriminator") known[name] = value;
   }
-  return schema;
+  return known;
 }
 
 Schema loosened(Schema schema, int degree) {

@@ -19,7 +19,7 @@ Error malformed(std::string_view keyword, std::string_view wanted);
 Schema normalized(const Schema& schema);
 
 // Without the keywords that tarn does not know.
-Schema without_unknown_keywords(Schema schema);
+Schema without_unknown_keywords(const Schema& schema);
 
 // A schema that asks less and is easier to enforce, the more so the higher the degree. At kLoosest it asks nothing.
 inline constexpr int kLoosest = 4;

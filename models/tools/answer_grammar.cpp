@@ -141,16 +141,15 @@ class AnswerBuilder {
     const Rule after_name = marker(format_.after_name);
     const Rule after_arguments = marker(format_.after_arguments);
     const Rule closes = marker(format_.closes);
-    std::vector<Rule> calls;
-    for (const Tool& tool : tools_.tools) {
-      const Rule arguments = g_.sequence({arguments_of(tool), after_arguments});
-      calls.push_back(g_.sequence({g_.literal(tool.name), after_name, arguments}));
-      for (const std::string& opening : tools_.bare_openings(tool))
-        bare_openings_[opening] = g_.sequence({marker({format_.after_name[0].substr(1)}), arguments, closes});
-    }
-    const Rule call = g_.choice(std::move(calls));
+    const Rule call = g_.impossible();
     const Index more = tools_.is_parallel ? kUnbounded : 0;
     const Rule others = g_.repeat(g_.sequence({marker(format_.next_name), call}), 0, more);
+    for (const Tool& tool : tools_.tools) {
+      const Rule arguments = g_.sequence({arguments_of(tool), after_arguments});
+      g_.add_alternative(call, g_.sequence({g_.literal(tool.name), after_name, arguments}));
+      for (const std::string& opening : tools_.bare_openings(tool))
+        bare_openings_[opening] = g_.sequence({marker({format_.after_name[0].substr(1)}), arguments, others, closes});
+    }
     const Rule block = g_.sequence({marker(format_.first_name), call, others, closes});
     const Rule next_block = g_.sequence({gap_, g_.literal(format_.opens[0]), block});
     // White space at the end leaves a model that has begun a new line the choice not to call again.

@@ -89,12 +89,13 @@ std::vector<CallFormat> describe_call_formats() {
        .closes = {"~]<|tool_call_end|>"}},
       {.name = "Granite 3",
        .signs = {"<|start_of_role|>", "<|tool_call|>"},
-       .opens = {"<|tool_call|>"},
+       .opens = {"<|tool_call|>", "<tool_call>"},  // 3.1 writes the second, or nothing
        .first_name = {kFirstInList},
        .after_name = {kBeforeArguments},
        .after_arguments = {"~}"},
        .next_name = {kNextInList},
-       .closes = {"~]"}},
+       .closes = {"~]"},
+       .is_bare = true},
       // SmolLM2 was trained on a list. Other models may leave its brackets out, as in Hermes's format.
       {.name = "fallback",
        .signs = {},

@@ -320,12 +320,15 @@ def test_text_that_is_no_call_and_calls_that_are_cut_off(source):
 
 
 def test_spellings_that_no_template_renders(source):
+    listed = json.dumps([{"name": "now", "arguments": {}}] * 2)
     harmony = "<|channel|>commentary<|message|>Wait.<|end|><|start|>assistant<|channel|>commentary to=functions.now"
     for name, answer, text, calls in [
         ("openai-gpt-oss-120b", harmony + " <|constrain|>json<|message|>{}", "Wait.", [("now", {})]),
         ("openai-gpt-oss-120b", "<|channel|>final<|message|>to=functions.now", "to=functions.now", []),
         ("meta-llama-Llama-3.1-8B-Instruct", '<|python_tag|>{"name": "now", "parameters": {}}', "", [("now", {})]),
         ("meta-llama-Llama-3.1-8B-Instruct", '{"name": "nowhere"}', '{"name": "nowhere"}', []),
+        ("ibm-granite-granite-3.3-2B-Instruct", f"<tool_call>{listed}", "", [("now", {})] * 2),
+        ("ibm-granite-granite-3.3-2B-Instruct", listed, "", [("now", {})] * 2),
         ("google-gemma-2-2b-it", hermes("now", {}) * 2, "", [("now", {})] * 2),
         (
             "LFM2-8B-A1B",
@@ -454,7 +457,14 @@ def test_a_random_model_calls_with_valid_arguments(name, source, tmp_path):
 
 @pytest.mark.exhaustive
 @pytest.mark.usefixtures("real_model")
-@pytest.mark.parametrize("name", ["ibm-granite/granite-4.0-350m", "HuggingFaceTB/SmolLM2-1.7B-Instruct"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ibm-granite/granite-4.0-350m",
+        "ibm-granite/granite-3.1-1b-a400m-instruct",
+        "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+    ],
+)
 def test_a_real_model_calls_a_tool_and_answers_with_its_result(name):
     weather = tool("get_weather", {"city": {"type": "string"}}, ["city"], description="Get the weather in a city")
     messages = [{"role": "user", "content": "What is the weather in Paris?"}]
