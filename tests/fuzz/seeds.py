@@ -20,7 +20,7 @@ SOURCES = {
     "jinja": ["models/text/jinja/*.cpp"],
     "schema": ["models/grammar/*.cpp"],
     "calls": ["models/tools/call_format.cpp", "models/tools/argument_reader.cpp", "models/grammar/schema_logic.cpp"],
-    "batch": ["app/api/openai_request.cpp", "models/service/settings.cpp", "models/service/messages.cpp"],
+    "batch": ["app/api/*.cpp", "models/service/settings.cpp", "models/service/messages.cpp"],
     "http": ["app/api/*.cpp", "app/http/[ac]*.cpp", "app/commands/serve/router.cpp", "models/service/settings.cpp"],
     "chat": ["app/commands/chat/conversation.cpp", "models/service/settings.cpp", "models/service/messages.cpp"],
     "snapshot": ["models/runtime/cache/prompt_cache_file.cpp"],
