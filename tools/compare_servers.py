@@ -114,6 +114,11 @@ class Gaps:
         return Gaps(usual, during[math.ceil(0.99 * len(during)) - 1], other.first_token())
 
 
+def stream_tokens(long_prompt: int) -> int:
+    """Enough to outlast the prompt, of which each step takes a few tokens."""
+    return max(long_prompt, 5 * USUAL_GAPS)
+
+
 def beside_long_prompt(server: Server, size: int) -> Gaps:
     with ThreadPoolExecutor(1) as pool:
         sent = []
@@ -123,7 +128,7 @@ def beside_long_prompt(server: Server, size: int) -> Gaps:
                 sent.append(pool.submit(complete, server, prompt_of(1, size), 1))
             return any(future.done() for future in sent)
 
-        stream = complete(server, prompt_of(0, STREAM_PROMPT), size + USUAL_GAPS, has_been_answered)
+        stream = complete(server, prompt_of(0, STREAM_PROMPT), stream_tokens(size), has_been_answered)
         if not has_been_answered(stream):
             raise ServerError("the stream ended before the long prompt was answered")
         return Gaps.of(stream, sent[0].result())
@@ -134,7 +139,7 @@ class Suite:
         self.args = args
         self.model: Path = args.model or synthetic_model("q4_k_m", "smollm2-135m")
         self.load_context = args.prompt + args.tokens + 1
-        self.long_context = args.long_prompt + USUAL_GAPS + STREAM_PROMPT + 1
+        self.long_context = STREAM_PROMPT + stream_tokens(args.long_prompt) + 1
 
     def tarn(self, context: int, *flags: object) -> AbstractContextManager[Server]:
         """Without drafts, which llama-server has only on request, and which random weights would flatter."""
