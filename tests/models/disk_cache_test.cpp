@@ -1,6 +1,9 @@
 #include "models/runtime/cache/disk_cache.h"
 
 #include <doctest/doctest.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <fstream>
 
@@ -121,7 +124,13 @@ TEST_CASE_FIXTURE(DiskFixture, "a damaged block is computed, and then written ag
       [&] { fs::resize_file(files[0], size - 1); },
       [&] { fs::resize_file(files[0], size + 1); },
       [&] { fs::copy_file(files[1], files[0], fs::copy_options::overwrite_existing); },
-      [&] { fs::remove(files[0]); }};
+      [&] { fs::remove(files[0]); },
+      [&] { fs::permissions(files[0], fs::perms::none); },
+      [&] { CHECK((fs::remove(files[0]) && mkfifo(files[0].c_str(), 0600) == 0)); },
+      [&] { CHECK((fs::remove(files[0]) && symlink(files[1].c_str(), files[0].c_str()) == 0)); },
+      [&] {
+        for (const fs::path& file : files) fs::resize_file(file, 0);  // as after a power failure
+      }};
   for (const auto& damage : damages) {
     damage();
     CHECK(after_restart(request) < 192);
@@ -179,6 +188,18 @@ TEST_CASE("a cache folder and its files are private, and it is made again if it 
   const fs::path file = path / (key_of_number(2) + ".tarn-cache");
   CHECK(fs::status(file).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
   CHECK_THROWS_AS(make_cache_folder(file), Error);
+}
+
+// Only root can play the part of such a file system.
+TEST_CASE("a cache folder keeps no file that its file system gives to another user" * doctest::skip(geteuid() != 0)) {
+  constexpr uid_t kNobody = 65534;
+  const TemporaryFolder shared;
+  fs::permissions(shared.path(), fs::perms::all);
+  CacheFolder folder({shared.path(), kMiB});
+  setfsuid(kNobody);
+  CHECK_THROWS_AS(folder.write(key_of_number(1), {}, at_second(1)), Error);
+  setfsuid(0);
+  CHECK(shared.files().empty());
 }
 
 }  // namespace tarn::test

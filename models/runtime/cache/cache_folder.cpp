@@ -75,7 +75,10 @@ std::string CacheFolder::path_of(std::string_view key) const {
   return fmt::format("{}/{}{}", options_.folder, key, kFileSuffix);
 }
 
-bool CacheFolder::contains(std::string_view key) const { return access(path_of(key).c_str(), R_OK) == 0; }
+bool CacheFolder::contains(std::string_view key) const {
+  struct stat status {};
+  return lstat(path_of(key).c_str(), &status) == 0 && is_own_file(status) && (status.st_mode & S_IRUSR) != 0;
+}
 
 bool CacheFolder::read(std::string_view key, std::span<std::byte> bytes) const {
   const std::string path = path_of(key);
@@ -94,7 +97,7 @@ bool CacheFolder::read(std::string_view key, std::span<std::byte> bytes) const {
 }
 
 bool CacheFolder::touch(std::string_view key, Time used) const {
-  return utimensat(AT_FDCWD, path_of(key).c_str(), file_times(used).data(), AT_SYMLINK_NOFOLLOW) == 0;
+  return contains(key) && utimensat(AT_FDCWD, path_of(key).c_str(), file_times(used).data(), AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 // There is no fsync, since the checksum tells a file that a power failure has torn.
@@ -114,6 +117,11 @@ void CacheFolder::write(std::string_view key, std::span<const std::byte> bytes, 
   std::string draft = path + std::string(kDraftPattern);
   const std::uint64_t sum = file_checksum(key, bytes);
   const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));  // for this user alone
+  // On some network file systems. Such files would never be counted, and so would fill the disk.
+  if (struct stat status{}; file.is_open() && fstat(file.get(), &status) == 0 && !is_own_file(status)) {
+    unlink(draft.c_str());
+    throw Error(At(options_.folder), "cannot write: its file system gives new files to another user");
+  }
   if (file.is_open() && file.write_all(kFileHeading) &&
       file.write_all({reinterpret_cast<const char*>(bytes.data()), bytes.size()}) &&
       file.write_all({reinterpret_cast<const char*>(&sum), sizeof sum}) &&

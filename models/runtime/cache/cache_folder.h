@@ -32,6 +32,7 @@ class CacheFolder {
 
   explicit CacheFolder(DiskCacheOptions options) : options_(std::move(options)) {}
 
+  // Only a regular file counts, which this user owns and may read. write() replaces any other.
   bool contains(std::string_view key) const;
   // Returns false unless the file is intact and has just this many bytes. A damaged one is removed.
   bool read(std::string_view key, std::span<std::byte> bytes) const;

@@ -79,8 +79,7 @@ DiskCache::Restoration DiskCache::find(std::span<const Token> tokens, AdapterSet
   std::vector<std::string> keys = block_keys(tokens, adapters);
   const std::vector<BlockPart> cached = cache_.cached_parts(tokens, adapters);
   const auto is_there = [&](BlockPart part) {
-    const auto of_block = std::ranges::equal_range(cached, part.block, {}, &BlockPart::block);
-    return std::ranges::count(of_block, part) > 0 || folder_.contains(key_of_part(keys, part));
+    return std::binary_search(cached.begin(), cached.end(), part) || folder_.contains(key_of_part(keys, part));
   };
 
   Index blocks = usable;
@@ -89,8 +88,8 @@ DiskCache::Restoration DiskCache::find(std::span<const Token> tokens, AdapterSet
   if (blocks == usable) return {};
 
   // From the first block on, since those in the KV cache may be evicted in the meantime.
-  std::vector<BlockPart> parts;
-  for (Index i = 0; i < blocks; ++i) parts.push_back({BlockPart::Kind::kFullAttention, i});
+  std::vector<BlockPart> parts(blocks);
+  for (Index i = 0; i < blocks; ++i) parts[i] = {BlockPart::Kind::kFullAttention, i};
   for (const BlockPart part : parts_to_resume_after(blocks)) parts.push_back(part);
   return {std::move(keys), std::move(parts)};
 }
@@ -179,13 +178,14 @@ void DiskCache::write(const Prefix& prefix) {
   const CacheFolder::Time now = std::chrono::system_clock::now();
   const auto last_use = [&](BlockPart part) { return now - std::chrono::nanoseconds(part.block); };
 
-  // Those on disk are touched first, so that none is evicted for a later one.
+  // Those on disk are touched first, so that none is evicted for a later one. All after a missing one are written anew:
+  // reading stops at the first damaged file, and a power failure damages many.
   std::vector<BlockPart> missing;
   Index room = folder_.capacity();
   for (const BlockPart part : parts) {
     room -= CacheFolder::disk_bytes(cache_.part_bytes(part.kind));
     if (room < 0) break;
-    if (!folder_.touch(key_of_part(keys, part), last_use(part))) missing.push_back(part);
+    if (!missing.empty() || !folder_.touch(key_of_part(keys, part), last_use(part))) missing.push_back(part);
   }
   for (const BlockPart part : missing) {
     const bool is_block = part.kind == BlockPart::Kind::kFullAttention;

@@ -36,6 +36,7 @@ struct BlockPart {
   Index block;
 
   bool operator==(const BlockPart&) const = default;
+  bool operator<(const BlockPart& other) const { return std::pair(block, kind) < std::pair(other.block, other.kind); }
 };
 
 // A block never moves, and its handle stays valid as it is spliced from list to list.

@@ -69,7 +69,7 @@ class KvCache {
   Index max_step_tokens(const BlockTable& table) const { return states_.tokens_to_next_checkpoint(table); }
 
   // These three move cached prefixes to and from the host. The first lists what the prefix cache has of these tokens'
-  // full blocks, in the order of the blocks.
+  // full blocks, sorted.
   std::vector<BlockPart> cached_parts(std::span<const Token> tokens, AdapterSet adapters) const;
   // Returns false if it has been evicted.
   bool read(std::span<const Token> tokens, AdapterSet adapters, BlockPart part, std::byte* to) const;
