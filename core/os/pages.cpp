@@ -28,4 +28,6 @@ Index resident_pages(void* begin, size_t bytes) {
 
 void trim_c_heap() { malloc_trim(0); }
 
+void share_c_heap_among_threads() { mallopt(M_ARENA_MAX, 1); }
+
 }  // namespace tarn

@@ -14,4 +14,8 @@ Index resident_pages(void* begin, size_t bytes);
 // Returns the free pages of the C library's heap to the kernel.
 void trim_c_heap();
 
+// Makes the threads that start from now on share that heap's one arena. With an arena each, what one thread frees is of
+// no use to the others, and the resident set creeps up.
+void share_c_heap_among_threads();
+
 }  // namespace tarn

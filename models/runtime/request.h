@@ -28,8 +28,8 @@ struct EngineOptions {
   bool prefix_cache = false;
   bool drafts = false;              // speculative decoding
   Index cache_blocks = kUnlimited;  // with too few for max_num_seqs full contexts, sequences wait for each other
-  // The lengths of drafts follow the costs that this measures. Without one they follow typical costs, and so are the
-  // same in every run.
+  // The lengths of drafts, and of chunks under a time budget, follow the costs that this measures. Without one they
+  // follow typical costs, and so are the same in every run.
   DraftClock draft_clock = steady_seconds;
   // For people who are waiting: prefill is cut to a time budget, and short prompts pass long ones.
   bool favors_latency = false;

@@ -10,6 +10,7 @@
 #include "app/terminal/streams.h"
 #include "app/terminal/usage_report.h"
 #include "core/log.h"
+#include "core/os/pages.h"
 #include "core/units.h"
 
 namespace tarn {
@@ -83,6 +84,7 @@ class ServeCommand final : public cli::EngineCommand {
   ExitStatus execute() override {
     check_flags();
     server_.settle();
+    share_c_heap_among_threads();
     http::Listener listener(server_.host, server_.port);  // first, so that a port in use costs no wait for the model
     server_.access.checks_host = listener.is_loopback();
     if (!listener.is_loopback() && !server_.access.key)
