@@ -108,6 +108,7 @@ void Scheduler::share_by_time(Index horizon) {
     if (sequence->is_decoding()) add_share(*sequence, max_share(*sequence, horizon));
   }
   std::vector<StepBudget::Stream> streams;
+  streams.reserve(shares_.size());
   for (const Share& share : shares_)
     streams.push_back({size_of_run(*share.sequence, share.own_rows), share.sequence->prompt_size});
   if (streams.empty() || steps_with_prompts_ < kMostStepsWithPrompts) {

@@ -48,13 +48,15 @@ bool step(Service& service) {
 }
 
 void run_until_interrupted(Service& service, Metrics& metrics) try {
-  for (std::optional<Stopwatch> since_work;;) {
+  Stopwatch since_work;
+  for (bool is_trimmed = true;;) {
     check_interrupt();
     if (step(service)) {
-      since_work.emplace();
-    } else if (since_work && since_work->seconds() > kIdleSecondsBeforeTrim) {
+      since_work = {};
+      is_trimmed = false;
+    } else if (!is_trimmed && since_work.seconds() > kIdleSecondsBeforeTrim) {
       service.trim();
-      since_work.reset();
+      is_trimmed = true;
     }
     metrics.sample(service);
   }
