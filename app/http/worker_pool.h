@@ -4,7 +4,7 @@
 #include <memory>
 
 namespace boost::asio {
-class thread_pool;
+class thread_pool;  // NOLINT(readability-identifier-naming): Asio's name
 }
 
 namespace tarn::http {

@@ -12,11 +12,12 @@ namespace {
 constexpr double kMinRestoreSeconds = 0.005;
 
 // Throws what need not wait for the weights.
-const LoadOptions& with_cache_folder(const LoadOptions& options) {
-  if (!options.disk_cache) return options;
-  if (!options.engine.prefix_cache) throw UsageError("a cache on disk needs the prefix cache", "leave that on");
-  make_cache_folder(options.disk_cache->folder);
-  return options;
+MemoryPlan plan_load(const Checkpoint& checkpoint, const LoadOptions& options) {
+  if (options.disk_cache) {
+    if (!options.engine.prefix_cache) throw UsageError("a cache on disk needs the prefix cache", "leave that on");
+    make_cache_folder(options.disk_cache->folder);
+  }
+  return {checkpoint, options};
 }
 
 // Each token of a scored prompt needs its logits, and of any other the last does.
@@ -57,7 +58,7 @@ struct CallbackScope {
 }  // namespace
 
 Service::Service(const Model& model, const LoadOptions& options)
-    : Service(model.checkpoint(), MemoryPlan(model.checkpoint(), with_cache_folder(options))) {}
+    : Service(model.checkpoint(), plan_load(model.checkpoint(), options)) {}
 
 Service::Service(const Checkpoint& checkpoint, const MemoryPlan& plan)
     : engine_options_(plan.settle()),

@@ -24,6 +24,8 @@ constexpr Index kServerBytes = 64 * kMiB;
 
 constexpr std::chrono::milliseconds kSignalLatency(100);
 constexpr double kIdleSecondsBeforeTrim = 10;
+// The C library would otherwise keep what the largest burst of requests has ever taken.
+constexpr double kSecondsBetweenHeapTrims = 1;
 
 // Clients need not learn where the model is kept.
 std::string default_name(const Model& model) {
@@ -49,6 +51,7 @@ bool step(Service& service) {
 
 void run_until_interrupted(Service& service, Metrics& metrics) try {
   Stopwatch since_work;
+  Stopwatch since_heap_trim;
   for (bool is_trimmed = true;;) {
     check_interrupt();
     if (step(service)) {
@@ -57,6 +60,10 @@ void run_until_interrupted(Service& service, Metrics& metrics) try {
     } else if (!is_trimmed && since_work.seconds() > kIdleSecondsBeforeTrim) {
       service.trim();
       is_trimmed = true;
+    }
+    if (since_heap_trim.seconds() > kSecondsBetweenHeapTrims) {
+      trim_c_heap();
+      since_heap_trim = {};
     }
     metrics.sample(service);
   }

@@ -26,7 +26,7 @@ std::vector<Completion> gather(Generation& generation, http::Connection& connect
   Index tokens = 0;
   while (!generation.has_finished()) {
     connection.wait(http::Clock::time_point::max());
-    generation.read_events([&](Index request, Event event) {
+    generation.read_events([&](Index request, Event&& event) {
       tokens += tokens_in(event);
       completions[request].add(std::move(event));
     });

@@ -24,7 +24,7 @@ void Generation::read_events(Listener listener) {
 void Generation::record(Sequence& sequence, const Event& event) {
   using enum Metrics::Latency;
   const double now = since_arrival_.seconds();
-  if (const auto* failed = std::get_if<event::Failed>(&event)) throw failed->error;
+  if (const auto* failed = std::get_if<event::Failed>(&event)) throw Error(failed->error);
   if (std::holds_alternative<event::Sampled>(event)) {
     metrics_.observe(sequence.last_token_at ? kNextToken : kFirstToken, now - sequence.last_token_at.value_or(0));
     sequence.last_token_at = now;

@@ -10,7 +10,7 @@ namespace tarn::serve {
 // The sequences of one call, on its connection's thread. Destroying it cancels those that have not finished.
 class Generation {
  public:
-  using Listener = FunctionRef<void(Index request, Event event)>;
+  using Listener = FunctionRef<void(Index request, Event&& event)>;
 
   // Both throw if the queue has no room.
   Generation(Admission& admission, Metrics& metrics) : ticket_(admission), metrics_(metrics) {}
