@@ -10,7 +10,7 @@ namespace tarn::grammar {
 namespace {
 
 constexpr size_t kMaxGrammars = 32;
-constexpr size_t kMaxCachedBytes = 64 * kMiB;
+constexpr size_t kMaxCachedBytes = 32 * kMiB;  // half of what a server keeps for its requests
 
 }  // namespace
 
@@ -44,17 +44,23 @@ GrammarMatcher GrammarCache::matcher(const std::string& key, FunctionRef<Rule(Gr
 
 std::shared_ptr<CompiledGrammar> GrammarCache::find(const std::string& key) {
   const std::scoped_lock lock(mutex_);
-  const auto found = recent_.find(key);
-  return found == recent_.end() ? nullptr : found->second;
+  const auto found = std::ranges::find(recent_, key, &Entry::key);
+  if (found == recent_.end()) return nullptr;
+  recent_.splice(recent_.begin(), recent_, found);
+  return found->grammar;
 }
 
 void GrammarCache::keep(const std::string& key, std::shared_ptr<CompiledGrammar> grammar) {
   const std::scoped_lock lock(mutex_);
-  recent_.erase(key);
+  recent_.remove_if([&](const Entry& entry) { return entry.key == key; });
+  if (recent_.size() == kMaxGrammars) recent_.pop_back();
   size_t bytes = 0;
-  for (const auto& [kept_key, kept] : recent_) bytes += kept_key.size() + kept->bytes();
-  if (recent_.size() == kMaxGrammars || bytes > kMaxCachedBytes) recent_.clear();
-  recent_[key] = std::move(grammar);
+  const auto exceeds_limit = [&](const Entry& entry) {
+    bytes += entry.key.size() + entry.grammar->bytes();
+    return bytes > kMaxCachedBytes;
+  };
+  recent_.erase(std::ranges::find_if(recent_, exceeds_limit), recent_.end());
+  recent_.push_front({key, std::move(grammar)});
 }
 
 Rule GrammarCache::json_answer(Grammar& g, const std::string& schema, Reasoning reasoning) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <map>
+#include <list>
 #include <mutex>
 
 #include "core/function_ref.h"
@@ -25,6 +25,11 @@ class GrammarCache {
   GrammarMatcher matcher(const std::string& key, FunctionRef<Rule(Grammar&)> build);
 
  private:
+  struct Entry {
+    std::string key;
+    std::shared_ptr<CompiledGrammar> grammar;
+  };
+
   std::shared_ptr<CompiledGrammar> find(const std::string& key);
   void keep(const std::string& key, std::shared_ptr<CompiledGrammar> grammar);
   Rule json_answer(Grammar& g, const std::string& schema, Reasoning reasoning) const;
@@ -32,8 +37,8 @@ class GrammarCache {
   std::shared_ptr<const TokenTrie> trie_;
   const ReasoningTags& tags_;
   bool has_space_prefix_;
-  std::mutex mutex_;  // for recent_; a grammar is compiled without it, so that a slow one holds up no other
-  std::map<std::string, std::shared_ptr<CompiledGrammar>> recent_;
+  std::mutex mutex_;         // for recent_; a grammar is compiled without it, so that a slow one holds up no other
+  std::list<Entry> recent_;  // the most recently used first
 };
 
 }  // namespace tarn::grammar
