@@ -14,6 +14,7 @@ OrderedJson read_chat_message(const Field& message) {
   if (message["content"].is_given()) read["content"] = text_of_content(message["content"]);
   if (message["reasoning"].json().is_string() && !message["reasoning_content"].is_given())
     read["reasoning_content"] = message["reasoning"].text();
+  if (message["tool_calls"].json().empty()) return read;
   for (const Field& call : message["tool_calls"].items()) call.object();
   return read;
 }

@@ -4,15 +4,6 @@
 #include "models/service/messages.h"
 
 namespace tarn::api {
-namespace {
-
-void append_paragraph(OrderedJson& target, std::string_view text) {
-  if (target.is_null()) target = "";
-  auto& whole = target.get_ref<std::string&>();
-  whole.append(whole.empty() || text.empty() ? "" : "\n\n").append(text);
-}
-
-}  // namespace
 
 std::string text_of_content(const Field& content) {
   if (content.json().is_string()) return content.text();
@@ -28,7 +19,8 @@ std::string text_of_part(const Field& part) {
   if (type == "text" || type.ends_with("_text")) return part["text"].text();
   if (type == "refusal") return part["refusal"].text();
   if (type == "tool_reference") return part["tool_name"].text();  // what Claude Code's search for tools has found
-  part.fail(fmt::format("content of type '{:.40}' is not supported", type), "give only text");
+  part.fail(fmt::format("a content part of type {:.40} is not supported", part["type"].json().dump()),
+            "give only text");
 }
 
 void Conversation::add_text(std::string_view role, std::string_view text) {

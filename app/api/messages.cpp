@@ -25,11 +25,8 @@ OrderedJson stop_members(const Completion& answer) {
 
 // It has to be an object, even for a call that has only begun or was cut off.
 OrderedJson tool_input(const std::string& arguments) {
-  try {
-    return parse_user_json(arguments);
-  } catch (const Error&) {
-    return OrderedJson::object();
-  }
+  if (!OrderedJson::accept(arguments)) return OrderedJson::object();
+  return at_place("the arguments of the model's call", [&] { return parse_user_json(arguments); });
 }
 
 class AnthropicMessage final : public PartsExchange {

@@ -61,7 +61,7 @@ class Compiler {
   Compiler(Grammar& grammar, const Schema& root, const SchemaOptions& options)
       : grammar_(grammar), root_(root), options_(options), notation_(grammar, options.notation) {}
 
-  Rule compile(const Schema& schema) { return rule_of(schema, options_.notation ? Place::kOutermost : Place::kValue); }
+  Rule compile() { return rule_of(root_, options_.notation ? Place::kOutermost : Place::kValue); }
 
  private:
   using Place = NotationRules::Place;
@@ -83,13 +83,13 @@ class Compiler {
   // If it may, tries ever looser schemas until `work` takes one.
   template <class Work>
   std::invoke_result_t<Work, const Schema&> loosening(const Schema& schema, const Work& work) const {
-    for (int degree = 0;; ++degree) {
+    for (size_t tries = 0;; ++tries) {
       try {
-        return degree == 0 ? work(schema) : work(loosened(schema, degree));
+        return tries == 0 ? work(schema) : work(loosened(schema, kEverLooser[tries - 1]));
       } catch (const LimitError&) {
         throw;
       } catch (const Error&) {
-        if (!options_.is_lenient || degree == kLoosest) throw;
+        if (!options_.is_lenient || tries == kEverLooser.size()) throw;
       }
     }
   }
@@ -153,6 +153,7 @@ class Compiler {
 
   Rule string(const Schema& schema, Place place) {
     Pattern pattern = pattern_of(schema);
+    if (options_.is_lenient && notation_.loses_strings(pattern, place)) pattern = Pattern::any_text();
     if (!pattern.limit_length(count_of(schema, "minLength", 0), count_of(schema, "maxLength", kUnbounded)))
       throw not_enforced(schema.contains("maxLength") ? "maxLength" : "minLength", " beside this pattern or format");
     return notation_.string(pattern, place);
@@ -224,20 +225,17 @@ class Compiler {
   const SchemaOptions& options_;
   NotationRules notation_;
   std::map<std::pair<std::string, Place>, Rule> known_;
-  Effort effort_;
+  Effort own_effort_;
+  Effort& effort_ = options_.effort != nullptr ? *options_.effort : own_effort_;
   int depth_ = 0;
 };
 
 }  // namespace
 
 Rule json_schema(Grammar& grammar, const Schema& schema, const SchemaOptions& options) {
-  return json_schema_part(grammar, schema, schema, options);
-}
-
-Rule json_schema_part(Grammar& grammar, const Schema& whole, const Schema& part, const SchemaOptions& options) {
-  if (std::ssize(whole.dump()) > kMaxSchemaBytes) throw too_large();
+  if (std::ssize(schema.dump()) > kMaxSchemaBytes) throw too_large();
   const auto first = static_cast<Rule>(grammar.size());
-  const Rule rule = Compiler(grammar, whole, options).compile(part);
+  const Rule rule = Compiler(grammar, schema, options).compile();
   grammar.mark_possible(first);
   if (!grammar[rule].is_possible)
     throw Error("no value satisfies the schema, with numbers of up to 63 bits and 15 decimals",

@@ -14,6 +14,12 @@ bool is_clear_without_quotes(std::string_view key, const Notation& notation) {
   return !key.empty() && !contains(kPunctuation, key[0]) && key.find(notation.after_key) == std::string_view::npos;
 }
 
+bool may_have(const Pattern& pattern, char32_t character) {
+  const auto is_in = [&](const auto& range) { return range.first <= character && character <= range.second; };
+  return std::ranges::any_of(pattern.characters, is_in) ||
+         std::ranges::any_of(pattern.parts, [&](const Pattern& part) { return may_have(part, character); });
+}
+
 }  // namespace
 
 NotationRules::NotationRules(Grammar& grammar, const std::optional<Notation>& notation)
@@ -51,6 +57,11 @@ Rule NotationRules::string(const Pattern& pattern, Place place) {
   }
   const Rule json = json_string(grammar_, pattern);
   return notation_.has_single_quotes ? grammar_.choice({json, single_quoted_string(grammar_, pattern)}) : json;
+}
+
+bool NotationRules::loses_strings(const Pattern& pattern, Place place) const {
+  const std::string_view marker = place == Place::kBareValue ? notation_.after_value : notation_.raw_quote;
+  return place != Place::kBareKey && !marker.empty() && may_have(pattern, static_cast<unsigned char>(marker[0]));
 }
 
 Rule NotationRules::literal(const nlohmann::ordered_json& value, Place place) {

@@ -21,6 +21,8 @@ class NotationRules {
   Place value_in(Place object) const;
 
   Rule string(const Pattern& pattern, Place place);
+  // Whether string() leaves out some that the pattern has and that could be written; see text_before().
+  bool loses_strings(const Pattern& pattern, Place place) const;
   Rule literal(const nlohmann::ordered_json& value, Place place);
   Rule member(Rule key, Rule value, Place object);
 

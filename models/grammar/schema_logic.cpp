@@ -142,15 +142,15 @@ Schema without_unknown_keywords(const Schema& schema) {
   return known;
 }
 
-Schema loosened(Schema schema, int degree) {
-  if (degree >= kLoosest || !schema.is_object()) return true;
-  if (degree == 3) return schema.contains("type") ? Schema{{"type", schema["type"]}} : Schema(true);
+Schema loosened(Schema schema, Kept what) {
+  if (what == Kept::kNothing || !schema.is_object()) return true;
+  if (what == Kept::kType) return schema.contains("type") ? Schema{{"type", schema["type"]}} : Schema(true);
   if (schema.contains("patternProperties")) schema.erase("additionalProperties");
   for (const char* keyword : {"format", "multipleOf", "uniqueItems", "patternProperties", "propertyNames"})
     schema.erase(keyword);
   if (schema.contains("oneOf")) schema.emplace("anyOf", Schema(schema["oneOf"]));
   schema.erase("oneOf");
-  if (degree == 1) return schema;
+  if (what == Kept::kCommonKeywords) return schema;
   const auto only = [&](std::initializer_list<const char*> keywords) {
     Schema kept = Schema::object();
     for (const char* keyword : keywords) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <nlohmann/json.hpp>
 #include <optional>
 
@@ -21,9 +22,12 @@ Schema normalized(const Schema& schema);
 // Without the keywords that tarn does not know.
 Schema without_unknown_keywords(const Schema& schema);
 
-// A schema that asks less and is easier to enforce, the more so the higher the degree. At kLoosest it asks nothing.
-inline constexpr int kLoosest = 4;
-Schema loosened(Schema schema, int degree);
+// How much of a schema is kept.
+enum class Kept { kCommonKeywords, kStructure, kType, kNothing };
+inline constexpr std::array kEverLooser = {Kept::kCommonKeywords, Kept::kStructure, Kept::kType, Kept::kNothing};
+
+// A schema that asks less and is easier to enforce.
+Schema loosened(Schema schema, Kept what);
 
 // Only within this document.
 const Schema& resolve(const Schema& root, const Schema& reference);

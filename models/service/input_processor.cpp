@@ -1,6 +1,6 @@
 #include "models/service/input_processor.h"
 
-#include <ranges>
+#include <algorithm>
 
 #include "core/error.h"
 #include "core/log.h"
@@ -14,6 +14,11 @@ namespace tarn {
 namespace {
 
 constexpr size_t kMaxWarnings = 32;
+
+// Negative for no limit. A budget of nothing is what stops a model whose template has no switch.
+Index most_reasoning_tokens(const Settings& settings) {
+  return settings.forbids_reasoning() ? 0 : settings.reasoning_budget.value_or(-1);
+}
 
 }  // namespace
 
@@ -116,13 +121,17 @@ Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request
 jinja::Rendering InputProcessor::render_messages(const OrderedJson& variables, const std::vector<tools::Tool>& offered,
                                                  bool has_tools, const std::tm& date) const {
   const auto adapted = [&] { return tools::render_adapted(chat_template(), support(), variables, offered, date); };
-  const bool has_later_system = std::ranges::any_of(variables["messages"] | std::views::drop(1), is_system);
+  const OrderedJson& messages = variables["messages"];
+  const bool has_later_system = !messages.empty() && std::any_of(messages.begin() + 1, messages.end(), is_system);
   if (has_tools || (has_later_system && support().drops_later_system)) return adapted();
   try {
     return chat_template().render(variables, date);
   } catch (const Error&) {
-    if (tools::is_plain_conversation(variables["messages"])) throw;
-    return adapted();
+    try {
+      if (!tools::is_plain_conversation(messages)) return adapted();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first error is about the messages as they were given
+    }
+    throw;
   }
 }
 
@@ -178,7 +187,9 @@ std::optional<grammar::GrammarMatcher> InputProcessor::matcher_for(const Prompt&
   const bool is_open = prompt.continues_with == ReasoningParser::Part::kReasoning;
   const grammar::Reasoning reasoning = is_open ? kOpen : prompt.may_reason ? kOptional : kNone;
   if (prompt.tools) {
-    tools::AnswerForm form = {.reasoning = reasoning, .has_begun = prompt.has_begun_answer};
+    tools::AnswerForm form = {.reasoning = reasoning,
+                              .has_begun = prompt.has_begun_answer,
+                              .has_budget = most_reasoning_tokens(settings) >= 0};
     if (settings.json_schema) form.json_schema = settings.json_schema->text;
     return tool_grammars_.get([&] { return std::make_unique<grammar::GrammarCache>(tokenizer_, support().markers); })
         .matcher(tools::grammar_key(*prompt.tools, form), [&](grammar::Grammar& rules) {
@@ -190,13 +201,13 @@ std::optional<grammar::GrammarMatcher> InputProcessor::matcher_for(const Prompt&
       .matcher(settings.json_schema->text, reasoning);
 }
 
-// A budget of nothing is what stops a model whose template has no switch.
 std::optional<ReasoningBudget> InputProcessor::budget_for(const Prompt& prompt, const Settings& settings,
                                                           TokenizerOptions options) const {
-  const Index tokens = settings.forbids_reasoning() ? 0 : settings.reasoning_budget.value_or(-1);
+  const Index tokens = most_reasoning_tokens(settings);
   if (tokens < 0 || !prompt.is_chat) return {};
-  return ReasoningBudget(tokenizer_, ReasoningParser(prompt.continues_with, {}, tokenizer_.reasoning_tags()),
-                         options.controls(), tokens);
+  ReasoningParser parser(prompt.continues_with, {}, tokenizer_.reasoning_tags());
+  if (prompt.tools) parser.expect_tool_calls();
+  return ReasoningBudget(tokenizer_, std::move(parser), options.controls(), tokens);
 }
 
 OutputProcessor InputProcessor::output_for(const Prompt& prompt, const Settings& settings,

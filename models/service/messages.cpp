@@ -84,6 +84,4 @@ OrderedJson assistant_message(const ReasoningParser::Text& text) {
   return message;
 }
 
-bool is_system(const OrderedJson& message) { return message["role"] == "system" || message["role"] == "developer"; }
-
 }  // namespace tarn

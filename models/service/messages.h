@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "models/io/common/user_json.h"
+#include "models/text/chat/message.h"
 #include "models/text/chat/reasoning_parser.h"
 
 // Chat messages in OpenAI's format.
@@ -25,6 +26,5 @@ std::string take_last_answer(OrderedJson& messages);
 
 OrderedJson make_message(std::string_view role, std::string_view content);
 OrderedJson assistant_message(const ReasoningParser::Text& text);
-bool is_system(const OrderedJson& message);
 
 }  // namespace tarn

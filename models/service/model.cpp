@@ -85,7 +85,10 @@ PreparedRequest Model::prepare(const Request& request, Index context) const {
   const InputProcessor& input = input_processor();
   const ModelConfig& sizes = config();
   return with_default_code(ErrorCode::kInvalidRequest, [&] {
-    PreparedRequest prepared = input.prepare(request, input.render(request));
+    Prompt prompt = input.render(request);
+    // Compiling the tools of a prompt that does not fit would be much work for nothing.
+    if (prompt.tools) check_request({.prompt = prompt.tokens, .max_new_tokens = 0}, {.context = context}, sizes);
+    PreparedRequest prepared = input.prepare(request, std::move(prompt));
     check_request(prepared.engine, {.context = context}, sizes);
     return prepared;
   });

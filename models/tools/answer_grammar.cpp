@@ -4,8 +4,8 @@
 
 #include "core/strings.h"
 #include "models/grammar/json_schema.h"
-#include "models/grammar/limits.h"
 #include "models/io/common/json_file.h"
+#include "models/tools/argument_grammar.h"
 
 namespace tarn::tools {
 namespace {
@@ -80,16 +80,6 @@ class FreeText {
   std::vector<State> unfinished_;
 };
 
-// A tool that lists no parameters takes none, though JSON Schema would allow any.
-OrderedJson schema_to_enforce(const Tool& tool) {
-  constexpr auto kSayingNothing = std::to_array<std::string_view>({"type", "title", "description", "$schema"});
-  for (const auto& [keyword, value] : tool.parameters.items()) {
-    const bool lists_none = (keyword == "properties" || keyword == "required") && value.empty();
-    if (!lists_none && !contains(kSayingNothing, keyword)) return tool.parameters;
-  }
-  return {{"type", "object"}, {"maxProperties", 0}};
-}
-
 class AnswerBuilder {
  public:
   AnswerBuilder(Grammar& grammar, const ToolSet& tools, const AnswerForm& form, const ReasoningTags& tags)
@@ -126,7 +116,10 @@ class AnswerBuilder {
   Rule messages() {
     const bool is_free = !tools_.is_required && !json_;
     const Rule text = g_.sequence({g_.up_to(tags_.closes), g_.literal(tags_.next_message_opens)});
-    std::vector<Rule> headers = {g_.literal(tags_.opens)};
+    const Rule analysis = g_.literal(tags_.opens);
+    std::vector<Rule> headers;
+    // A model that is cut short might begin its reasoning again without end.
+    if (!form_.has_budget) headers.push_back(analysis);
     if (is_free) headers.push_back(g_.literal("<|channel|>commentary<|message|>"));
     std::vector<Rule> last = {g_.sequence({g_.optional(g_.literal(" ")), any_of(openings_)})};
     if (!tools_.is_required) {
@@ -134,7 +127,8 @@ class AnswerBuilder {
       last.push_back(g_.sequence({g_.literal(tags_.answer_opens), answer}));
     }
     const Rule before = g_.repeat(g_.sequence({g_.choice(headers), text}), 0, kUnbounded);
-    return g_.sequence({form_.reasoning == Reasoning::kOpen ? text : g_.empty(), before, g_.choice(last)});
+    const Rule first = form_.has_budget ? g_.optional(g_.sequence({analysis, text})) : g_.empty();
+    return g_.sequence({form_.reasoning == Reasoning::kOpen ? text : first, before, g_.choice(last)});
   }
 
   void add_calls() {
@@ -144,8 +138,9 @@ class AnswerBuilder {
     const Rule call = g_.impossible();
     const Index more = tools_.is_parallel ? kUnbounded : 0;
     const Rule others = g_.repeat(g_.sequence({marker(format_.next_name), call}), 0, more);
+    ArgumentCompiler compiler(g_, format_.arguments);
     for (const Tool& tool : tools_.tools) {
-      const Rule arguments = g_.sequence({arguments_of(tool), after_arguments});
+      const Rule arguments = g_.sequence({compiler.compile(tool), after_arguments});
       g_.add_alternative(call, g_.sequence({g_.literal(tool.name), after_name, arguments}));
       for (const std::string& opening : tools_.bare_openings(tool))
         bare_openings_[opening] = g_.sequence({marker({format_.after_name[0].substr(1)}), arguments, others, closes});
@@ -157,25 +152,6 @@ class AnswerBuilder {
                             ? g_.sequence({block, g_.repeat(next_block, 0, kUnbounded), gap_})
                             : block;
     for (const std::string_view opens : format_.opens) openings_.emplace(opens, blocks);
-  }
-
-  // Once the tools have used up their share of the grammar, those that are not strict take any object.
-  Rule arguments_of(const Tool& tool) {
-    const grammar::SchemaOptions options = {format_.arguments, /*is_lenient=*/!tool.is_strict, /*any_order=*/true};
-    const auto compile = [&] { return grammar::json_schema(g_, schema_to_enforce(tool), options); };
-    if (tool.is_strict) return at_place("the tool " + tool.name, compile);
-    const auto first = static_cast<Rule>(g_.size());
-    try {
-      if (g_.size() < kShare && limits_reached_ < kMostLimitsReached) {
-        if (const Rule rule = compile(); g_.size() < kShare) return rule;
-        ++limits_reached_;
-      }
-    } catch (const Error& error) {
-      limits_reached_ += dynamic_cast<const grammar::LimitError*>(&error) == nullptr ? 0 : 1;
-    }
-    g_.truncate(first);
-    if (!any_object_) any_object_ = grammar::json_schema(g_, true, options);
-    return *any_object_;
   }
 
   Rule marker(const Marker& spellings) {
@@ -195,9 +171,6 @@ class AnswerBuilder {
     return g_.choice(std::move(ways));
   }
 
-  static constexpr size_t kShare = grammar::kMaxNodes / 2;
-  static constexpr int kMostLimitsReached = 2;  // since each takes long
-
   Grammar& g_;
   const ToolSet& tools_;
   const CallFormat& format_;
@@ -210,8 +183,6 @@ class AnswerBuilder {
   Rule id_ =
       g_.repeat(g_.choice({g_.byte_between('0', '9'), g_.byte_between('a', 'z'), g_.byte_between('A', 'Z')}), 9, 9);
   std::optional<Rule> json_;
-  std::optional<Rule> any_object_;
-  int limits_reached_ = 0;
   Triggers openings_;
   Triggers bare_openings_;
 };
@@ -223,8 +194,9 @@ Rule answer_grammar(Grammar& grammar, const ToolSet& tools, const AnswerForm& fo
 }
 
 std::string grammar_key(const ToolSet& tools, const AnswerForm& form) {
-  std::string key = fmt::format("{} {} {} {} {} {}\n", tools.format->name, tools.is_required, tools.is_parallel,
-                                static_cast<int>(form.reasoning), form.has_begun, form.json_schema.value_or(""));
+  std::string key =
+      fmt::format("{} {} {} {} {} {} {}\n", tools.format->name, tools.is_required, tools.is_parallel,
+                  static_cast<int>(form.reasoning), form.has_begun, form.has_budget, form.json_schema.value_or(""));
   for (const Tool& tool : tools.tools)
     key += fmt::format("{} {} {}\n", tool.name, tool.is_strict, tool.parameters.dump());
   return key;

@@ -12,6 +12,7 @@ struct AnswerForm {
   grammar::Reasoning reasoning = grammar::Reasoning::kNone;
   std::optional<std::string> json_schema = {};  // without one, it is any text, which calls may follow
   bool has_begun = false;                       // in the prompt
+  bool has_budget = false;                      // for its reasoning
 };
 
 // The answers in which each call names one of these tools, and has arguments that satisfy its schema. Throws for a

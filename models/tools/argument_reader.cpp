@@ -1,10 +1,6 @@
 #include "models/tools/argument_reader.h"
 
 #include "core/strings.h"
-#include "models/grammar/automaton.h"
-#include "models/grammar/json_schema.h"
-#include "models/grammar/schema_logic.h"
-#include "models/io/common/json_file.h"
 #include "models/text/chat/reasoning_parser.h"
 
 namespace tarn::tools {
@@ -16,10 +12,6 @@ constexpr size_t kNowhere = std::string_view::npos;
 std::string json_escaped(std::string_view text) {
   const std::string quoted = OrderedJson(text).dump();
   return quoted.substr(1, quoted.size() - 2);
-}
-
-std::string_view json_word(std::string_view word) {
-  return word == "True" ? "true" : word == "False" ? "false" : word == "None" ? "null" : word;
 }
 
 // Removes the text before the marker, or before what may become it.
@@ -45,69 +37,24 @@ Match take_escape(std::string_view& text, std::string& json) {
   return Match::kYes;
 }
 
-// The first schema that is given for a property, also by way of references and combinations.
-const OrderedJson* find_property(const OrderedJson& root, const OrderedJson& schema, const std::string& name,
-                                 int& steps) {
-  if (member(schema, "properties").contains(name)) return &schema["properties"][name];
-  if (--steps < 0) return nullptr;
-  if (member(schema, "$ref").is_string())
-    return find_property(root, grammar::resolve(root, schema["$ref"]), name, steps);
-  for (const char* keyword : {"allOf", "anyOf", "oneOf"}) {
-    for (const OrderedJson& branch : member(schema, keyword)) {
-      if (const OrderedJson* found = find_property(root, branch, name, steps)) return found;
-    }
-  }
-  if (const OrderedJson& patterns = member(schema, "patternProperties"); !patterns.empty()) return &patterns.front();
-  return member(schema, "additionalProperties").is_object() ? &schema["additionalProperties"] : nullptr;
-}
-
-// `key` is JSON.
-const OrderedJson& schema_of_argument(const Tool& tool, const std::string& key) {
-  static const OrderedJson any = true;
-  int steps = 100;
-  try {
-    const OrderedJson* found =
-        find_property(tool.parameters, tool.parameters, OrderedJson::parse(key).get<std::string>(), steps);
-    return found == nullptr ? any : *found;
-  } catch (const Error&) {  // the grammar has no more than this for a reference that leads nowhere
-    return any;
-  }
-}
-
-// Whether a value without quotes is something other than a string. Where the schema allows both, as for 7 that may be
-// a string or a number below 5, only its grammar can tell.
-bool is_other_than_string(const Tool& tool, const OrderedJson& schema, std::string_view text) {
-  if (text.find_first_of("{[-0123456789tfn") != 0 || contains(text, '\0') || !OrderedJson::accept(text)) return false;
-  if (member(schema, "type").is_string()) return true;
-  if (trim_right(text) != text) return false;
-  try {
-    // As a member of an object, so that it has the same rules as in the call.
-    const OrderedJson object = {{"properties", {{"v", schema}}}};
-    grammar::Grammar rules;
-    const grammar::Rule root = grammar::json_schema_part(
-        rules, tool.parameters, object, {.notation = grammar::Notation(), .is_lenient = true, .any_order = true});
-    grammar::Automaton automaton(std::move(rules), root);
-    grammar::Automaton::State state = grammar::Automaton::kStart;
-    for (const char byte : fmt::format(R"({{"v":{}}})", text)) state = automaton.next(state, byte);
-    return automaton.matches(state);
-  } catch (const Error&) {  // and so the argument was not constrained
-    return true;
-  }
-}
-
 }  // namespace
 
 Match ArgumentReader::read(std::string_view& text, std::string& json) {
   Match match = Match::kYes;
-  while (match == Match::kYes && next_ != Next::kNothing) match = step(text, json);
+  while (match == Match::kYes && next_ != Next::kNothing) {
+    std::string piece;
+    match = step(text, piece);
+    types_.add_json(piece);
+  }
+  json += types_.take(/*is_last=*/match != Match::kMaybe);
   return match;
 }
 
 Match ArgumentReader::step(std::string_view& text, std::string& json) {
   if (next_ == Next::kString) return read_string(text, is_in_key_ ? key_ : json);
-  if (next_ == Next::kBareValue) return read_bare_value(text, json);
+  if (next_ == Next::kBareValue) return read_bare_value(text);
   if (next_ == Next::kValue && has_bare_value()) {
-    const bool is_string = member(schema_of_argument(*tool_, key_), "type") == "string";
+    const bool is_string = types_.needs_string(key_);
     if (is_string) json += '"';
     quote_ = notation_->after_value;
     return go_on_to(is_string ? Next::kString : Next::kBareValue, Match::kYes);
@@ -205,12 +152,10 @@ Match ArgumentReader::read_string(std::string_view& text, std::string& json) {
   return go_on_to(std::exchange(is_in_key_, false) ? Next::kAfterKey : Next::kAfterValue, Match::kYes);
 }
 
-Match ArgumentReader::read_bare_value(std::string_view& text, std::string& json) {
+Match ArgumentReader::read_bare_value(std::string_view& text) {
   bare_value_ += take_before(text, quote_);
   if (take_literal(text, quote_) != Match::kYes) return Match::kMaybe;
-  const std::string value = std::exchange(bare_value_, {});
-  const bool is_other = is_other_than_string(*tool_, schema_of_argument(*tool_, key_), json_word(value));
-  json += is_other ? std::string(json_word(value)) : '"' + json_escaped(value) + '"';
+  types_.add_bare_value(key_, std::exchange(bare_value_, {}));
   return go_on_to(Next::kAfterValue, Match::kYes);
 }
 

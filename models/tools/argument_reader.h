@@ -1,14 +1,15 @@
 #pragma once
 
-#include "models/tools/tool_set.h"
+#include "models/tools/argument_types.h"
 
 namespace tarn::tools {
 
 // Turns one call's arguments, in any notation, into JSON as they come.
 class ArgumentReader {
  public:
-  // Both must outlive it.
-  ArgumentReader(const grammar::Notation& notation, const Tool& tool) : notation_(&notation), tool_(&tool) {}
+  // The notation must outlive it.
+  ArgumentReader(const grammar::Notation& notation, ArgumentTypes types)
+      : notation_(&notation), types_(std::move(types)) {}
 
   // Removes what is certain from `text`, which is valid UTF-8, and appends it to `json`. With kYes the arguments have
   // ended, and with kNo they are malformed.
@@ -23,7 +24,7 @@ class ArgumentReader {
   Match read_value(std::string_view& text, std::string& json);
   Match open_string(std::string_view& text);
   Match read_string(std::string_view& text, std::string& json);
-  Match read_bare_value(std::string_view& text, std::string& json);
+  Match read_bare_value(std::string_view& text);
   Match go_on_to(Next next, Match match);
 
   bool is_outermost() const { return brackets_.size() == 1; }
@@ -31,7 +32,7 @@ class ArgumentReader {
   std::string_view after_key() const { return is_outermost() ? notation_->after_key : ":"; }
 
   const grammar::Notation* notation_;
-  const Tool* tool_;
+  ArgumentTypes types_;
   Next next_ = Next::kOpening;
   std::string brackets_;    // those that will close what is open
   std::string key_;         // as JSON

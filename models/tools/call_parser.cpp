@@ -120,7 +120,7 @@ Match CallParser::read_name(std::string_view& text, const Marker& before, Listen
   rest.remove_prefix(end);
   if (const Match match = take_any(rest, format().after_name); match != Match::kYes) return match;
   listener(Part::kName, tool->name);
-  arguments_.emplace(format().arguments, *tool);
+  arguments_.emplace(format().arguments, ArgumentTypes(json_arguments_.get(), *tool));
   next_ = Next::kArguments;
   text = rest;
   return Match::kYes;

@@ -24,8 +24,12 @@ class CallParser {
   enum class Part { kText, kName, kArguments };  // a name begins a call; arguments are pieces of JSON
   using Listener = FunctionRef<void(Part, std::string)>;
 
+  // This may compile the schemas. Its copies share the result, and must stay on one thread.
   CallParser(std::shared_ptr<const ToolSet> tools, CallsBegin where)
-      : tools_(std::move(tools)), where_(where), is_at_start_(where != CallsBegin::kAfterStart) {}
+      : tools_(std::move(tools)),
+        json_arguments_(json_arguments(*tools_)),
+        where_(where),
+        is_at_start_(where != CallsBegin::kAfterStart) {}
 
   // `text` is valid UTF-8.
   void push(std::string_view text, Listener listener);
@@ -42,6 +46,7 @@ class CallParser {
   const CallFormat& format() const { return *tools_->format; }
 
   std::shared_ptr<const ToolSet> tools_;
+  std::shared_ptr<grammar::Automaton> json_arguments_;
   CallsBegin where_;
   bool is_at_start_;
   Next next_ = Next::kText;

@@ -5,6 +5,7 @@
 
 #include "core/strings.h"
 #include "models/io/common/json_file.h"
+#include "models/text/chat/message.h"
 
 namespace tarn::tools {
 namespace {
@@ -35,20 +36,13 @@ class MarkerPlaceholders {
 
 std::string text_of(const OrderedJson& value) { return value.is_string() ? value.get<std::string>() : ""; }
 
-void append_paragraph(OrderedJson& text, const std::string& more) {
-  const std::string before = text_of(text);
-  text = before + (before.empty() || more.empty() ? "" : "\n\n") + more;
-}
+bool is_empty_string(const OrderedJson& value) { return value.is_string() && text_of(value).empty(); }
 
 std::string reasoning_of(const OrderedJson& message) {
   for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
     if (member(message, name).is_string()) return text_of(message[name]);
   }
   return "";
-}
-
-bool is_instruction(const OrderedJson& message) {
-  return message["role"] == "system" || message["role"] == "developer";
 }
 
 // As Python writes it, which is what models have seen.
@@ -92,7 +86,7 @@ std::string write_calls(const OrderedJson& calls, const CallFormat& format, Mark
 OrderedJson complete_call(const OrderedJson& call) {
   const OrderedJson& function = call.contains("function") ? call["function"] : call;
   OrderedJson arguments = member(function, "arguments");
-  if (arguments.is_null() || arguments == "") arguments = OrderedJson::object();
+  if (arguments.is_null() || is_empty_string(arguments)) arguments = OrderedJson::object();
   if (!arguments.is_object()) arguments = OrderedJson{{"arguments", std::move(arguments)}};
   return {{"id", text_of(member(call, "id"))},
           {"type", "function"},
@@ -153,7 +147,7 @@ class CallAdapter {
     message.erase("tool_calls");
     if (!support_.calls) {
       append_paragraph(message["content"], write_calls(calls, *support_.format, placeholders_));
-    } else if (!support_.text_with_calls && message["content"] != "") {
+    } else if (!support_.text_with_calls && !is_empty_string(message["content"])) {
       OrderedJson reasoning = reasoning_of(message);
       append_paragraph(reasoning, text_of(message["content"]));
       message = {{"role", "assistant"}, {"content", ""}, {"reasoning_content", std::move(reasoning)}};
@@ -221,11 +215,11 @@ void MarkerPlaceholders::resolve(jinja::Rendering& prompt) const {
 void adapt_later_system_messages(OrderedJson& messages) {
   OrderedJson adapted = OrderedJson::array();
   for (OrderedJson& message : messages) {
-    if (is_instruction(message) && adapted.size() == 1 && is_instruction(adapted[0])) {
+    if (is_system(message) && adapted.size() == 1 && is_system(adapted[0])) {
       append_paragraph(adapted[0]["content"], text_of(message["content"]));
       continue;
     }
-    if (is_instruction(message) && !adapted.empty()) message["role"] = "user";
+    if (is_system(message) && !adapted.empty()) message["role"] = "user";
     adapted.push_back(std::move(message));
   }
   messages = std::move(adapted);
@@ -257,7 +251,7 @@ OrderedJson list_of(const std::vector<Tool>& tools) {
 }
 
 void describe_tools(OrderedJson& messages, const std::vector<Tool>& tools, const TemplateSupport& support) {
-  if (messages.empty() || !is_instruction(messages[0]))
+  if (messages.empty() || !is_system(messages[0]))
     messages.insert(messages.begin(), OrderedJson{{"role", "system"}, {"content", kPlainSystemPrompt}});
   append_paragraph(messages[0]["content"], fmt::format(kToolsPrompt, spaced_json(list_of(tools))));
   if (!support.first_system) messages[0]["role"] = "user";
@@ -300,7 +294,7 @@ bool is_plain_conversation(const OrderedJson& messages) {
     const OrderedJson& message = messages[i];
     if (message["role"] == "tool" || message.contains("tool_calls") || !member(message, "content").is_string())
       return false;
-    if (i > 0 && (is_instruction(message) || message["role"] == messages[i - 1]["role"])) return false;
+    if (i > 0 && (is_system(message) || message["role"] == messages[i - 1]["role"])) return false;
   }
   return true;
 }

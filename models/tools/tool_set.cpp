@@ -18,7 +18,10 @@ constexpr size_t kLongestToolName = 128;
 
 OrderedJson read_parameters(const OrderedJson& given, std::string_view place) {
   OrderedJson schema = given.is_null() ? OrderedJson::object() : given;
-  if (!schema.is_object() || (schema.contains("type") && schema["type"] != "object"))
+  const OrderedJson& type = member(schema, "type");
+  const bool allows_object =
+      !schema.contains("type") || type == "object" || (type.is_array() && contains(type, "object"));
+  if (!schema.is_object() || !allows_object)
     refuse_tools(place, "the parameters are not the schema of an object", R"(give one with "type": "object")");
   schema["type"] = "object";
   if (schema.size() == 1) schema["properties"] = OrderedJson::object();
@@ -42,7 +45,7 @@ Tool read_tool(const OrderedJson& given, std::string_view place) {
   const OrderedJson& strict = member(function, "strict");
   if (!strict.is_null() && !strict.is_boolean()) refuse_tools(place, "strict is not true or false", "correct it");
   return {name, description.is_null() ? "" : description.get<std::string>(),
-          read_parameters(member(function, "parameters"), place), strict == true};
+          read_parameters(member(function, "parameters"), place), strict == true, std::string(place)};
 }
 
 }  // namespace

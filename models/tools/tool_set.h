@@ -25,6 +25,7 @@ struct Tool {  // NOLINT(bugprone-exception-escape): moving JSON does not throw
   std::string description;
   OrderedJson parameters;  // the schema of an object
   bool is_strict;          // all of the schema must be enforced
+  std::string place;       // in the request, for errors
 };
 
 // Checks tools in OpenAI's format, or null, and the choice among them.

@@ -114,6 +114,7 @@ def test_openais_messages_reach_a_template_as_transformers_would_have_them(tmp_p
     model = write_model(tmp_path / "model.gguf", tokenizer__chat_template=template)
     call = {"role": "assistant", "tool_calls": [{"function": {"arguments": '{"a": 7}'}}]}
     messages = [{"role": "developer", "content": "a"}, {"role": "assistant", "content": "b", "tool_calls": None}, call]
+    messages.append({"role": "assistant", "content": "c", "tool_calls": {}})
     requests = [{"messages": messages, "reasoning_effort": "low"}, {"url": "/v1/embeddings", "body": {"input": "a"}}]
     shown, other = (line["error"]["message"] for line in batch(model, requests, status=3))
     assert "system False 7 low" in shown

@@ -635,3 +635,16 @@ def test_no_wrong_type_is_the_servers_fault(server, path):
         assert status in (200, 400), (variant, response)
         assert "json.exception" not in json.dumps(response)
     assert 400 in statuses
+
+
+def test_a_finished_call_never_has_an_empty_input_in_place_of_its_own(tmp_path):
+    script = ['<tool_call>\n{"name": "f", "arguments": {"v": ', "[" * 70, "]" * 70, "}}\n</tool_call>"]
+    model = write_model(
+        tmp_path / "deep.gguf", script, tokenizer__chat_template=TEMPLATE, llama__context_length=CONTEXT
+    )
+    tools = [{"name": "f", "input_schema": {"type": "object", "properties": {"v": {}}}}]
+    request = {"messages": [{"role": "user", "content": "Go"}], "tools": tools, "temperature": 0}
+    with serving(TARN, model) as server:
+        cut, whole = (json.load(server.send(MESSAGES, request | {"max_tokens": limit})) for limit in (2, 9))
+    assert (cut["stop_reason"], cut["content"][0]["input"]) == ("max_tokens", {})
+    assert whole["error"]["message"].startswith("the arguments of the model's call: ")

@@ -49,6 +49,18 @@ WRITTEN_BY_TARN = {
     "GLM-4.6": (HERMES, []),
 }
 TEMPLATES = NATIVE | WRITTEN_BY_TARN
+ONE_FOR_EACH_FORMAT = [
+    "openai-gpt-oss-120b",
+    "Qwen3.5-4B",
+    "ibm-granite-granite-4.0",
+    "meta-llama-Llama-3.2-3B-Instruct",
+    "Mistral-Small-3.2-24B-Instruct-2506",
+    "mistralai-Mistral-Nemo-Instruct-2407",
+    "google-gemma-4-31B-it",
+    "LFM2-8B-A1B",
+    "ibm-granite-granite-3.3-2B-Instruct",
+    "microsoft-Phi-3.5-mini-instruct",
+]
 ONE_CALL_A_TURN = ("meta-llama", "openai")
 END_OF_TURN = r"(<\|(im_end|end_of_text|eot_id|call)\|>|</s>|<\|tool_response>)\s*$"
 USER = {"role": "user", "content": "Go on."}
@@ -186,13 +198,14 @@ def result_of(number, content, ids="call{:05}"):
     return {"role": "tool", "tool_call_id": ids.format(number), "content": content}
 
 
+@pytest.mark.parametrize("count", [6, pytest.param(40, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("name", NATIVE)
-def test_rendered_calls_parse_back_at_any_split(name, source):
+def test_rendered_calls_parse_back_at_any_split(name, count, source):
     rng, template = random.Random(name), source(name)
     prompt = with_jinja(template, [USER], add_generation_prompt=True)
     settings = {"think": "on", "date": "2025-03-09", "stop": ['"', "\n\n", "write"]}
     chats, expected = [], []
-    for _ in range(40):
+    for _ in range(count):
         calls = random_calls(rng, name)
         thought = rng.choice(["", "Hm: <tool_call>, [TOOL_CALLS], <|tool_call>call: or to=functions.now it is."])
         text = "" if name.startswith(("openai", "google")) else rng.choice(["", "I will <look> é."])
@@ -349,6 +362,40 @@ def test_a_value_without_quotes_has_the_type_that_its_schema_allows(source):
     assert [calls_in(result)[0][1]["a"] for result in follow(source("Qwen3-Coder"), chats)] == [*values.values()]
 
 
+def with_parameters(*pairs):
+    values = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in pairs)
+    return f"<tool_call>\n<function=f>\n{values}</function>\n</tool_call>"
+
+
+@pytest.mark.parametrize("keyword", ["anyOf", "oneOf"])
+def test_a_value_without_quotes_has_the_type_of_the_alternative_that_the_call_satisfies(keyword, source):
+    kinds = {"a": "string", "b": "integer"}
+    branches = [tool("f", {"k": {"const": k}, "v": typed(kind)}, "kv") for k, kind in kinds.items()]
+    tools = [tool("f", {}, parameters={keyword: [one["function"]["parameters"] for one in branches]}, strict=True)]
+    wanted = [{"k": "a", "v": "7"}, {"k": "b", "v": 7}, {"v": "7", "k": "a"}, {"v": 7, "k": "b"}]
+    chats = [{"tools": tools, "answer": with_parameters(*arguments.items())} for arguments in wanted]
+    results = follow(source("Qwen3-Coder"), chats)
+    assert [(result["satisfied"], calls_in(result)) for result in results] == [(True, [("f", one)]) for one in wanted]
+
+
+def test_only_a_strict_tool_loses_strings_to_its_pattern(source):
+    for name, answer, text in [
+        ("Qwen3-Coder", with_parameters(("v", "a\nb")), "a\nb"),
+        ("google-gemma-4-31B-it", '<|tool_call>call:f{v:<|"|>a<b<|"|>}<tool_call|>', "a<b"),
+    ]:
+        cases = [("^a[^c]+$", False), ("^a[^c]+$", True), ("^[ab]+$", False)]
+        tools = [tool("f", {"v": typed("string", pattern=pattern)}, strict=strict) for pattern, strict in cases]
+        results = follow(source(name), [{"tools": [one], "answer": answer} for one in tools], TEMPLATES[name][0])
+        assert [result["allowed"] for result in results] == [True, False, False]
+        assert calls_in(results[0]) == [("f", {"v": text})]
+
+
+def test_parameters_that_may_be_null_are_an_object(source):
+    tools = [tool("f", {}, parameters={"type": ["object", "null"], "properties": {"a": typed("integer")}})]
+    chats = [{"tools": tools, "answer": hermes("f", arguments)} for arguments in ({"a": 1}, None)]
+    assert [result["allowed"] for result in follow(source("Qwen-Qwen3-0.6B"), chats)] == [True, False]
+
+
 ODD_SCHEMAS = {
     "negated": {"type": "integer", "not": {"const": 1}},
     "ahead": {"type": "string", "pattern": "^(?=a)"},
@@ -367,7 +414,7 @@ def test_only_a_strict_tool_needs_a_schema_that_can_be_enforced(source):
     chats = [{"tools": [tool("f", ODD_SCHEMAS)], "answer": hermes("f", arguments)} for arguments in [good, *bad]]
     assert [result["allowed"] for result in follow(template, chats)] == [True] + [False] * len(bad)
     strict = [{"messages": [USER], "tools": [tool("f", {"a": odd}, strict=True)]} for odd in ODD_SCHEMAS.values()]
-    assert all(result["error"].startswith("the tool f: ") for result in ask(template, strict))
+    assert all(result["error"].startswith("tools[0]: ") for result in ask(template, strict))
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
@@ -416,39 +463,41 @@ BOUNDED = {
 }
 
 
-ONE_FOR_EACH_FORMAT = [
-    "gpt-oss",
-    "Qwen3.5",
-    "granite-4",
-    "Llama-3.2",
-    "Small-3.2",
-    "Nemo",
-    "gemma-4",
-    "LFM2-",
-    "granite-3",
-    "Phi",
-]
-
-
-@pytest.mark.parametrize("name", [next(name for name in TEMPLATES if part in name) for part in ONE_FOR_EACH_FORMAT])
-def test_a_random_model_calls_with_valid_arguments(name, source, tmp_path):
+def model_with_template(path, name, source, script=None):
     vocabulary = synth_gguf.vocabulary(500)
     tokens, kinds = vocabulary["tokenizer.ggml.tokens"], vocabulary["tokenizer.ggml.token_type"]
-    for place, marker in enumerate(TEMPLATES[name][0], start=490):
+    for place, marker in enumerate(TEMPLATES[name][0], start=480 if script else 490):
         tokens[place], kinds[place] = marker, 3
     keys = {
         "tokenizer.ggml.tokens": tokens,
         "tokenizer.ggml.token_type": kinds,
         "tokenizer.chat_template": source(name),
     }
-    model = write_model(tmp_path / "model.gguf", **keys, llama__context_length=8192)
-    tools = [tool("a", BOUNDED, BOUNDED, strict=True), tool("ab", BOUNDED, ["text"])]
+    return write_model(path, script, **keys, llama__context_length=8192)
+
+
+def test_a_call_may_follow_reasoning_that_a_budget_has_cut(source, tmp_path):
+    # After any token that is not in its script, this model would begin to reason again.
+    script = ["<|channel|>analysis<|message|>", "I ", "should ", "call ", "it."]
+    model = model_with_template(tmp_path / "model.gguf", "openai-gpt-oss-120b", source, script)
+    request = {"messages": [USER], "tools": [tool("now", {})], "tool_choice": "required", "max_tokens": 150, "seed": 1}
+    lines = batch(model, [request | {"reasoning_budget": budget} for budget in (2, 0)])
+    for line, reasoning in zip(lines, ["I should", None], strict=True):
+        [choice] = body(line)["choices"]
+        assert (choice["finish_reason"], choice["message"].get("reasoning")) == ("tool_calls", reasoning)
+
+
+@pytest.mark.parametrize("count", [3, pytest.param(8, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("name", ONE_FOR_EACH_FORMAT)
+def test_a_random_model_calls_with_valid_arguments(name, count, source, tmp_path):
+    model = model_with_template(tmp_path / "model.gguf", name, source)
+    tools = [tool("a", BOUNDED, BOUNDED, strict=True), tool("ab", BOUNDED | {"code": SHORT}, ["text"])]
     request = {"messages": [USER], "tools": tools, "tool_choice": "required", "parallel_tool_calls": False}
-    request |= {"n": 8, "seed": 1, "temperature": 2, "max_tokens": 500, "reasoning_budget": 2}
+    request |= {"n": count, "seed": 1, "temperature": 2, "max_tokens": 500, "reasoning_budget": 2}
     whole, cut = batch(model, [request, request | {"n": 1, "max_tokens": 9}])
     assert body(cut)["choices"][0]["finish_reason"] == "length"
     finished = [choice["message"] for choice in body(whole)["choices"] if choice["finish_reason"] == "tool_calls"]
-    assert len(finished) >= 6
+    assert len(finished) >= count * 3 // 4
     for message in finished:
         [call] = message["tool_calls"]
         schema = {one["function"]["name"]: one["function"]["parameters"] for one in tools}[call["function"]["name"]]

@@ -6,6 +6,11 @@ namespace {
 // The most tokens that a model gets beyond its budget, to finish a character or a closing tag that it has begun.
 constexpr Index kMaxOverrun = 8;
 
+// Where a header tells a call from the answer, the model has to choose it.
+std::string closing_text(const ReasoningTags& tags, bool expects_tool_calls) {
+  return expects_tool_calls ? std::string(tags.closes).append(tags.next_message_opens) : std::string(tags.to_answer);
+}
+
 }  // namespace
 
 ReasoningBudget::ReasoningBudget(const Tokenizer& tokenizer, ReasoningParser parser, Tokenizer::Controls controls,
@@ -13,7 +18,7 @@ ReasoningBudget::ReasoningBudget(const Tokenizer& tokenizer, ReasoningParser par
     : tokenizer_(&tokenizer),
       parser_(std::move(parser)),
       controls_(controls),
-      closing_(tokenizer.encode_continuation(tokenizer.reasoning_tags().to_answer)),
+      closing_(tokenizer.encode_continuation(closing_text(tokenizer.reasoning_tags(), parser_.expects_tool_calls()))),
       tokens_left_(max_tokens) {}
 
 std::optional<Token> ReasoningBudget::forced_token() const {

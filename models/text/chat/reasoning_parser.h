@@ -33,6 +33,7 @@ class ReasoningParser {
 
   // Where messages have headers, one that names a recipient then begins a tool call, which is the rest of the text.
   void expect_tool_calls() { expects_tool_calls_ = tags_->has_headers(); }
+  bool expects_tool_calls() const { return expects_tool_calls_; }
 
   Text push(std::string_view bytes) { return release(characters_.push(bytes), false); }
   Text finish() { return release(characters_.finish(), true); }

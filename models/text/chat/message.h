@@ -1,0 +1,20 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+// One chat message in OpenAI's format.
+namespace tarn {
+
+inline bool is_system(const nlohmann::ordered_json& message) {
+  return message["role"] == "system" || message["role"] == "developer";
+}
+
+// `content` is a string, or else counts as an empty one.
+inline void append_paragraph(nlohmann::ordered_json& content, std::string_view text) {
+  if (!content.is_string()) content = "";
+  auto& whole = content.get_ref<std::string&>();
+  whole.append(whole.empty() || text.empty() ? "" : "\n\n").append(text);
+}
+
+}  // namespace tarn
