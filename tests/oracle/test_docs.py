@@ -58,7 +58,7 @@ def with_servers_started(lines, servers, env):
     """A server runs beside the other lines, on a free port in place of the one that they name."""
     port = 8080
     for line in lines:
-        if found := re.match(r"(?:build/)?tarn serve (.*?)(?: &)?(?: +#.*)?$", line):
+        if found := re.match(r" *(?:build/)?tarn serve (.*?)(?: &)?(?: +#.*)?$", line):
             port = servers.enter_context(serving(TARN, *shlex.split(found[1]), "--port", 0, env=env)).port
         else:
             yield line.replace(":8080", f":{port}")
