@@ -32,9 +32,7 @@ void OutputProcessor::report(ReasoningParser::Text text, bool is_last, Listener 
   if (!text.reasoning.empty()) listener(event::Reasoning{std::move(text.reasoning)});
   if (!calls_) return report_text(std::move(text.answer), listener);
 
-  const auto on_part = [&](tools::CallParser::Part part, std::string piece) {
-    report(part, std::move(piece), listener);
-  };
+  const auto on_part = [&](tools::CallParser::Part part, std::string_view piece) { report(part, piece, listener); };
   const bool has_headers = tokenizer_.reasoning_tags().has_headers();  // which tell the calls from the text
   if (has_headers) on_part(tools::CallParser::Part::kText, text.answer);
   calls_->parser.push(has_headers ? text.tool_call : text.answer, on_part);
@@ -43,13 +41,13 @@ void OutputProcessor::report(ReasoningParser::Text text, bool is_last, Listener 
   report_text(calls_->text.finish().answer, listener);
 }
 
-void OutputProcessor::report(tools::CallParser::Part part, std::string text, Listener listener) {
+void OutputProcessor::report(tools::CallParser::Part part, std::string_view text, Listener listener) {
   using enum tools::CallParser::Part;
   if (part == kText) return report_text(calls_->text.push(text).answer, listener);
   if (found_stop_string()) return;
-  if (part == kArguments) return listener(event::ToolArguments{std::move(text)});
+  if (part == kArguments) return listener(event::ToolArguments{std::string(text)});
   report_text(calls_->text.finish().answer, listener);
-  listener(event::ToolCall{std::move(text)});
+  listener(event::ToolCall{std::string(text)});
 }
 
 }  // namespace tarn

@@ -38,7 +38,7 @@ class OutputProcessor {
   };
 
   void report(ReasoningParser::Text text, bool is_last, Listener listener);
-  void report(tools::CallParser::Part part, std::string text, Listener listener);
+  void report(tools::CallParser::Part part, std::string_view text, Listener listener);
   const ReasoningParser& stop_finder() const { return calls_ ? calls_->text : parser_; }
 
   const Tokenizer& tokenizer_;

@@ -14,7 +14,7 @@ Match take_opening(std::string_view& text, const CallFormat& format) {
 }
 
 void release_text(std::string_view& text, size_t size, CallParser::Listener listener) {
-  if (size > 0) listener(CallParser::Part::kText, std::string(text.substr(0, size)));
+  if (size > 0) listener(CallParser::Part::kText, text.substr(0, size));
   text.remove_prefix(size);
 }
 
@@ -49,7 +49,7 @@ Match CallParser::step(std::string_view& text, Listener listener) {
     case Next::kArguments: {
       std::string json;
       const Match match = arguments_->read(text, json);
-      if (!json.empty()) listener(Part::kArguments, std::move(json));
+      if (!json.empty()) listener(Part::kArguments, json);
       if (match == Match::kYes) next_ = Next::kAfterArguments;
       return match;
     }

@@ -22,7 +22,7 @@ enum class CallsBegin {
 class CallParser {
  public:
   enum class Part { kText, kName, kArguments };  // a name begins a call; arguments are pieces of JSON
-  using Listener = FunctionRef<void(Part, std::string)>;
+  using Listener = FunctionRef<void(Part, std::string_view)>;
 
   // This may compile the schemas. Its copies share the result, and must stay on one thread.
   CallParser(std::shared_ptr<const ToolSet> tools, CallsBegin where)

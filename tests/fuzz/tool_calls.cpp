@@ -18,7 +18,7 @@ struct ParsedAnswer {
 ParsedAnswer parse_answer(const std::shared_ptr<const tools::ToolSet>& tools, std::string_view answer, size_t step) {
   using Part = tools::CallParser::Part;
   ParsedAnswer parsed;
-  const auto gather = [&](Part part, const std::string& text) {
+  const auto gather = [&](Part part, std::string_view text) {
     require(valid_utf8_prefix(text) == text.size(), "each part is UTF-8");
     if (part == Part::kText) parsed.text += text;
     if (part == Part::kName) parsed.calls.emplace_back(text, "");
