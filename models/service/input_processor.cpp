@@ -124,15 +124,8 @@ jinja::Rendering InputProcessor::render_messages(const OrderedJson& variables, c
   const OrderedJson& messages = variables["messages"];
   const bool has_later_system = !messages.empty() && std::any_of(messages.begin() + 1, messages.end(), is_system);
   if (has_tools || (has_later_system && support().drops_later_system)) return adapted();
-  try {
-    return chat_template().render(variables, date);
-  } catch (const Error&) {
-    try {
-      if (!tools::is_plain_conversation(messages)) return adapted();
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first error is about the messages as they were given
-    }
-    throw;
-  }
+  const auto as_given = [&] { return chat_template().render(variables, date); };
+  return tools::is_plain_conversation(messages) ? as_given() : tools::render_or_retry(as_given, adapted);
 }
 
 const tools::TemplateSupport& InputProcessor::support() const {

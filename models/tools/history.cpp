@@ -278,16 +278,28 @@ std::vector<Tool> with_plain_parameters(std::vector<Tool> tools) {
 // Some templates spell out each schema in words of their own, and fail on one that they did not foresee.
 jinja::Rendering render_with_tools(const ChatTemplate& chat_template, OrderedJson variables,
                                    const std::vector<Tool>& tools, const std::tm& date) {
-  try {
-    variables["tools"] = list_of(tools);
+  const auto render = [&](const std::vector<Tool>& shown) {
+    variables["tools"] = list_of(shown);
     return chat_template.render(variables, date);
-  } catch (const Error&) {
-    variables["tools"] = list_of(with_plain_parameters(tools));
-    return chat_template.render(std::move(variables), date);
-  }
+  };
+  return render_or_retry([&] { return render(tools); }, [&] { return render(with_plain_parameters(tools)); });
 }
 
 }  // namespace
+
+jinja::Rendering render_or_retry(FunctionRef<jinja::Rendering()> render, FunctionRef<jinja::Rendering()> retry) {
+  std::exception_ptr first_error;
+  try {
+    return render();
+  } catch (const Error&) {
+    first_error = std::current_exception();
+  }
+  try {
+    return retry();
+  } catch (const Error&) {
+    std::rethrow_exception(first_error);
+  }
+}
 
 bool is_plain_conversation(const OrderedJson& messages) {
   for (size_t i = 0; i < messages.size(); ++i) {
