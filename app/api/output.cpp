@@ -22,9 +22,7 @@ OrderedJson list_of_bytes(std::string_view bytes) { return std::vector<unsigned 
 
 OrderedJson text_or_null(std::string_view text) { return text.empty() ? OrderedJson() : OrderedJson(text); }
 
-std::string data_event(const OrderedJson& data) {
-  return fmt::format("data: {}\n\n", data.dump(-1, ' ', false, OrderedJson::error_handler_t::replace));
-}
+std::string data_event(const OrderedJson& data) { return fmt::format("data: {}\n", json_line(data)); }
 
 std::string typed_event(std::string_view type, OrderedJson data) {
   OrderedJson typed = object_of({{"type", type}});

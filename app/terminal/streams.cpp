@@ -54,14 +54,6 @@ void write_text(std::string_view text) {
   output_is_terminal() ? write_output(escape_controls(text, "\n\t")) : write_output(text);
 }
 
-std::string json_line(const OrderedJson& document) {
-  // JSON leaves the C1 controls as they are, and escape_controls() spells them as JSON would.
-  const std::string text =
-      escape_controls(document.dump(-1, ' ', false, OrderedJson::error_handler_t::replace), "\x7F");
-  // Some readers of lines end one at these two.
-  return replace_all(replace_all(text, "\u2028", "\\u2028"), "\u2029", "\\u2029") + "\n";
-}
-
 void write_json(const OrderedJson& document) { write_output(json_line(document)); }
 
 void write_aside(std::string_view bytes) { std::fwrite(bytes.data(), 1, bytes.size(), stderr); }

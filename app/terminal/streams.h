@@ -34,8 +34,6 @@ void write_output(std::string_view bytes);
 // For text from a model, which must not be able to drive a terminal.
 void write_text(std::string_view text);
 
-// With its newline.
-std::string json_line(const OrderedJson& document);
 void write_json(const OrderedJson& document);
 
 // To standard error, as it is.

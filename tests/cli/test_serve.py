@@ -189,6 +189,15 @@ def test_the_forms_that_a_request_may_take(server):
         assert (both.count(b" 200 OK"), both.count(b'"ok"')) == (2, 1)
 
 
+def test_an_event_is_one_line_to_any_reader(tmp_path):
+    text = "a\u2028b\u2029c\x85d"  # httpx ends a line at each of these, as str.splitlines does
+    model = write_model(tmp_path / "model.gguf", [text])
+    with serving(TARN, model, "-t", 1) as server, server.send(CHAT, SHORT | {"stream": True}) as response:
+        lines = response.read().decode().splitlines()
+    chunks = [json.loads(line.removeprefix("data: ")) for line in lines if line.startswith("data: {")]
+    assert "".join(chunk["choices"][0]["delta"].get("content") or "" for chunk in chunks) == text
+
+
 def test_a_stream_to_a_proxy_that_speaks_http_1_0(server):
     with server.connect() as connection:
         connection.sendall(request_bytes(CHAT, SHORT | {"stream": True}, version="1.0"))

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/strings.h"
+#include "core/utf8.h"
 #include "models/io/common/json_file.h"
 
 namespace tarn {
@@ -30,6 +31,14 @@ OrderedJson parse_user_json(std::string_view text) {
   } catch (const OrderedJson::out_of_range&) {
     throw Error("a number in the JSON is out of range", "correct it");
   }
+}
+
+std::string json_line(const OrderedJson& document) {
+  // JSON leaves the C1 controls as they are, and escape_controls() spells them as JSON would.
+  const std::string text =
+      escape_controls(document.dump(-1, ' ', false, OrderedJson::error_handler_t::replace), "\x7F");
+  // Some readers of lines end one at these two.
+  return replace_all(replace_all(text, "\u2028", "\\u2028"), "\u2029", "\\u2029") + "\n";
 }
 
 }  // namespace tarn
