@@ -10,7 +10,7 @@ namespace tarn::grammar {
 namespace {
 
 constexpr size_t kMaxGrammars = 32;
-constexpr size_t kMaxCachedBytes = 32 * kMiB;  // half of what a server keeps for its requests
+constexpr size_t kMaxCachedBytes = 16 * kMiB;  // a server has two caches, and keeps 64 MiB for all its requests
 
 }  // namespace
 
