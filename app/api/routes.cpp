@@ -56,6 +56,11 @@ OrderedJson model_object(std::string_view id, const CallContext& context, Dialec
 
 std::span<const Route> all_routes() { return kRoutes; }
 
+const Route* find_route(std::string_view path) {
+  const auto* found = std::ranges::find(kRoutes, path, &Route::path);
+  return found == kRoutes.end() ? nullptr : found;
+}
+
 OrderedJson list_models(const CallContext& context, Dialect dialect) {
   OrderedJson data = empty_list();
   for (const std::string& id : model_ids(context)) data.push_back(model_object(id, context, dialect));

@@ -14,6 +14,8 @@ struct Route {
 };
 
 std::span<const Route> all_routes();
+// Null if there is none.
+const Route* find_route(std::string_view path);
 
 // The model and its adapters, for GET /v1/models.
 OrderedJson list_models(const CallContext& context, Dialect dialect);

@@ -51,4 +51,19 @@ LoadOptions EngineCommand::load_options(const Model& model) {
   return options;
 }
 
+LoadOptions EngineCommand::load_options(const Model& model, DraftFlags& drafts) {
+  LoadOptions options = load_options(model);
+  drafts.apply(model, options);
+  options.engine.prefix_cache = !engine_.no_prefix_cache;
+  return options;
+}
+
+LoadOptions EngineCommand::shared_load_options(const Model& model, DraftFlags& drafts) {
+  constexpr Index kMinSharedContext = 16;
+  LoadOptions options = load_options(model, drafts);
+  options.min_context = kMinSharedContext;
+  options.shares_kv_cache = true;
+  return options;
+}
+
 }  // namespace tarn::cli

@@ -3,6 +3,7 @@
 #include "alloc/adaptors/trace.h"
 #include "app/cli/command.h"
 #include "app/cli/common_flags.h"
+#include "app/cli/draft_flags.h"
 #include "app/cli/engine_flags.h"
 
 namespace tarn::cli {
@@ -22,6 +23,10 @@ class EngineCommand : public Command {
   // With its LoRA adapters.
   Model open(std::optional<TemplateOverride> chat_template = {}) const;
   LoadOptions load_options(const Model& model);
+  // With drafts and the prefix cache, unless the flags turn them off.
+  LoadOptions load_options(const Model& model, DraftFlags& drafts);
+  // The same for many requests, which share the KV cache. Those that fit a lowered context are still answered.
+  LoadOptions shared_load_options(const Model& model, DraftFlags& drafts);
 
   CommonFlags& common() { return common_; }
   EngineFlags& engine_flags() { return engine_; }

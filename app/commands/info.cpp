@@ -163,12 +163,7 @@ class InfoCommand final : public cli::EngineCommand {
     return kDone;
   }
 
-  OrderedJson describe_as_in_a_chat(const Model& model) {
-    LoadOptions load = load_options(model);
-    drafts_.apply(model, load);
-    load.engine.prefix_cache = !engine_flags().no_prefix_cache;
-    return describe_model(model, load);
-  }
+  OrderedJson describe_as_in_a_chat(const Model& model) { return describe_model(model, load_options(model, drafts_)); }
 
   cli::DraftFlags drafts_;
 };

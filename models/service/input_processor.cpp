@@ -155,7 +155,8 @@ PreparedRequest InputProcessor::prepare(const Request& request, Prompt prompt) c
       .constraint = matcher_for(prompt, all),
       .reasoning_budget = budget_for(prompt, all, request.tokenizer),
       .adapters = request.adapters};
-  return {std::move(engine), output_for(prompt, all, request.tokenizer), request.top_logprobs};
+  return {std::move(engine), output_for(prompt, all, request.tokenizer), request.top_logprobs,
+          all.json_schema.has_value()};
 }
 
 // A control token adds no text to an answer, so a stop string that spells one has to become an end token. Like any stop

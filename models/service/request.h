@@ -47,6 +47,7 @@ struct PreparedRequest {
   EngineRequest engine;
   OutputProcessor output;
   Index top_logprobs;
+  bool has_schema;  // for the answer; tools constrain it too
 
   Index prompt_tokens() const { return std::ssize(engine.prompt); }
 };

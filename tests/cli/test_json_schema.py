@@ -25,6 +25,13 @@ def test_an_answer_that_is_cut_short_is_warned_of(model):
             assert (result.returncode, b"may not satisfy the schema" in result.stderr) == (0, warns)
 
 
+def test_tools_alone_are_no_schema_to_warn_of(model):
+    request = {"prompt": "a", "tools": [{"type": "function", "function": {"name": "f"}}], "tool_choice": "required"}
+    result = tarn("batch", "-m", model, "-i", "-", "-o", "-", "-n", 2, stdin=json.dumps(request).encode())
+    assert json.loads(result.stdout)["response"]["body"]["choices"][0]["finish_reason"] == "length"
+    assert b"schema" not in result.stderr
+
+
 def test_a_chat_keeps_its_schema(model, tmp_path):
     session = ("--session", tmp_path / "chat.json")
     tarn_json("chat", "-m", model, *session, stdin=f"/set json-schema {json.dumps(SCHEMA)}\n".encode())

@@ -14,8 +14,6 @@ namespace tarn {
 namespace batch {
 namespace {
 
-constexpr Index kMinContext = 16;
-
 ExitStatus check(Input& input, const Source& source, const Job& job, bool as_json) {
   const Planner planner(job.model, job.defaults(), job.is_raw, job.load.engine.context);
   Index requests = 0;
@@ -125,11 +123,7 @@ class BatchCommand final : public cli::EngineCommand {
   }
 
   Job job_for(const Model& model) {
-    LoadOptions load = load_options(model);
-    generate_.drafts.apply(model, load);
-    load.engine.prefix_cache = !engine_flags().no_prefix_cache;
-    load.min_context = kMinContext;
-    load.shares_kv_cache = true;
+    const LoadOptions load = shared_load_options(model, generate_.drafts);
     // A template that every line needs fails the job, rather than each line.
     const InputProcessor& input = model.input_processor();
     if (generate_.template_file || (files_.source().is_text && !generate_.raw)) input.chat_template();

@@ -75,7 +75,13 @@ void refuse_field(std::string_view name) {
 
 Task Planner::plan(const Entry& entry) const {
   if (entry.failure) throw Error(*entry.failure);
-  return with_default_code(ErrorCode::kInvalidRequest, [&] { return read(entry); });
+  try {
+    return with_default_code(ErrorCode::kInvalidRequest, [&] { return read(entry); });
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kContextLengthExceeded) throw;
+    // The job could not resume with another context.
+    throw error.with_remedy("shorten it, or run it apart with a larger context");
+  }
 }
 
 Task Planner::read(const Entry& entry) const {
@@ -89,22 +95,13 @@ Task Planner::read(const Entry& entry) const {
   const api::CallContext context = {.model = model_,
                                     .defaults = defaults,
                                     .model_name = model_.name(),
-                                    .context_size = kUnlimited,
+                                    .context_size = context_,
                                     .key = entry.key,
                                     .created = time_of(body, defaults.settings),
                                     .on_unknown_field = refuse_field};
-  Task task = {std::ranges::find(api::all_routes(), url, &api::Route::path)->read(body, context), {}};
+  Task task = {api::find_route(url)->read(body, context), {}};
   task.requests = task.exchange->take_requests();
-  for (const PreparedRequest& request : task.requests) check_length(request);
   return task;
-}
-
-// A batch has its own remedy for a long prompt, since the job could not resume with another context.
-void Planner::check_length(const PreparedRequest& request) const {
-  if (request.prompt_tokens() < context_) return;
-  throw Error(fmt::format("the prompt has {} tokens, which leaves no room in the context of {}",
-                          request.prompt_tokens(), context_),
-              "shorten it, or run it apart with a larger context", ErrorCode::kContextLengthExceeded);
 }
 
 }  // namespace tarn::batch

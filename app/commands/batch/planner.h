@@ -26,7 +26,6 @@ class Planner {
 
  private:
   Task read(const Entry& entry) const;
-  void check_length(const PreparedRequest& request) const;
 
   const Model& model_;
   api::RequestDefaults defaults_;

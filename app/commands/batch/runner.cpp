@@ -39,14 +39,14 @@ void Runner::start(const Entry& entry) {
   try {
     Task task = planner_.plan(entry);
     for (const PreparedRequest& request : task.requests) {
-      if (request.prompt_tokens() >= service_.engine_options().context) throw lack_of_memory();
+      if (is_context_lowered() && request.prompt_tokens() >= service_.engine_options().context) throw lack_of_memory();
     }
     slot.work = std::make_unique<Work>(Work{{entry.place, entry.custom_id, nullptr, {}, entry.key}, std::move(task)});
   } catch (const Error& error) {
     return fail(slot, entry, error);
   }
   Work& work = *slot.work;
-  work.has_schema = work.task.requests.front().engine.constraint.has_value();
+  work.has_schema = work.task.requests.front().has_schema;
   for (PreparedRequest& request : std::exchange(work.task.requests, {}))
     work.handles.push_back(service_.submit(std::move(request)));
   work.choices.resize(work.handles.size());

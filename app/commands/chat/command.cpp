@@ -136,10 +136,8 @@ class ChatCommand final : public cli::EngineCommand {
     Conversation conversation =
         session && session->has_contents() ? Conversation::read(session->path()) : Conversation();
     const Model model = open(generate_.read_template());
-    LoadOptions load = load_options(model);
+    LoadOptions load = load_options(model, generate_.drafts);
     load.engine.max_num_seqs = 1;
-    generate_.drafts.apply(model, load);
-    load.engine.prefix_cache = !engine_flags().no_prefix_cache;
     load.min_context = kMinContext;
     model.input_processor().chat_template();  // throws if there is none
     model.input_processor().warn_of_unused(generate_.settings);

@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "alloc/system.h"
 #include "app/cli/engine_command.h"
 #include "app/cli/generate_flags.h"
 #include "app/cli/text_flags.h"
@@ -16,8 +17,6 @@
 namespace tarn {
 namespace serve {
 namespace {
-
-constexpr Index kMinContext = 16;
 
 // Of the memory limit, for connections and for requests that are being read. A small limit gives up a quarter.
 constexpr Index kServerBytes = 64 * kMiB;
@@ -62,7 +61,7 @@ void run_until_interrupted(Service& service, Metrics& metrics) try {
       is_trimmed = true;
     }
     if (since_heap_trim.seconds() > kSecondsBetweenHeapTrims) {
-      trim_c_heap();
+      system_heap().trim();
       since_heap_trim = {};
     }
     metrics.sample(service);
@@ -122,12 +121,8 @@ class ServeCommand final : public cli::EngineCommand {
     if (generate_.template_file) input.chat_template();  // a bad one fails the start, rather than each request
     input.warn_of_unused(generate_.settings);
 
-    LoadOptions load = load_options(model);
-    generate_.drafts.apply(model, load);
+    LoadOptions load = shared_load_options(model, generate_.drafts);
     load.engine.favors_latency = true;
-    load.engine.prefix_cache = !engine_flags().no_prefix_cache;
-    load.min_context = kMinContext;
-    load.shares_kv_cache = true;
     load.fills_memory = true;
     load.reserved_bytes = std::min(kServerBytes, load.memory_limit.value_or(kUnlimited) / 4);
     if (server_.cache_dir) load.disk_cache = {*server_.cache_dir, server_.cache_dir_limit};

@@ -3,7 +3,6 @@
 #include <random>
 
 #include "app/commands/serve/delivery.h"
-#include "app/terminal/streams.h"
 #include "core/log.h"
 #include "core/strings.h"
 
@@ -21,18 +20,12 @@ constexpr std::string_view kMetricsPath = "/metrics";
 constexpr std::string_view kModelsPath = "/v1/models";
 constexpr std::string_view kModelPrefix = "/v1/models/";
 
-const api::Route* find_route(std::string_view path) {
-  const std::span<const api::Route> routes = api::all_routes();
-  const auto found = std::ranges::find(routes, path, &api::Route::path);
-  return found == routes.end() ? nullptr : &*found;
-}
-
 bool is_for_get(std::string_view path) {
   return path == kHealthPath || path == kMetricsPath || path == kModelsPath || path.starts_with(kModelPrefix);
 }
 
 api::Dialect dialect_of(const http::Request& request) {
-  if (const api::Route* route = find_route(request.path)) return route->dialect;
+  if (const api::Route* route = api::find_route(request.path)) return route->dialect;
   return request.header("anthropic-version").empty() ? api::Dialect::kOpenAi : api::Dialect::kAnthropic;
 }
 
@@ -46,7 +39,7 @@ http::Response event_stream() {
 }
 
 void check_path_and_method(const http::Request& request) {
-  if (find_route(request.path) == nullptr && !is_for_get(request.path)) {
+  if (api::find_route(request.path) == nullptr && !is_for_get(request.path)) {
     throw Error(fmt::format("there is no route '{:.80}'", request.path),
                 fmt::format("use {}, {}, {} or {}", list_names(api::all_routes(), &api::Route::path), kModelsPath,
                             kHealthPath, kMetricsPath),
@@ -85,7 +78,7 @@ void Router::respond(http::Request& request, http::Connection& connection) {
   if (request.path != kHealthPath) options_.access.check_key(request);
   check_path_and_method(request);
   connection.read_body(request);
-  const api::Route* route = find_route(request.path);
+  const api::Route* route = api::find_route(request.path);
   if (route == nullptr) return connection.send(finished(request, get(request)));
   try {
     post(*route, request, connection);
