@@ -142,8 +142,7 @@ Rule bare_text(Grammar& grammar, const Pattern& pattern, std::string_view exclud
 }
 
 Rule text_before(Grammar& grammar, const Pattern& pattern, std::string_view marker) {
-  if (pattern.kind != Pattern::kRepeat || pattern.parts[0].characters != Characters{{0, kLastCharacter}})
-    return bare_text(grammar, pattern, marker.substr(0, 1));
+  if (!pattern.limits_only_length()) return bare_text(grammar, pattern, marker.substr(0, 1));
   const Rule beyond_ascii = bare_character(grammar, {{0x80, kLastCharacter}}, "");
   return grammar.text_without(marker, beyond_ascii, pattern.least, pattern.most);
 }

@@ -21,6 +21,9 @@ struct Notation {
   bool has_single_quotes = false;        // as well as double ones
   bool has_python_words = false;         // True, False and None, as well as JSON's
 
+  // For JSON that is translated from another notation: that one's after_value, so that both enforce the same patterns.
+  std::string_view after_source_value = {};
+
   bool has_bare_keys(bool is_outermost) const {
     return bare_keys == BareKeys::kAll || (bare_keys == BareKeys::kOutermost && is_outermost);
   }

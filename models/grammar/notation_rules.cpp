@@ -49,7 +49,7 @@ Rule NotationRules::member(Rule key, Rule value, Place object) {
 }
 
 Rule NotationRules::string(const Pattern& pattern, Place place) {
-  if (place == Place::kBareKey) return bare_text(grammar_, pattern, kPunctuation);
+  if (place == Place::kBareKey) return bare_key(pattern);
   if (place == Place::kBareValue) return text_before(grammar_, pattern, notation_.after_value);
   if (!notation_.raw_quote.empty()) {
     const Rule quote = grammar_.literal(notation_.raw_quote);
@@ -59,8 +59,18 @@ Rule NotationRules::string(const Pattern& pattern, Place place) {
   return notation_.has_single_quotes ? grammar_.choice({json, single_quoted_string(grammar_, pattern)}) : json;
 }
 
+// A space at either end would be taken for layout. Only a key that nothing constrains has any.
+Rule NotationRules::bare_key(Pattern pattern) {
+  if (!pattern.limits_only_length() || pattern.least > 1 || pattern.most != kUnbounded)
+    return bare_text(grammar_, pattern, kPunctuation);
+  pattern.least = 1;
+  const Rule word = bare_text(grammar_, pattern, kPunctuation);
+  return grammar_.sequence({word, grammar_.repeat(grammar_.sequence({grammar_.literal(" "), word}), 0, kUnbounded)});
+}
+
 bool NotationRules::loses_strings(const Pattern& pattern, Place place) const {
-  const std::string_view marker = place == Place::kBareValue ? notation_.after_value : notation_.raw_quote;
+  std::string_view marker = place == Place::kBareValue ? notation_.after_value : notation_.raw_quote;
+  if (marker.empty() && place == Place::kValue) marker = notation_.after_source_value;
   return place != Place::kBareKey && !marker.empty() && may_have(pattern, static_cast<unsigned char>(marker[0]));
 }
 

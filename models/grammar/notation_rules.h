@@ -31,6 +31,7 @@ class NotationRules {
 
  private:
   bool is_plain() const { return !outermost_layout_; }
+  Rule bare_key(Pattern pattern);
   Rule string_literal(const std::string& text, Place place);
   Rule raw_literal(std::string_view text, std::string_view quote, std::string_view terminator);
 

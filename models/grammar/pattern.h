@@ -28,6 +28,8 @@ struct Pattern {
   static Pattern parse(std::string_view source);
   static Pattern any_text();
 
+  bool limits_only_length() const { return kind == kRepeat && parts[0].characters == Characters{{0, kLastCharacter}}; }
+
   // Keeps the texts with so many characters. Returns false if this pattern has no simple form for that.
   bool limit_length(Index shortest, Index longest);
 };

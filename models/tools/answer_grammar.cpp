@@ -22,11 +22,11 @@ using Triggers = std::map<std::string, Rule>;
 // a trigger.
 class FreeText {
  public:
-  // Those `at_start` count only after nothing but white space.
-  FreeText(Grammar& grammar, Triggers anywhere, Triggers at_start)
-      : g_(grammar), anywhere_(std::move(anywhere)), at_start_(std::move(at_start)) {
+  // Those `at_start` count only after nothing but the bytes that are `skipped`.
+  FreeText(Grammar& grammar, Triggers anywhere, Triggers at_start, std::string_view skipped = kWhiteSpace)
+      : g_(grammar), anywhere_(std::move(anywhere)), at_start_(std::move(at_start)), skipped_(skipped) {
     at_start_.insert(anywhere_.begin(), anywhere_.end());
-    for (const char byte : kWhiteSpace) special_.set(byte);
+    for (const char byte : skipped_) special_.set(byte);
     for (const auto& [text, then] : at_start_) {
       for (const unsigned char byte : text) special_.set(byte);
     }
@@ -51,7 +51,7 @@ class FreeText {
   using State = std::pair<bool, std::string>;  // whether it is at the start, and what has been seen
 
   Rule after(const State& state, char byte) {
-    if (state.first && state.second.empty() && contains(kWhiteSpace, byte)) return rule_of(state);
+    if (state.first && state.second.empty() && contains(skipped_, byte)) return rule_of(state);
     std::string seen = state.second + byte;
     for (bool is_at_start = state.first; !seen.empty(); is_at_start = false, seen.erase(0, 1)) {
       const Triggers& triggers = is_at_start ? at_start_ : anywhere_;
@@ -75,6 +75,7 @@ class FreeText {
   Rule end_ = g_.empty();
   Triggers anywhere_;
   Triggers at_start_;
+  std::string_view skipped_;
   std::bitset<256> special_;
   std::map<State, Rule> rules_;
   std::vector<State> unfinished_;
@@ -91,7 +92,7 @@ class AnswerBuilder {
   Rule build() {
     if (tags_.has_headers()) return messages();
     if (!tools_.is_required && !json_) return text_and_calls();
-    std::vector<Rule> answers = {any_of(openings_), any_of(bare_openings_)};
+    std::vector<Rule> answers = {any_of(openings_), any_of(bare_openings(any_of(bare_names_)))};
     if (json_) answers.push_back(*json_);
     const Rule answer = g_.sequence({gap_, g_.choice(answers)});
     if (form_.reasoning == Reasoning::kNone) return answer;
@@ -104,10 +105,10 @@ class AnswerBuilder {
   // As without tools, any answer may open with reasoning, and end anywhere but in a call.
   Rule text_and_calls() {
     if (form_.has_begun) return FreeText(g_, openings_, {}).build();
-    const Rule answer = FreeText(g_, openings_, bare_openings_).build();
+    Triggers at_start = bare_openings(FreeText(g_, openings_, bare_names_, /*skipped=*/"").build());
+    const Rule answer = FreeText(g_, openings_, at_start).build();
     const Rule thoughts = FreeText(g_, {{std::string(tags_.closes), answer}}, {}).build();
     if (form_.reasoning == Reasoning::kOpen) return thoughts;
-    Triggers at_start = bare_openings_;
     at_start.emplace(tags_.opens, thoughts);
     return FreeText(g_, openings_, std::move(at_start)).build();
   }
@@ -142,8 +143,9 @@ class AnswerBuilder {
     for (const Tool& tool : tools_.tools) {
       const Rule arguments = g_.sequence({compiler.compile(tool), after_arguments});
       g_.add_alternative(call, g_.sequence({g_.literal(tool.name), after_name, arguments}));
-      for (const std::string& opening : tools_.bare_openings(tool))
-        bare_openings_[opening] = g_.sequence({marker({format_.after_name[0].substr(1)}), arguments, others, closes});
+      if (format_.is_bare)
+        bare_names_[tool.name + '"'] =
+            g_.sequence({marker({format_.after_name[0].substr(1)}), arguments, others, closes});
     }
     const Rule block = g_.sequence({marker(format_.first_name), call, others, closes});
     const Rule next_block = g_.sequence({gap_, g_.literal(format_.opens[0]), block});
@@ -152,6 +154,12 @@ class AnswerBuilder {
                             ? g_.sequence({block, g_.repeat(next_block, 0, kUnbounded), gap_})
                             : block;
     for (const std::string_view opens : format_.opens) openings_.emplace(opens, blocks);
+  }
+
+  Triggers bare_openings(Rule then) const {
+    Triggers triggers;
+    for (std::string& opening : format_.bare_openings()) triggers.emplace(std::move(opening), then);
+    return triggers;
   }
 
   Rule marker(const Marker& spellings) {
@@ -184,7 +192,7 @@ class AnswerBuilder {
       g_.repeat(g_.choice({g_.byte_between('0', '9'), g_.byte_between('a', 'z'), g_.byte_between('A', 'Z')}), 9, 9);
   std::optional<Rule> json_;
   Triggers openings_;
-  Triggers bare_openings_;
+  Triggers bare_names_;  // each with the quote that ends it
 };
 
 }  // namespace

@@ -61,7 +61,7 @@ bool is_json_but_no_string(std::string_view text) {
 std::shared_ptr<Automaton> json_arguments(const ToolSet& tools) {
   if (tools.format->arguments.after_value.empty()) return nullptr;
   grammar::Grammar rules;
-  ArgumentCompiler compiler(rules, grammar::Notation());
+  ArgumentCompiler compiler(rules, {.after_source_value = tools.format->arguments.after_value});
   std::vector<grammar::Rule> calls;
   for (const Tool& tool : tools.tools) {
     if (!has_plain_types(tool)) calls.push_back(rules.sequence({rules.literal(tool.name), compiler.compile(tool)}));

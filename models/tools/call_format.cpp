@@ -48,7 +48,7 @@ std::vector<CallFormat> describe_call_formats() {
       {.name = "Llama 3",
        .signs = {"<|start_header_id|>", "\"parameters\": "},
        .opens = {"<|python_tag|>"},
-       .first_name = {R"(~{~"name": ")", R"({"name":")", R"(~{~"type": "function", "name": ")"},
+       .first_name = {R"(~{~"name": ")", R"(~{~"type": "function", "name": ")"},
        .after_name = {R"(", "parameters": )"},
        .after_arguments = {"~}"},
        .is_bare = true},
@@ -126,7 +126,31 @@ Match take_spelling(std::string_view& text, std::string_view spelling) {
   return Match::kYes;
 }
 
+// The start of a JSON text, as a library would lay it out: with no white space, or with this indentation.
+std::string laid_out(std::string_view spelling, size_t indent) {
+  std::string text;
+  size_t depth = 0;
+  for (const char byte : spelling) {
+    if (!contains(kAnySpace, byte)) text += byte;
+    if (indent == 0) continue;
+    if (contains("[{", byte)) ++depth;
+    if (contains("[{,", byte)) text.append("\n").append(depth * indent, ' ');
+    if (byte == ':') text += ' ';
+  }
+  return text;
+}
+
 }  // namespace
+
+std::vector<std::string> CallFormat::bare_openings() const {
+  std::vector<std::string> openings;
+  if (!is_bare) return openings;
+  for (const std::string_view spelling : first_name) {
+    openings.push_back(written(spelling));
+    for (const size_t indent : {0, 2, 4}) openings.push_back(laid_out(spelling, indent));
+  }
+  return openings;
+}
 
 std::vector<Token> CallFormat::control_tokens(const Vocabulary& vocabulary) const {
   std::string all(arguments.raw_quote);

@@ -34,6 +34,10 @@ struct CallFormat {
   bool repeats = false;  // another block may follow
   bool is_bare = false;  // at the start of an answer, a call needs no `opens`
 
+  // At the start of an answer, one of these, a tool's name and a quote begin a call. They are exact texts, since any
+  // other text is an answer. There are none unless is_bare.
+  std::vector<std::string> bare_openings() const;
+
   // The control tokens that its markers are spelled with.
   std::vector<Token> control_tokens(const Vocabulary& vocabulary) const;
 };

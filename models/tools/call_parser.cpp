@@ -94,9 +94,15 @@ Match CallParser::read_text(std::string_view& text, Listener listener) {
 Match CallParser::begins_with_call(std::string_view text) const {
   std::string_view rest = text;
   Match best = take_opening(rest, format());
-  for (const Tool& tool : tools_->tools) {
-    for (const std::string& opening : tools_->bare_openings(tool))
-      best = std::max(best, take_literal(rest = text, opening));
+  for (const std::string& opening : format().bare_openings()) {
+    if (const Match match = take_literal(rest = text, opening); match != Match::kYes) {
+      best = std::max(best, match);
+      continue;
+    }
+    for (const Tool& tool : tools_->tools) {
+      std::string_view name = rest;
+      best = std::max(best, take_literal(name, tool.name + '"'));
+    }
   }
   return best;
 }

@@ -38,6 +38,10 @@ std::string text_of(const OrderedJson& value) { return value.is_string() ? value
 
 bool is_empty_string(const OrderedJson& value) { return value.is_string() && text_of(value).empty(); }
 
+bool is_empty_answer(const OrderedJson& message) {
+  return message["role"] == "assistant" && is_empty_string(message["content"]) && !message.contains("tool_calls");
+}
+
 std::string reasoning_of(const OrderedJson& message) {
   for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
     if (member(message, name).is_string()) return text_of(message[name]);
@@ -163,6 +167,7 @@ class CallAdapter {
   }
 
   void add(OrderedJson message) {
+    if (!support_.empty_answer && is_empty_answer(message)) return;
     const bool is_result = message["role"] == "tool";
     const std::string content = text_of(message["content"]);
     if (is_result && !support_.results) {
@@ -306,6 +311,7 @@ bool is_plain_conversation(const OrderedJson& messages) {
     const OrderedJson& message = messages[i];
     if (message["role"] == "tool" || message.contains("tool_calls") || !member(message, "content").is_string())
       return false;
+    if (is_empty_answer(message)) return false;
     if (i > 0 && (is_system(message) || message["role"] == messages[i - 1]["role"])) return false;
   }
   return true;

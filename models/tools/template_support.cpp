@@ -69,6 +69,7 @@ TemplateSupport::TemplateSupport(const ChatTemplate& chat_template, const Tokeni
   drops_later_system = !later_system && keeps({user, assistant, probe_message("user", kSought)}) &&
                        try_render(chat_template, with_later_system, nullptr);
   repeated_roles = keeps({user, probe_message("user", kSought)});
+  empty_answer = keeps({user, probe_message("assistant", ""), probe_message("user", kSought)});
 
   const bool is_native = format != &fallback_format();
   calls = is_native && keeps({user, probe_calls({kSought}), probe_result()}, "x");

@@ -16,6 +16,7 @@ struct TemplateSupport {
   bool first_system;
   bool later_system;
   bool repeated_roles;
+  bool empty_answer;  // as when a model is cut off in its reasoning
   bool calls;
   bool results;
   bool several_calls;  // in one message

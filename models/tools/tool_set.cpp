@@ -79,12 +79,4 @@ ToolSet::ToolSet(const CallFormat& call_format, std::vector<Tool> all, const Too
   std::erase_if(tools, [&](const Tool& tool) { return !choice.names.empty() && !contains(choice.names, tool.name); });
 }
 
-std::vector<std::string> ToolSet::bare_openings(const Tool& tool) const {
-  std::vector<std::string> openings;
-  if (!format->is_bare) return openings;
-  for (const std::string_view before : format->first_name)
-    openings.push_back(written(before) + tool.name + format->after_name[0][0]);
-  return openings;
-}
-
 }  // namespace tarn::tools

@@ -36,9 +36,6 @@ struct ToolSet {
   // Keeps those of the tools that the choice allows.
   ToolSet(const CallFormat& call_format, std::vector<Tool> all, const ToolChoice& choice);
 
-  // In a bare format, how each call to this tool may begin. They end with the first byte after its name.
-  std::vector<std::string> bare_openings(const Tool& tool) const;
-
   const CallFormat* format;
   std::vector<Tool> tools;
   bool is_required;

@@ -292,6 +292,13 @@ def test_messages_without_tools_are_rewritten_only_where_the_template_needs_it(s
         assert ask(source(name), [{"messages": messages}])[0]["prompt"] == text
 
 
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_a_conversation_goes_on_after_an_empty_answer(name, source):
+    messages = [USER, {"role": "assistant", "content": ""}, {"role": "user", "content": "<again>"}]
+    for result in ask(source(name), [{"messages": messages, "tools": tools} for tools in ([], TOOLS)]):
+        assert all(text in result.get("prompt", "") for text in (USER["content"], "<again>")), result
+
+
 def hermes(name, arguments):
     return f'<tool_call>\n{{"name": "{name}", "arguments": {json.dumps(arguments)}}}\n</tool_call>'
 
@@ -388,6 +395,30 @@ def test_only_a_strict_tool_loses_strings_to_its_pattern(source):
         results = follow(source(name), [{"tools": [one], "answer": answer} for one in tools], TEMPLATES[name][0])
         assert [result["allowed"] for result in results] == [True, False, False]
         assert calls_in(results[0]) == [("f", {"v": text})]
+
+
+def test_a_pattern_that_is_not_enforced_changes_no_later_type(source):
+    properties = {"city": typed("string", pattern=r"^[\w\s]+$"), "zip": typed(["string", "null"])}
+    chat = {"tools": [tool("f", properties)], "answer": with_parameters(("city", "Zürich"), ("zip", "8001"))}
+    assert calls_in(follow(source("Qwen3-Coder"), [chat])[0]) == [("f", {"city": "Zürich", "zip": "8001"})]
+
+
+def test_a_key_without_quotes_may_have_several_words(source):
+    name, answer = "google-gemma-4-31B-it", "<|tool_call>call:f{v:{first name:1}}<tool_call|>"
+    [result] = follow(source(name), [{"tools": [tool("f", {"v": typed("object")})], "answer": answer}], GEMMA)
+    assert (result["satisfied"], calls_in(result)) == (True, [("f", {"v": {"first name": 1}})])
+
+
+@pytest.mark.parametrize("layout", [{}, {"separators": (",", ":")}, {"indent": 2}, {"indent": 4}])
+def test_a_call_without_a_marker_may_have_any_usual_layout(layout, source):
+    arguments = {"text": "a", "count": 1}
+    for name, call in [
+        ("meta-llama-Llama-3.2-3B-Instruct", {"name": "write", "parameters": arguments}),
+        ("meta-llama-Llama-3.2-3B-Instruct", {"type": "function", "name": "write", "parameters": arguments}),
+        ("ibm-granite-granite-3.3-2B-Instruct", [{"name": "write", "arguments": arguments}]),
+    ]:
+        [result] = follow(source(name), [{"answer": json.dumps(call, **layout)}], TEMPLATES[name][0])
+        assert (result["satisfied"], result["text"], calls_in(result)) == (True, "", [("write", arguments)])
 
 
 def test_parameters_that_may_be_null_are_an_object(source):
