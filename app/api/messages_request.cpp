@@ -9,7 +9,7 @@ namespace {
 constexpr auto kMessagesFields = std::to_array<std::string_view>(
     {"messages", "system", "stop_sequences", "thinking", "output_config", "output_format", "tools", "tool_choice",
      // These change no answer.
-     "cache_control", "diagnostics", "inference_geo", "speed"});
+     "cache_control", "context_management", "diagnostics", "inference_geo", "speed"});
 
 constexpr auto kUnsupportedInMessages =
     std::to_array<UnsupportedField>({{"container"}, {"mcp_servers", "give their tools in tools"}});

@@ -20,10 +20,15 @@ ItemNames names_of(const Part& part) {
   return {"function_call", "fc_", "function_call_arguments"};
 }
 
-// Of a response, or of the item that it has come to.
 std::string_view status_of(const Completion& answer) {
   if (!answer.has_ended()) return "in_progress";
   return answer.has_stopped() ? "completed" : "incomplete";
+}
+
+// Of the item that a response has come to. The limit may have cut off only what followed a call.
+std::string_view status_of(const Completion& answer, const Part& last) {
+  const bool is_whole_call = answer.has_ended() && last.kind == Part::Kind::kToolCall && OrderedJson::accept(last.text);
+  return is_whole_call ? "completed" : status_of(answer);
 }
 
 // The one part of the content of a message or of a reasoning item.
@@ -91,7 +96,7 @@ class OpenAiResponse final : public PartsExchange {
     if (!is_call)
       events += part_event("response.content_part.done", index, part, object_of({{"part", content_part(part)}}));
     const Completion& answer = streamed()[0];
-    const std::string_view status = answer.has_ended() ? status_of(answer) : "completed";
+    const std::string_view status = answer.has_ended() ? status_of(answer, part) : "completed";
     return events + item_event("response.output_item.done", index, item(index, part, status));
   }
 
@@ -128,7 +133,8 @@ class OpenAiResponse final : public PartsExchange {
     const std::string_view status = status_of(completions[0]);
     OrderedJson output = empty_list();
     for (const Part& part : parts)
-      output.push_back(item(std::ssize(output), part, &part == &parts.back() ? status : "completed"));
+      output.push_back(
+          item(std::ssize(output), part, &part == &parts.back() ? status_of(completions[0], part) : "completed"));
     OrderedJson all = object_of({{"id", response_id("resp_")},
                                  {"object", "response"},
                                  {"created_at", created()},

@@ -148,6 +148,7 @@ BAD_LINES = [
     ('{"url": "/v1/embeddings", "body": {"prompt": "a"}}', "invalid_request", "/v1/embeddings"),
     ('{"method": "GET", "body": {"prompt": "a"}}', "invalid_request", "GET"),
     ('{"seed": 1, "body": {"prompt": "a"}}', "invalid_request", "beside the body"),
+    ('{"tools": [], "body": {"prompt": "a"}}', "invalid_request", "beside the body"),
     ('{"prompt": "a", "tools": [{}]}', "invalid_request", "tools[0].type"),
     ('{"prompt": "a", "functions": [{}]}', "unsupported_parameter", "functions"),
     ('{"prompt": "a", "tools": [{"type": "custom"}]}', "unsupported_parameter", "tools[type=custom]"),

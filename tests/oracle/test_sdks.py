@@ -314,6 +314,9 @@ def test_responses(gpt):
     *_, last = gpt.responses.create(model="any", input="Hi", max_output_tokens=5, stream=True)
     assert (last.type, last.response.incomplete_details.reason) == ("response.incomplete", "max_output_tokens")
     assert [item.status for item in last.response.output] == ["completed", "incomplete"]
+    for tokens, status in [(3, "incomplete"), (4, "completed")]:  # in the first call's arguments, and after them
+        cut = gpt.responses.create(model="any", input="?", tools=RESPONSES_TOOLS, max_output_tokens=tokens)
+        assert (cut.status, cut.output[-1].type, cut.output[-1].status) == ("incomplete", "function_call", status)
 
 
 def test_a_responses_events(gpt):

@@ -14,7 +14,9 @@ constexpr std::string_view kCompletionUrl = "/v1/completions";
 constexpr std::string_view kResponseUrl = "/v1/responses";
 
 bool is_request_field(std::string_view name) {
-  return name == "messages" || name == "prompt" || contains(api::kChoicesFields, name) || api::is_setting(name);
+  constexpr auto kInputs =
+      std::to_array<std::string_view>({"messages", "prompt", "tools", "tool_choice", "parallel_tool_calls"});
+  return contains(kInputs, name) || contains(api::kChoicesFields, name) || api::is_setting(name);
 }
 
 // Without what a line has for the batch's own sake, or for a stream's.
