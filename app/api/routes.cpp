@@ -19,9 +19,9 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"/v1/completions", Dialect::kOpenAi, read_completion},
     {"/v1/responses", Dialect::kOpenAi, read_response},
     {"/v1/messages", Dialect::kAnthropic, read_message},
-    {"/v1/messages/count_tokens", Dialect::kAnthropic, read_token_count},
-    {"/tokenize", Dialect::kOpenAi, read_tokenize},
-    {"/detokenize", Dialect::kOpenAi, read_detokenize},
+    {"/v1/messages/count_tokens", Dialect::kAnthropic, read_token_count, /*generates=*/false},
+    {"/tokenize", Dialect::kOpenAi, read_tokenize, /*generates=*/false},
+    {"/detokenize", Dialect::kOpenAi, read_detokenize, /*generates=*/false},
 });
 
 // The names that make a difference in a request.

@@ -11,6 +11,7 @@ struct Route {
   Dialect dialect;
   // Throws an Error, with its code, for a body that will not do. Any thread may call it.
   std::unique_ptr<Exchange> (*read)(const OrderedJson& body, const CallContext& context);
+  bool generates = true;
 };
 
 std::span<const Route> all_routes();

@@ -227,6 +227,7 @@ def test_a_full_queue(long_model):
                 for path in (CHAT, MESSAGES):
                     response = server.send(path, SHORT)
                     assert (outcome(response)[0], response.getheader("Retry-After")) == (429, "1")
+                assert server.post("/tokenize", {"content": "a"})["tokens"]  # which needs no place in the queue
                 assert any(line.startswith(b":") for line in waiting)
         eventually(lambda: running(server) == 0)
         assert len(server.post(CHAT, SHORT | {"n": 5})["choices"]) == 5

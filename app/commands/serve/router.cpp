@@ -112,6 +112,10 @@ http::Response Router::get(const http::Request& request) {
 
 void Router::post(const api::Route& route, http::Request& request, http::Connection& connection) {
   if (options_.logs_requests) log::info("{} {}", request.path, request.body);
+  if (!route.generates) {
+    http::Response response = json_response(read_call(route, request, connection)->whole({}));
+    return connection.send(finished(request, std::move(response)));
+  }
   Generation generation(admission_, metrics_);
   const std::unique_ptr<api::Exchange> exchange = read_call(route, request, connection);
   generation.submit(exchange->take_requests(), service_, connection);
