@@ -67,10 +67,14 @@ class Engine {
   // Without one, step() throws the error.
   void set_failure_callback(FailureCallback callback) { on_failure_ = std::move(callback); }
 
+  // Frees the blocks of the sequences that have ended, which the next step would do first.
+  void release_finished() { scheduler_.remove_finished(); }
+
   // Gives back the scratch, and the KV cache if nothing in it is of use. Call it before waiting for a user.
   void trim();
 
   KvCache& cache() { return cache_; }
+  const KvCache& cache() const { return cache_; }
   Index kv_bytes() const { return cache_.bytes() + (drafter_ ? drafter_->kv_bytes() : 0); }
   DraftCounts draft_counts() const { return draft_counts_; }
   EngineLoad load() const { return scheduler_.load(); }

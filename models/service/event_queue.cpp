@@ -7,9 +7,10 @@ namespace tarn {
 void EventQueue::push(Event event) {
   const std::scoped_lock lock(mutex_);
   events_.push_back(std::move(event));
+  ++reader_->unread_events;
   progress_.reset();
   has_news_.notify_all();
-  if (on_event_ && events_.size() == 1) on_event_();
+  if (reader_->wake && events_.size() == 1) reader_->wake();
 }
 
 void EventQueue::report(event::Progress progress) {
@@ -23,7 +24,7 @@ void EventQueue::close(Event last) {
   if (std::exchange(is_closed_, true)) return;
   last_ = std::move(last);
   has_news_.notify_all();
-  if (on_event_ && events_.empty()) on_event_();
+  if (reader_->wake && events_.empty()) reader_->wake();
 }
 
 std::optional<Event> EventQueue::pop(std::chrono::milliseconds wait) {
@@ -34,12 +35,8 @@ std::optional<Event> EventQueue::pop(std::chrono::milliseconds wait) {
   if (events_.empty()) return std::exchange(last_, std::nullopt);
   std::optional<Event> first = std::move(events_.front());
   events_.pop_front();
+  --reader_->unread_events;
   return first;
-}
-
-Index EventQueue::size() const {
-  const std::scoped_lock lock(mutex_);
-  return std::ssize(events_);
 }
 
 }  // namespace tarn

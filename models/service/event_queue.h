@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 
@@ -12,11 +13,19 @@
 
 namespace tarn {
 
+// What the requests share that one client reads together.
+struct EventReader {
+  // For a reader that waits on other things too. The writer calls it when an event other than Progress comes into an
+  // empty queue.
+  std::function<void()> wake = {};
+  std::atomic<Index> unread_events = 0;
+};
+
 // All that the engine thread and a request's reader share: events go one way, and cancellation the other.
 class EventQueue {
  public:
-  // `on_event` is called by the writer when an event other than Progress comes into an empty queue.
-  explicit EventQueue(std::function<void()> on_event) : on_event_(std::move(on_event)) {}
+  explicit EventQueue(std::shared_ptr<EventReader> reader) : reader_(std::move(reader)) {}
+  ~EventQueue() { reader_->unread_events -= std::ssize(events_); }
 
   void push(Event event);
   // These two take no memory. The first replaces a Progress that has not been read, and is called during a forward
@@ -27,14 +36,15 @@ class EventQueue {
   // Nothing if no event came within `wait`, or if the last has been read.
   std::optional<Event> pop(std::chrono::milliseconds wait);
 
-  Index size() const;
+  // In all of its reader's queues.
+  Index unread_events() const { return reader_->unread_events; }
 
   void cancel() { is_cancelled_ = true; }
   bool is_cancelled() const { return is_cancelled_; }
 
  private:
-  std::function<void()> on_event_;
-  mutable std::mutex mutex_;
+  std::shared_ptr<EventReader> reader_;
+  std::mutex mutex_;
   std::condition_variable has_news_;
   std::optional<event::Progress> progress_;
   std::deque<Event> events_;

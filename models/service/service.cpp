@@ -11,6 +11,9 @@ namespace {
 // A step reads from disk for this long, or for as long as the last forward pass took, so that streams keep flowing.
 constexpr double kMinRestoreSeconds = 0.005;
 
+// Of the last forward pass's time, for a writer that is behind. A pass may fill, and so evict, many blocks.
+constexpr double kWriterShare = 0.125;
+
 // Throws what need not wait for the weights.
 MemoryPlan plan_load(const Checkpoint& checkpoint, const LoadOptions& options) {
   if (options.disk_cache) {
@@ -85,17 +88,18 @@ std::unique_ptr<Proposer> Service::load_proposer(const Checkpoint& checkpoint, c
   return make_draft_model_proposer(*draft_runner_, engine_options_, guess_draft_cost(*options.draft_model, checkpoint));
 }
 
-RequestHandle Service::submit(PreparedRequest request, std::function<void()> on_event) {
-  auto events = std::make_shared<EventQueue>(std::move(on_event));
+RequestHandle Service::submit(PreparedRequest request, std::shared_ptr<EventReader> reader) {
+  auto events = std::make_shared<EventQueue>(std::move(reader));
   ActiveRequest active(request, events);
   const std::scoped_lock lock(mutex_);
-  submissions_.push_back({std::move(request.engine), std::move(active)});
+  submissions_.push_back({std::move(request.engine), std::move(active), arrivals_++});
   has_work_.notify_one();
   return RequestHandle(std::move(events));
 }
 
 bool Service::step(std::chrono::milliseconds wait, FunctionRef<void()> between_layers) {
   if (!active_.empty() || !restoring_.empty()) wait = {};
+  if (disk_cache_) disk_cache_->flush_for(kWriterShare * last_pass_seconds_);
   restore_or_start(take_submissions(wait));
   drop_abandoned();
 
@@ -121,12 +125,18 @@ void Service::flush() {
   disk_cache_->flush();
 }
 
+EngineLoad Service::load() const {
+  EngineLoad load = engine_.load();
+  load.waiting += std::ssize(restoring_);
+  return load;
+}
+
 void Service::trim() {
   drop_abandoned();
   engine_.trim();
 }
 
-// The disk cache's writer is fed once, and then for as long as there is nothing else to do.
+// The disk cache's writer is fed at least once, and for as long as there is nothing else to do.
 std::list<Service::Submission> Service::take_submissions(std::chrono::milliseconds wait) {
   const auto deadline = std::chrono::steady_clock::now() + wait;
   const auto has_work = [&] { return !submissions_.empty() || (disk_cache_ && disk_cache_->writer_is_waiting()); };
@@ -145,27 +155,39 @@ void Service::restore_or_start(std::list<Submission> submissions) {
     const EngineRequest& request = submission.for_engine;
     if (disk_cache_) submission.restoration = disk_cache_->find(reusable_tokens(request), request.adapters);
     if (submission.restoration.parts.empty()) {
-      start(submission);
+      start(submission, /*is_from_disk=*/false);
     } else {
       restoring_.push_back(std::move(submission));
     }
   }
   restoring_.remove_if([](const Submission& submission) { return submission.active.is_cancelled(); });
-  if (!disk_cache_) return;
+  if (!disk_cache_ || restoring_.empty()) return;
+  engine_.release_finished();
+  if (!may_restore(restoring_.front())) return;
 
+  const EngineRequest& request = restoring_.front().for_engine;
   const double seconds = std::max(kMinRestoreSeconds, last_pass_seconds_);
-  for (const Stopwatch stopwatch; !restoring_.empty() && stopwatch.seconds() < seconds;) {
-    const EngineRequest& request = restoring_.front().for_engine;
-    if (!disk_cache_->restore(restoring_.front().restoration, reusable_tokens(request), request.adapters,
-                              seconds - stopwatch.seconds()))
-      return;
-    Submission restored = std::move(restoring_.front());
-    restoring_.pop_front();
-    start(restored);
-  }
+  if (!disk_cache_->restore(restoring_.front().restoration, reusable_tokens(request), request.adapters, seconds))
+    return;
+  Submission restored = std::move(restoring_.front());
+  restoring_.pop_front();
+  start(restored, /*is_from_disk=*/true);
 }
 
-void Service::start(Submission& submission) {
+// Nothing holds a prompt's blocks until it runs, so reading the next one any sooner could evict them. It waits for room
+// only while older requests run, or later ones could keep it waiting for ever.
+bool Service::may_restore(const Submission& next) const {
+  bool has_older = false;
+  for (const auto& [id, started] : active_) {
+    if (started.is_from_disk && !started.request.has_begun()) return false;
+    has_older = has_older || started.arrival < next.arrival;
+  }
+  const KvCache& cache = engine_.cache();
+  const Index shared = cache.find(reusable_tokens(next.for_engine), next.for_engine.adapters).blocks_in_use;
+  return !has_older || std::ssize(next.restoration.block_keys) - shared <= cache.available_blocks();
+}
+
+void Service::start(Submission& submission, bool is_from_disk) {
   const EngineRequest& request = submission.for_engine;
   if (request.max_new_tokens == 0 && !(request.score_prompt && request.prompt.size() > 1))
     return submission.active.finish(FinishReason::kLength);
@@ -176,7 +198,8 @@ void Service::start(Submission& submission) {
     const AdapterSet adapters = request.adapters;
     std::vector<Token> tokens = disk_cache_ ? request.prompt : std::vector<Token>();
     id = engine_.submit(std::move(submission.for_engine));
-    active_.emplace(*id, Started{std::move(submission.active), max_unread, adapters, std::move(tokens)});
+    active_.emplace(*id, Started{std::move(submission.active), submission.arrival, is_from_disk, max_unread, adapters,
+                                 std::move(tokens)});
   } catch (const Error& error) {
     submission.active.fail(error);  // it was prepared for a longer context than the memory limit has left
   } catch (const std::bad_alloc&) {

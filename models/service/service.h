@@ -23,8 +23,8 @@ class Service {
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
 
-  // For any thread, since it only queues the request. `on_event` is for a reader that waits on other things too.
-  RequestHandle submit(PreparedRequest request, std::function<void()> on_event = {});
+  // For any thread, since it only queues the request. Requests with the same reader share the limit on unread events.
+  RequestHandle submit(PreparedRequest request, std::shared_ptr<EventReader> reader = std::make_shared<EventReader>());
 
   // Takes in submissions and cancellations, runs one forward pass, and queues its events. With no request, it waits up
   // to `wait` for one. Returns whether there was a pass to run, or a prompt to read from disk.
@@ -44,6 +44,9 @@ class Service {
   // Gives back the memory that no request needs. Call it before waiting for a user.
   void trim();
 
+  // Those whose prompts are yet to be read from disk count as waiting.
+  EngineLoad load() const;
+
   // As the memory limit has left them.
   const EngineOptions& engine_options() const { return engine_options_; }
 
@@ -60,11 +63,14 @@ class Service {
   struct Submission {
     EngineRequest for_engine;
     ActiveRequest active;
+    Index arrival;  // counts up
     DiskCache::Restoration restoration = {};
   };
 
   struct Started {
     ActiveRequest request;
+    Index arrival;
+    bool is_from_disk;
     Index max_unread_events;
     AdapterSet adapters;
     std::vector<Token> tokens;  // so far, if there is a disk cache to save them to
@@ -75,7 +81,8 @@ class Service {
   std::unique_ptr<Proposer> load_proposer(const Checkpoint& checkpoint, const LoadOptions& options);
   std::list<Submission> take_submissions(std::chrono::milliseconds wait);
   void restore_or_start(std::list<Submission> submissions);
-  void start(Submission& submission);
+  bool may_restore(const Submission& next) const;
+  void start(Submission& submission, bool is_from_disk);
   void drop_abandoned();
   void on_token(const TokenEvent& token);
   void on_layer(const Batch& batch, double share_done);
@@ -89,12 +96,13 @@ class Service {
   std::optional<ModelRunner> draft_runner_;
   Engine engine_;
   std::map<RequestId, Started> active_;
-  std::list<Submission> restoring_;  // their prompts are being read from disk
+  std::list<Submission> restoring_;  // their prompts are to be read from disk, in this order
   double last_pass_seconds_ = 0;
 
-  std::mutex mutex_;  // for submissions_
+  std::mutex mutex_;  // for the submissions
   std::condition_variable has_work_;
   std::list<Submission> submissions_;
+  Index arrivals_ = 0;
 
   std::optional<DiskCache> disk_cache_;  // last, since its thread uses the others
 };

@@ -50,6 +50,14 @@ def test_it_survives_a_kill_and_is_shared_with_a_running_server(synth, tmp_path)
         eventually(lambda: other.metrics()["disk_cache_read_tokens_total"] == 256)
 
 
+@pytest.mark.parametrize("shape", ["micro-gemma3", "micro-qwen35"])
+def test_a_prompt_too_large_for_the_folder_leaves_no_useless_file(synth, tmp_path, shape):
+    limit = ("--cache-dir-limit", "100KiB")
+    ask_once(synth(shape), tmp_path, prompt_of(1, 1500), *limit)
+    has_files = any(tmp_path.iterdir())
+    assert has_files == (ask_once(synth(shape), tmp_path, prompt_of(1, 1500), *limit)[0] > 0)
+
+
 def test_whatever_changes_the_bits_has_files_of_its_own(synth, tmp_path):
     model, folder, prompt = synth("micro-llama", "q8_0"), tmp_path / "cache", prompt_of(1, 70)
     one, two = (write_adapter(tmp_path / f"{name}.gguf", "micro-llama", seed) for seed, name in enumerate("ab"))

@@ -170,6 +170,23 @@ TEST_CASE_FIXTURE(Served, "a request that is too long, or is not read, fails alo
   CHECK(completion.logprobs() == alone.logprobs());
 }
 
+TEST_CASE_FIXTURE(Served, "requests with one reader share the limit on unread events") {
+  load.max_unread_events = 30;  // an answer has at most 24
+  load.engine.max_num_seqs = 1;
+  Service service(model, load);
+  const auto reader = std::make_shared<EventReader>();
+  std::vector<RequestHandle> handles;
+  while (handles.size() < 4) handles.push_back(service.submit(prepare(numbered_request(1)), reader));
+  const RequestHandle apart = service.submit(prepare(numbered_request(1)));
+  while (service.step()) {
+  }
+  CHECK(read_all(handles.front()).finish_reason == FinishReason::kLength);
+  CHECK(read_all(handles.back()).error.value().code() == ErrorCode::kReaderTooSlow);
+  CHECK(read_all(apart).finish_reason == FinishReason::kLength);
+  handles.clear();
+  CHECK(reader->unread_events == 0);
+}
+
 TEST_CASE_FIXTURE(Served, "a step that throws loses nothing") {
   const Completion alone = answer_alone(numbered_request(2));
   Service service(model, load);
@@ -247,6 +264,31 @@ TEST_CASE_FIXTURE(Served, "prompts are written to disk during steps, and read by
 
   load.engine.key_type = DType::kF16;
   CHECK(answer_alone(request(5)).cached_tokens == 0);
+}
+
+TEST_CASE_FIXTURE(Served, "prompts from disk that come together do not evict each other") {
+  const TemporaryFolder folder;
+  load.disk_cache = {folder.path(), 64 * kMiB};
+  load.engine.cache_blocks = 6;  // for one of them at a time
+  const auto answer_together = [&](std::initializer_list<Token> tokens) {
+    Service service(model, load);
+    std::vector<RequestHandle> handles;
+    for (const Token token : tokens) {
+      Request request = numbered_request(1);
+      request.input = std::vector<Token>(200, token);
+      handles.push_back(service.submit(prepare(request)));
+    }
+    service.step();
+    CHECK(service.load().running + service.load().waiting == std::ssize(handles));
+    while (service.step()) {
+    }
+    service.flush();
+    Index cached = 0;
+    for (const RequestHandle& handle : handles) cached += read_all(handle).cached_tokens;
+    return cached;
+  };
+  for (const Token token : {5, 6, 7, 8}) CHECK(answer_together({token}) == 0);
+  CHECK(answer_together({5, 6, 7, 8}) == 4 * 192);
 }
 
 TEST_CASE_FIXTURE(Served, "requests end as cancelled when their service goes") {

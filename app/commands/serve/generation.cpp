@@ -5,9 +5,11 @@ namespace tarn::serve {
 void Generation::submit(std::vector<PreparedRequest> requests, Service& service, const http::Connection& connection) {
   unfinished_ = std::ssize(requests);
   if (unfinished_ > 1) ticket_.grow_to(unfinished_);
+  const auto reader = std::make_shared<EventReader>();
+  reader->wake = connection.waker();
   for (PreparedRequest& request : requests) {
     const Index prompt_tokens = request.prompt_tokens();
-    sequences_.push_back({service.submit(std::move(request), connection.waker()), prompt_tokens});
+    sequences_.push_back({service.submit(std::move(request), reader), prompt_tokens});
   }
 }
 

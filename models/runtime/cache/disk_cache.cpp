@@ -73,6 +73,13 @@ std::vector<BlockPart> DiskCache::parts_to_resume_after(Index blocks) const {
   return parts;
 }
 
+std::vector<BlockPart> DiskCache::parts_of_prefix(Index blocks) const {
+  std::vector<BlockPart> parts(blocks);
+  for (Index i = 0; i < blocks; ++i) parts[i] = {BlockPart::Kind::kFullAttention, i};
+  for (const BlockPart part : parts_to_resume_after(blocks)) parts.push_back(part);
+  return parts;
+}
+
 DiskCache::Restoration DiskCache::find(std::span<const Token> tokens, AdapterSet adapters) const {
   const Index usable = cache_.find(tokens, adapters).tokens / kBlockTokens;
   if (usable == std::ssize(tokens) / kBlockTokens) return {};
@@ -88,10 +95,7 @@ DiskCache::Restoration DiskCache::find(std::span<const Token> tokens, AdapterSet
   if (blocks == usable) return {};
 
   // From the first block on, since those in the KV cache may be evicted in the meantime.
-  std::vector<BlockPart> parts(blocks);
-  for (Index i = 0; i < blocks; ++i) parts[i] = {BlockPart::Kind::kFullAttention, i};
-  for (const BlockPart part : parts_to_resume_after(blocks)) parts.push_back(part);
-  return {std::move(keys), std::move(parts)};
+  return {std::move(keys), parts_of_prefix(blocks)};
 }
 
 bool DiskCache::restore(Restoration& restoration, std::span<const Token> tokens, AdapterSet adapters, double seconds) {
@@ -135,11 +139,19 @@ void DiskCache::feed_writer() {
 }
 
 void DiskCache::flush() {
-  for (;; feed_writer()) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return writer_is_waiting_ || (queue_.empty() && !is_writing_); });
-    if (!writer_is_waiting_) return;
+  while (!flush_for(/*seconds=*/1)) {
   }
+}
+
+bool DiskCache::flush_for(double seconds) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
+  const auto is_done = [&] { return queue_.empty() && !is_writing_; };
+  for (; std::chrono::steady_clock::now() < deadline; feed_writer()) {
+    std::unique_lock lock(mutex_);
+    changed_.wait_until(lock, deadline, [&] { return writer_is_waiting_ || is_done(); });
+    if (is_done()) return true;
+  }
+  return false;
 }
 
 void DiskCache::run_writer() {
@@ -181,10 +193,7 @@ void DiskCache::write(const Prefix& prefix) {
   // Those on disk are touched first, so that none is evicted for a later one. All after a missing one are written anew:
   // reading stops at the first damaged file, and a power failure damages many.
   std::vector<BlockPart> missing;
-  Index room = folder_.capacity();
-  for (const BlockPart part : parts) {
-    room -= CacheFolder::disk_bytes(cache_.part_bytes(part.kind));
-    if (room < 0) break;
+  for (const BlockPart part : parts_that_fit(std::move(parts))) {
     if (!missing.empty() || !folder_.touch(key_of_part(keys, part), last_use(part))) missing.push_back(part);
   }
   for (const BlockPart part : missing) {
@@ -196,6 +205,23 @@ void DiskCache::write(const Prefix& prefix) {
     folder_.write(key_of_part(keys, part), write_buffer_.span().first(cache_.part_bytes(part.kind)), last_use(part));
     if (is_block) tokens_written_ += kBlockTokens;
   }
+}
+
+// All of them, or else the longest prefix that fits the folder and that a sequence can resume from.
+std::vector<BlockPart> DiskCache::parts_that_fit(std::vector<BlockPart> cached) const {
+  const auto bytes_of = [&](const std::vector<BlockPart>& parts) {
+    Index bytes = 0;
+    for (const BlockPart part : parts) bytes += CacheFolder::disk_bytes(cache_.part_bytes(part.kind));
+    return bytes;
+  };
+  if (bytes_of(cached) <= folder_.capacity()) return cached;
+  const auto is_cached = [&](BlockPart part) { return std::binary_search(cached.begin(), cached.end(), part); };
+  for (Index blocks = cached.back().block + 1; blocks > 0; --blocks) {
+    const std::vector<BlockPart> others = parts_to_resume_after(blocks);
+    const Index bytes = blocks * CacheFolder::disk_bytes(cache_.block_bytes()) + bytes_of(others);
+    if (bytes <= folder_.capacity() && std::ranges::all_of(others, is_cached)) return parts_of_prefix(blocks);
+  }
+  return {};
 }
 
 // Waits until feed_writer() has done it. Returns false if the writer is to stop instead.

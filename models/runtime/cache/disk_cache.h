@@ -55,6 +55,8 @@ class DiskCache {
   void feed_writer();
   // Returns once all that is queued has been written.
   void flush();
+  // Gives up after about this long, and then returns false.
+  bool flush_for(double seconds);
 
   DiskCacheCounts counts() const { return {folder_.bytes(), tokens_read_, tokens_written_}; }
 
@@ -66,11 +68,13 @@ class DiskCache {
 
   std::vector<std::string> block_keys(std::span<const Token> tokens, AdapterSet adapters) const;
   std::vector<BlockPart> parts_to_resume_after(Index blocks) const;
+  std::vector<BlockPart> parts_of_prefix(Index blocks) const;
 
   // The writer's.
   void run_writer();
   std::optional<Prefix> next_prefix();
   void write(const Prefix& prefix);
+  std::vector<BlockPart> parts_that_fit(std::vector<BlockPart> cached) const;
   bool on_engine_thread(FunctionRef<void()> work);
 
   CacheFolder folder_;
