@@ -33,7 +33,9 @@ NotationRules::Place NotationRules::key_in(Place object) const {
 }
 
 NotationRules::Place NotationRules::value_in(Place object) const {
-  return object == Place::kOutermost && !notation_.after_value.empty() ? Place::kBareValue : Place::kValue;
+  if (object != Place::kOutermost) return Place::kValue;
+  if (!notation_.after_value.empty()) return Place::kBareValue;
+  return notation_.after_source_value.empty() ? Place::kValue : Place::kTranslatedValue;
 }
 
 JsonLayout::Brackets NotationRules::braces(Place place) const {
@@ -70,7 +72,7 @@ Rule NotationRules::bare_key(Pattern pattern) {
 
 bool NotationRules::loses_strings(const Pattern& pattern, Place place) const {
   std::string_view marker = place == Place::kBareValue ? notation_.after_value : notation_.raw_quote;
-  if (marker.empty() && place == Place::kValue) marker = notation_.after_source_value;
+  if (place == Place::kTranslatedValue) marker = notation_.after_source_value;
   return place != Place::kBareKey && !marker.empty() && may_have(pattern, static_cast<unsigned char>(marker[0]));
 }
 

@@ -12,7 +12,7 @@ namespace tarn::grammar {
 // The rules for strings, constants and objects in a notation, where they may depend on a value's place.
 class NotationRules {
  public:
-  enum class Place { kOutermost, kKey, kBareKey, kBareValue, kValue };
+  enum class Place { kOutermost, kKey, kBareKey, kBareValue, kTranslatedValue, kValue };
 
   // Without a notation, no place but kValue is needed, and constants have one spelling.
   NotationRules(Grammar& grammar, const std::optional<Notation>& notation);

@@ -399,8 +399,10 @@ def test_only_a_strict_tool_loses_strings_to_its_pattern(source):
 
 def test_a_pattern_that_is_not_enforced_changes_no_later_type(source):
     properties = {"city": typed("string", pattern=r"^[\w\s]+$"), "zip": typed(["string", "null"])}
-    chat = {"tools": [tool("f", properties)], "answer": with_parameters(("city", "Zürich"), ("zip", "8001"))}
-    assert calls_in(follow(source("Qwen3-Coder"), [chat])[0]) == [("f", {"city": "Zürich", "zip": "8001"})]
+    properties["near"] = {"anyOf": [typed("array", items=properties["city"]), typed("string")]}
+    arguments = {"city": "Zürich", "zip": "8001", "near": '["?"]'}  # within a list, the pattern is enforced
+    chat = {"tools": [tool("f", properties)], "answer": with_parameters(*arguments.items())}
+    assert calls_in(follow(source("Qwen3-Coder"), [chat])[0]) == [("f", arguments)]
 
 
 def test_a_key_without_quotes_may_have_several_words(source):
