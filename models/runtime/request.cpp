@@ -69,10 +69,14 @@ Index EngineOptions::max_states(const KvLayout& layout) const {
   return 2 * max_recurrent_seqs(layout) + (prefix_cache ? 2 * max_recurrent_seqs(layout) + 2 : 0);
 }
 
+Index min_context(const EngineRequest& request) {
+  return std::ssize(request.prompt) + (request.max_new_tokens > 0 ? 1 : 0);
+}
+
 void check_request(const EngineRequest& request, const EngineOptions& options, const ModelConfig& config) {
   const Index size = std::ssize(request.prompt);
   if (size == 0) throw Error("the prompt is empty", "give it some text", ErrorCode::kInvalidRequest);
-  if (size + (request.max_new_tokens > 0 ? 1 : 0) > options.context) {
+  if (min_context(request) > options.context) {
     throw Error(
         fmt::format("the prompt has {} tokens, which leaves no room in the context of {}", size, options.context),
         "shorten it, or raise the context size", ErrorCode::kContextLengthExceeded);

@@ -79,6 +79,9 @@ struct EngineRequest {
   AdapterSet adapters = kAllAdapters;
 };
 
+// The prompt, and the first token of an answer if it asks for one.
+Index min_context(const EngineRequest& request);
+
 // Throws if the request cannot run. This needs no weights, so it can come before they are loaded.
 void check_request(const EngineRequest& request, const EngineOptions& options, const ModelConfig& config);
 

@@ -39,7 +39,7 @@ void Runner::start(const Entry& entry) {
   try {
     Task task = planner_.plan(entry);
     for (const PreparedRequest& request : task.requests) {
-      if (is_context_lowered() && request.prompt_tokens() >= service_.engine_options().context) throw lack_of_memory();
+      if (min_context(request.engine) > service_.engine_options().context) throw lack_of_memory();
     }
     slot.work = std::make_unique<Work>(Work{{entry.place, entry.custom_id, nullptr, {}, entry.key}, std::move(task)});
   } catch (const Error& error) {
