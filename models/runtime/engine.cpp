@@ -42,12 +42,12 @@ Engine::Engine(const ModelRunner& model, const EngineOptions& options, std::uniq
       drafter_(options.drafts ? std::make_unique<Drafter>(model, options.draft_clock, std::move(proposer)) : nullptr),
       scheduler_(options, options.kv_layout(model.config()), cache_, drafter_.get()) {}
 
-RequestId Engine::submit(EngineRequest request) {
+RequestId Engine::submit(EngineRequest request, Index restorable_tokens) {
   check_request(request, options_, model_.config());
   const Index size = std::ssize(request.prompt);
   const Index max_length = size + std::min(request.max_new_tokens, options_.context - size);
   const Index first_event = request.score_prompt ? 1 : size;
-  scheduler_.add({next_id_, std::move(request), size, max_length, first_event});
+  scheduler_.add({next_id_, std::move(request), size, max_length, first_event, restorable_tokens});
   return next_id_++;
 }
 

@@ -44,7 +44,12 @@ class Engine {
   Engine(const ModelRunner& model, const EngineOptions& options, std::unique_ptr<Proposer> proposer = nullptr);
 
   // Checks the request first. One that asks for no events is done at once.
-  RequestId submit(EngineRequest request);
+  RequestId submit(EngineRequest request, Index restorable_tokens = 0);
+
+  // A request with restorable tokens is scheduled as if they were cached. Once it has a slot and room in the KV cache,
+  // it waits for the caller to put them there, as far as it can, and to call end_restore(). The shortest is next.
+  std::optional<RequestId> next_to_restore() const { return scheduler_.next_to_restore(); }
+  void end_restore(RequestId id) { scheduler_.end_restore(id); }
 
   // There will be no more events for it. May be called from a listener.
   void cancel(RequestId id) { scheduler_.cancel(id); }
@@ -67,14 +72,10 @@ class Engine {
   // Without one, step() throws the error.
   void set_failure_callback(FailureCallback callback) { on_failure_ = std::move(callback); }
 
-  // Frees the blocks of the sequences that have ended, which the next step would do first.
-  void release_finished() { scheduler_.remove_finished(); }
-
   // Gives back the scratch, and the KV cache if nothing in it is of use. Call it before waiting for a user.
   void trim();
 
   KvCache& cache() { return cache_; }
-  const KvCache& cache() const { return cache_; }
   Index kv_bytes() const { return cache_.bytes() + (drafter_ ? drafter_->kv_bytes() : 0); }
   DraftCounts draft_counts() const { return draft_counts_; }
   EngineLoad load() const { return scheduler_.load(); }

@@ -14,6 +14,10 @@ Index missing_blocks(const Sequence& sequence, Index tokens_ahead) {
   return std::max<Index>(ceil_div(tokens, kBlockTokens) - std::ssize(sequence.table.blocks()), 0);
 }
 
+Index uncached_tokens(const Sequence& sequence, Index cached) {
+  return sequence.computable() - std::max(cached, sequence.restorable);
+}
+
 // Draft tokens are accepted up to the newest token, which either replaces a rejected one or follows them all.
 Index accepted_rows(const Batch::Run& run, const Sequence& sequence) {
   return std::min(run.rows, std::ssize(sequence.request.prompt) - 1 - run.first_position);
@@ -49,7 +53,7 @@ void Scheduler::add(Sequence sequence) {
   // A long conversation of which only the last turn is new counts as a short prompt.
   if (options_.favors_latency)
     sequence.uncached =
-        sequence.computable() - cache_.find(sequence.cacheable_prefix(), sequence.request.adapters).tokens;
+        uncached_tokens(sequence, cache_.find(sequence.cacheable_prefix(), sequence.request.adapters).tokens);
   const RequestId id = sequence.id;
   sequences_.emplace(id, std::move(sequence));
 }
@@ -66,6 +70,24 @@ EngineLoad Scheduler::load() const {
   return load;
 }
 
+std::optional<RequestId> Scheduler::next_to_restore() const {
+  const Sequence* shortest = nullptr;
+  for (const Sequence* sequence : running_) {
+    if (sequence->awaits_restore() && (shortest == nullptr || sequence->restorable < shortest->restorable))
+      shortest = sequence;
+  }
+  return shortest == nullptr ? std::nullopt : std::optional(shortest->id);
+}
+
+// It starts again at once, since nothing else holds the restored blocks. Its admission left room for them.
+void Scheduler::end_restore(RequestId id) {
+  Sequence& sequence = sequences_.at(id);
+  stop(sequence);
+  sequence.restorable = 0;
+  sequence.reused.reset();
+  start(sequence, cache_.find(sequence.cacheable_prefix(), sequence.request.adapters).tokens);
+}
+
 void Scheduler::remove_finished() {
   for (Sequence* sequence : running_) {
     if (sequence->done()) release(*sequence);
@@ -77,6 +99,12 @@ void Scheduler::remove_finished() {
 void Scheduler::release(Sequence& sequence) {
   cache_.release(sequence.table);
   if (drafter_ != nullptr) drafter_->release(sequence.id);
+}
+
+void Scheduler::stop(Sequence& sequence) {
+  release(sequence);
+  sequence.running = false;
+  std::erase(running_, &sequence);
 }
 
 const Batch& Scheduler::schedule(Index horizon) {
@@ -133,6 +161,7 @@ std::vector<Sequence*> Scheduler::take_turns() {
 
 // The most rows that the step could still give it.
 Index Scheduler::max_share(const Sequence& sequence, Index horizon) const {
+  if (sequence.awaits_restore()) return 0;
   return std::min({std::min(sequence.computable(), horizon) - sequence.table.tokens(),
                    options_.max_num_batched_tokens - own_rows_, cache_.max_step_tokens(sequence.table)});
 }
@@ -215,9 +244,7 @@ Index Scheduler::missing_blocks_of_running(Index tokens_ahead) const {
 
 void Scheduler::preempt() {
   while (missing_blocks_of_running(0) > cache_.available_blocks()) {
-    release(*running_.back());
-    running_.back()->running = false;
-    running_.pop_back();
+    stop(*running_.back());
     ++preemptions_;
   }
 }
@@ -259,7 +286,7 @@ std::vector<Sequence*> Scheduler::next_in_line(Index count) {
 // Returns false if there are too few blocks for it.
 bool Scheduler::admit_or_defer(Sequence& sequence) {
   const KvCache::Match match = cache_.find(sequence.cacheable_prefix(), sequence.request.adapters);
-  sequence.uncached = sequence.computable() - match.tokens;
+  sequence.uncached = uncached_tokens(sequence, match.tokens);
   if (waits_for_shared_prefix(sequence, match.tokens) || waits_for_shorter_prompts(sequence)) return true;
   // With room for all to grow by a block, so that no sequence is admitted only to be preempted.
   const Index needed =
@@ -279,6 +306,7 @@ void Scheduler::start(Sequence& sequence, Index cached) {
   }
   sequence.running = true;
   sequence.times_passed = 0;
+  if (cached >= sequence.restorable) sequence.restorable = 0;
   if (!sequence.reused) sequence.reused = cached;
   if (!options_.favors_latency) return;
   const auto oldest = std::ranges::find_if(sequences_, [](const auto& entry) { return !entry.second.is_decoding(); });

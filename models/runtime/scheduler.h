@@ -33,6 +33,10 @@ class Scheduler {
   const std::map<RequestId, Sequence>& sequences() const { return sequences_; }
   EngineLoad load() const;
 
+  // See Engine.
+  std::optional<RequestId> next_to_restore() const;
+  void end_restore(RequestId id);
+
   // Releases their blocks too.
   void remove_finished();
 
@@ -62,6 +66,7 @@ class Scheduler {
   };
 
   void release(Sequence& sequence);
+  void stop(Sequence& sequence);
   Index missing_blocks_of_running(Index tokens_ahead) const;
   void preempt();
 

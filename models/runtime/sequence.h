@@ -10,8 +10,9 @@ struct Sequence {
   RequestId id;
   EngineRequest request;  // its prompt grows by the tokens sampled
   Index prompt_size;
-  Index max_length;  // in tokens; it is lowered to end the sequence
-  Index next_event;  // the position of the next token to report
+  Index max_length;      // in tokens; it is lowered to end the sequence
+  Index next_event;      // the position of the next token to report
+  Index restorable = 0;  // its first tokens, which the caller has yet to put into the prefix cache
   bool running = false;
   bool has_failed = false;
   std::optional<Index> reused = {};  // tokens that the prefix cache had when it first ran
@@ -23,6 +24,7 @@ struct Sequence {
   // The last token predicts nothing, and so is never computed.
   Index computable() const { return std::min(std::ssize(request.prompt), max_length - 1); }
   Index uncomputed() const { return computable() - table.tokens(); }
+  bool awaits_restore() const { return running && restorable > 0 && !done(); }
   bool has_answer_begun() const { return std::ssize(request.prompt) > prompt_size; }
   // With recurrent layers, the accepted part of a draft may have to be computed again.
   bool is_decoding() const { return running && has_answer_begun() && uncomputed() <= kMaxSpeculativeRows + 1; }

@@ -18,8 +18,6 @@ class ActiveRequest {
 
   bool is_cancelled() const { return events_->is_cancelled(); }
   Index unread_events() const { return events_->unread_events(); }
-  // Whether a forward pass has had rows of it.
-  bool has_begun() const { return cached_tokens_.has_value(); }
 
   // `share_done` is how far the forward pass has come that has these rows of the request.
   void report_progress(const Batch::Run& run, double share_done);

@@ -92,16 +92,17 @@ RequestHandle Service::submit(PreparedRequest request, std::shared_ptr<EventRead
   auto events = std::make_shared<EventQueue>(std::move(reader));
   ActiveRequest active(request, events);
   const std::scoped_lock lock(mutex_);
-  submissions_.push_back({std::move(request.engine), std::move(active), arrivals_++});
+  submissions_.push_back({std::move(request.engine), std::move(active)});
   has_work_.notify_one();
   return RequestHandle(std::move(events));
 }
 
 bool Service::step(std::chrono::milliseconds wait, FunctionRef<void()> between_layers) {
-  if (!active_.empty() || !restoring_.empty()) wait = {};
+  if (!active_.empty()) wait = {};
   if (disk_cache_) disk_cache_->flush_for(kWriterShare * last_pass_seconds_);
-  restore_or_start(take_submissions(wait));
+  for (Submission& submission : take_submissions(wait)) start(submission);
   drop_abandoned();
+  if (disk_cache_) restore_prompts(*disk_cache_);
 
   const CallbackScope scope = {engine_};
   engine_.set_failure_callback([this](RequestId id, const Error& error) { remove(id).fail(error); });
@@ -112,7 +113,7 @@ bool Service::step(std::chrono::milliseconds wait, FunctionRef<void()> between_l
   const Stopwatch stopwatch;
   const bool has_run = engine_.step([this](const TokenEvent& token) { on_token(token); });
   last_pass_seconds_ = stopwatch.seconds();
-  return has_run || !restoring_.empty();
+  return has_run || engine_.next_to_restore();
 }
 
 void Service::fail_newest(const Error& error) {
@@ -123,12 +124,6 @@ void Service::flush() {
   if (!disk_cache_) return;
   for (const auto& [id, started] : active_) disk_cache_->save(started.tokens, started.adapters);
   disk_cache_->flush();
-}
-
-EngineLoad Service::load() const {
-  EngineLoad load = engine_.load();
-  load.waiting += std::ssize(restoring_);
-  return load;
 }
 
 void Service::trim() {
@@ -149,45 +144,7 @@ std::list<Service::Submission> Service::take_submissions(std::chrono::millisecon
   }
 }
 
-// A request whose prompt is on disk starts once that has been read. Others do not wait for it.
-void Service::restore_or_start(std::list<Submission> submissions) {
-  for (Submission& submission : submissions) {
-    const EngineRequest& request = submission.for_engine;
-    if (disk_cache_) submission.restoration = disk_cache_->find(reusable_tokens(request), request.adapters);
-    if (submission.restoration.parts.empty()) {
-      start(submission, /*is_from_disk=*/false);
-    } else {
-      restoring_.push_back(std::move(submission));
-    }
-  }
-  restoring_.remove_if([](const Submission& submission) { return submission.active.is_cancelled(); });
-  if (!disk_cache_ || restoring_.empty()) return;
-  engine_.release_finished();
-  if (!may_restore(restoring_.front())) return;
-
-  const EngineRequest& request = restoring_.front().for_engine;
-  const double seconds = std::max(kMinRestoreSeconds, last_pass_seconds_);
-  if (!disk_cache_->restore(restoring_.front().restoration, reusable_tokens(request), request.adapters, seconds))
-    return;
-  Submission restored = std::move(restoring_.front());
-  restoring_.pop_front();
-  start(restored, /*is_from_disk=*/true);
-}
-
-// Nothing holds a prompt's blocks until it runs, so reading the next one any sooner could evict them. It waits for room
-// only while older requests run, or later ones could keep it waiting for ever.
-bool Service::may_restore(const Submission& next) const {
-  bool has_older = false;
-  for (const auto& [id, started] : active_) {
-    if (started.is_from_disk && !started.request.has_begun()) return false;
-    has_older = has_older || started.arrival < next.arrival;
-  }
-  const KvCache& cache = engine_.cache();
-  const Index shared = cache.find(reusable_tokens(next.for_engine), next.for_engine.adapters).blocks_in_use;
-  return !has_older || std::ssize(next.restoration.block_keys) - shared <= cache.available_blocks();
-}
-
-void Service::start(Submission& submission, bool is_from_disk) {
+void Service::start(Submission& submission) {
   const EngineRequest& request = submission.for_engine;
   if (request.max_new_tokens == 0 && !(request.score_prompt && request.prompt.size() > 1))
     return submission.active.finish(FinishReason::kLength);
@@ -197,14 +154,29 @@ void Service::start(Submission& submission, bool is_from_disk) {
     const Index max_unread = max_unread_events_ + (request.score_prompt ? engine_options_.longest_step() : 0);
     const AdapterSet adapters = request.adapters;
     std::vector<Token> tokens = disk_cache_ ? request.prompt : std::vector<Token>();
-    id = engine_.submit(std::move(submission.for_engine));
-    active_.emplace(*id, Started{std::move(submission.active), submission.arrival, is_from_disk, max_unread, adapters,
-                                 std::move(tokens)});
+    DiskCache::Restoration restoration;
+    if (disk_cache_) restoration = disk_cache_->find(reusable_tokens(request), adapters);
+    id = engine_.submit(std::move(submission.for_engine), restoration.tokens);
+    active_.emplace(
+        *id, Started{std::move(submission.active), max_unread, adapters, std::move(tokens), std::move(restoration)});
   } catch (const Error& error) {
     submission.active.fail(error);  // it was prepared for a longer context than the memory limit has left
   } catch (const std::bad_alloc&) {
     if (id) engine_.cancel(*id);
     throw;
+  }
+}
+
+void Service::restore_prompts(DiskCache& disk_cache) {
+  const double seconds = std::max(kMinRestoreSeconds, last_pass_seconds_);
+  for (const Stopwatch stopwatch; stopwatch.seconds() < seconds;) {
+    const std::optional<RequestId> id = engine_.next_to_restore();
+    if (!id) return;
+    Started& started = active_.at(*id);
+    const std::span<const Token> tokens = std::span(started.tokens).first(started.restoration.tokens);
+    if (!disk_cache.restore(started.restoration, tokens, started.adapters, seconds - stopwatch.seconds())) return;
+    started.restoration = {};
+    engine_.end_restore(*id);
   }
 }
 

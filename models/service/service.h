@@ -44,9 +44,6 @@ class Service {
   // Gives back the memory that no request needs. Call it before waiting for a user.
   void trim();
 
-  // Those whose prompts are yet to be read from disk count as waiting.
-  EngineLoad load() const;
-
   // As the memory limit has left them.
   const EngineOptions& engine_options() const { return engine_options_; }
 
@@ -63,26 +60,22 @@ class Service {
   struct Submission {
     EngineRequest for_engine;
     ActiveRequest active;
-    Index arrival;  // counts up
-    DiskCache::Restoration restoration = {};
   };
 
   struct Started {
     ActiveRequest request;
-    Index arrival;
-    bool is_from_disk;
     Index max_unread_events;
     AdapterSet adapters;
     std::vector<Token> tokens;  // so far, if there is a disk cache to save them to
+    DiskCache::Restoration restoration;
   };
 
   Service(const Checkpoint& checkpoint, const MemoryPlan& plan);
 
   std::unique_ptr<Proposer> load_proposer(const Checkpoint& checkpoint, const LoadOptions& options);
   std::list<Submission> take_submissions(std::chrono::milliseconds wait);
-  void restore_or_start(std::list<Submission> submissions);
-  bool may_restore(const Submission& next) const;
-  void start(Submission& submission, bool is_from_disk);
+  void start(Submission& submission);
+  void restore_prompts(DiskCache& disk_cache);
   void drop_abandoned();
   void on_token(const TokenEvent& token);
   void on_layer(const Batch& batch, double share_done);
@@ -96,13 +89,11 @@ class Service {
   std::optional<ModelRunner> draft_runner_;
   Engine engine_;
   std::map<RequestId, Started> active_;
-  std::list<Submission> restoring_;  // their prompts are to be read from disk, in this order
   double last_pass_seconds_ = 0;
 
-  std::mutex mutex_;  // for the submissions
+  std::mutex mutex_;  // for submissions_
   std::condition_variable has_work_;
   std::list<Submission> submissions_;
-  Index arrivals_ = 0;
 
   std::optional<DiskCache> disk_cache_;  // last, since its thread uses the others
 };

@@ -278,8 +278,6 @@ TEST_CASE_FIXTURE(Served, "prompts from disk that come together do not evict eac
       request.input = std::vector<Token>(200, token);
       handles.push_back(service.submit(prepare(request)));
     }
-    service.step();
-    CHECK(service.load().running + service.load().waiting == std::ssize(handles));
     while (service.step()) {
     }
     service.flush();
@@ -289,6 +287,37 @@ TEST_CASE_FIXTURE(Served, "prompts from disk that come together do not evict eac
   };
   for (const Token token : {5, 6, 7, 8}) CHECK(answer_together({token}) == 0);
   CHECK(answer_together({5, 6, 7, 8}) == 4 * 192);
+}
+
+TEST_CASE_FIXTURE(Served, "a short prompt on disk passes a long one that has no room, which then is read too") {
+  const TemporaryFolder folder;
+  load.disk_cache = {folder.path(), 64 * kMiB};
+  load.engine.cache_blocks = 6;
+  load.engine.favors_latency = true;
+  const auto submit = [&](Service& service, Token token, Index size, Index answer) {
+    Request request = numbered_request(1);
+    request.input = std::vector<Token>(size, token);
+    request.settings.max_tokens = answer;
+    return service.submit(prepare(request));
+  };
+  for (const auto& [token, size] : {std::pair(5, 250), std::pair(6, 70)}) {
+    Service earlier(model, load);
+    const RequestHandle handle = submit(earlier, token, size, 1);
+    while (earlier.step()) {
+    }
+    earlier.flush();
+  }
+  Service service(model, load);
+  const RequestHandle stream = submit(service, 7, 129, 60);
+  for (int step = 0; step < 8; ++step) service.step();
+  const RequestHandle long_one = submit(service, 5, 250, 1);
+  const RequestHandle short_one = submit(service, 6, 70, 1);
+  for (int step = 0; step < 20; ++step) service.step();
+  CHECK(read_all(short_one).cached_tokens == 64);
+  CHECK(!read_all(long_one).has_ended());
+  while (service.step()) {
+  }
+  CHECK(read_all(long_one).cached_tokens == 192);
 }
 
 TEST_CASE_FIXTURE(Served, "requests end as cancelled when their service goes") {

@@ -47,7 +47,7 @@ void Metrics::observe(Latency latency, double seconds) {
 void Metrics::sample(const Service& service) {
   const Engine& engine = service.engine();
   const Memory& memory = service.runner().memory();
-  EngineSample now = {.load = service.load(),
+  EngineSample now = {.load = engine.load(),
                       .kv_bytes = engine.kv_bytes(),
                       .max_kv_bytes = service.kv_cache_max_bytes(),
                       .weights_bytes = memory.weights_bytes(),

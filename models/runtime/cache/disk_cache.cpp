@@ -95,7 +95,7 @@ DiskCache::Restoration DiskCache::find(std::span<const Token> tokens, AdapterSet
   if (blocks == usable) return {};
 
   // From the first block on, since those in the KV cache may be evicted in the meantime.
-  return {std::move(keys), parts_of_prefix(blocks)};
+  return {std::move(keys), parts_of_prefix(blocks), blocks * kBlockTokens};
 }
 
 bool DiskCache::restore(Restoration& restoration, std::span<const Token> tokens, AdapterSet adapters, double seconds) {

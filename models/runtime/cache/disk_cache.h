@@ -29,6 +29,7 @@ class DiskCache {
   struct Restoration {
     std::vector<std::string> block_keys;
     std::vector<BlockPart> parts;
+    Index tokens = 0;  // that a sequence can then resume from
   };
 
   // Its buffers, which come from the KV cache's pool, and the most that it takes from the heap.
