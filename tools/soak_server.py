@@ -217,8 +217,8 @@ def soak(server: Server, requests: int, client_count: int) -> list[Sample]:
 
 def verdicts(samples: list[Sample], limit: int) -> list[tuple[str, bool]]:
     last = samples[-1]
-    full = next((s for s in samples if s.kv_bytes >= FULL_SHARE * s.max_kv_bytes), None)
-    if full is None or full.requests > last.requests / 2:
+    full = max(samples, key=lambda sample: sample.kv_bytes)  # the first at its final size
+    if full.kv_bytes < FULL_SHARE * full.max_kv_bytes or full.requests > last.requests / 2:
         return [("The KV cache must fill in the first half; send more requests, or lower the memory limit", False)]
     changes = [sample.rss / full.rss - 1 for sample in samples if sample.requests >= full.requests]
     level = f"The KV cache was full after {full.requests:,} requests, at an RSS of {full.rss / MIB:.1f} MiB"

@@ -33,6 +33,8 @@ def test_the_clients_of_the_benchmark_share_no_prefix(server):
         ([50, 100, 103, 100], [5, 10, 10, 10], False),
         ([50, 120, 121, 121], [5, 10, 10, 10], False),  # beyond the limit
         ([100, 100, 100, 100], [5, 6, 7, 10], False),
+        ([100, 100, 100, 100], [9, 9, 9, 9], False),  # it never fills
+        ([97, 100, 101, 100], [9.95, 10, 10, 10], True),  # at first it is still growing
     ],
 )
 def test_a_soak_holds_if_rss_is_level_from_when_the_cache_is_full(rss, kv_bytes, holds):
