@@ -1,6 +1,7 @@
 #include "tests/ops/support.h"
 
 #include <cstring>
+#include <stdexcept>
 
 #include "ops/cpu/isa.h"
 
@@ -33,8 +34,10 @@ std::vector<float> Target::download(Tensor x) const {
 }
 
 Batch::Run& add_run(Batch& batch, Index rows, Index first_position) {
-  static std::byte* const no_block = nullptr;
-  batch.runs.push_back({batch.rows(), rows, first_position, &no_block});
+  // The CUDA back end copies a run's block table even for an operation that reads no block.
+  static const std::vector<std::byte*> no_blocks(2048);
+  if (first_position + rows > std::ssize(no_blocks) * kBlockTokens) throw std::length_error("lengthen no_blocks");
+  batch.runs.push_back({batch.rows(), rows, first_position, no_blocks.data()});
   batch.tokens.resize(batch.rows() + rows);
   for (Index i = 0; i < rows; ++i) batch.positions.push_back(first_position + i);
   return batch.runs.back();
