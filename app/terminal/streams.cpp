@@ -8,7 +8,6 @@
 
 #include "app/terminal/interrupt.h"
 #include "core/error.h"
-#include "core/strings.h"
 #include "core/text_file.h"
 #include "core/utf8.h"
 

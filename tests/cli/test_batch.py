@@ -166,6 +166,14 @@ BAD_LINES = [
 ]
 
 
+def test_a_prompt_that_asks_for_no_answer_may_fill_the_context(model):
+    requests = [{"url": "/v1/completions", "prompt": [5] * size, "max_tokens": 0} for size in (200, 201)]
+    fitting, too_long = batch(model, requests, "-c", 200, status=3)
+    assert body(fitting)["usage"]["prompt_tokens"] == 200
+    assert too_long["error"]["code"] == "context_length_exceeded"
+    assert "context of 200" in too_long["error"]["message"]
+
+
 def test_a_bad_line_costs_only_itself(model):
     good = json.dumps(HELLO)
     data = "\n".join([good, "", *(line for line, *_ in BAD_LINES), good]).encode()
