@@ -25,7 +25,7 @@ LAYERS = [
     ["models/text/jinja", "models/text/tokenizer"],
     ["models/text/chat"],
     ["models/grammar", "models/checkpoint"],
-    ["models/layers", "models/families/common"],
+    ["models/grammar/json", "models/layers", "models/families/common"],
     ["models/families"],
     ["models/io/common"],
     ["models/io/gguf", "models/io/hf"],

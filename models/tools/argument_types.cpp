@@ -3,7 +3,7 @@
 #include <set>
 
 #include "core/strings.h"
-#include "models/grammar/schema_logic.h"
+#include "models/grammar/json/schema_logic.h"
 #include "models/io/common/json_file.h"
 #include "models/tools/argument_grammar.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "models/grammar/notation.h"
+#include "models/grammar/json/notation.h"
 #include "models/text/tokenizer/tokenizer.h"
 
 namespace tarn::tools {

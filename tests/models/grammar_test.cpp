@@ -7,7 +7,7 @@
 
 #include "core/error.h"
 #include "core/utf8.h"
-#include "models/grammar/json_schema.h"
+#include "models/grammar/json/json_schema.h"
 #include "models/grammar/matcher.h"
 
 namespace tarn::test {

@@ -1,4 +1,4 @@
-#include "models/grammar/json_layout.h"
+#include "models/grammar/json/json_layout.h"
 
 #include <algorithm>
 

@@ -1,9 +1,9 @@
-#include "models/grammar/notation_rules.h"
+#include "models/grammar/json/notation_rules.h"
 
 #include <nlohmann/json.hpp>
 
 #include "core/strings.h"
-#include "models/grammar/json_string.h"
+#include "models/grammar/json/json_string.h"
 
 namespace tarn::grammar {
 namespace {

@@ -3,8 +3,8 @@
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 
-#include "models/grammar/json_layout.h"
-#include "models/grammar/notation.h"
+#include "models/grammar/json/json_layout.h"
+#include "models/grammar/json/notation.h"
 #include "models/grammar/pattern.h"
 
 namespace tarn::grammar {

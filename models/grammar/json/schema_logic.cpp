@@ -1,4 +1,4 @@
-#include "models/grammar/schema_logic.h"
+#include "models/grammar/json/schema_logic.h"
 
 #include <cmath>
 #include <set>

@@ -1,4 +1,4 @@
-#include "models/grammar/json_string.h"
+#include "models/grammar/json/json_string.h"
 
 #include <utf8proc.h>
 

@@ -1,4 +1,4 @@
-#include "models/grammar/json_number.h"
+#include "models/grammar/json/json_number.h"
 
 #include <array>
 #include <charconv>

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "models/grammar/grammar.h"
+#include "models/grammar/json/notation.h"
 #include "models/grammar/limits.h"
-#include "models/grammar/notation.h"
 
 namespace tarn::grammar {
 

@@ -1,12 +1,12 @@
-#include "models/grammar/json_schema.h"
+#include "models/grammar/json/json_schema.h"
 
 #include <map>
 
 #include "core/strings.h"
-#include "models/grammar/json_number.h"
-#include "models/grammar/json_string.h"
-#include "models/grammar/notation_rules.h"
-#include "models/grammar/schema_logic.h"
+#include "models/grammar/json/json_number.h"
+#include "models/grammar/json/json_string.h"
+#include "models/grammar/json/notation_rules.h"
+#include "models/grammar/json/schema_logic.h"
 
 namespace tarn::grammar {
 namespace {
