@@ -14,6 +14,7 @@ struct RequestDefaults {
   Settings settings;
   std::optional<std::string> system_prompt;  // as in ChatInput
   TokenizerOptions tokenizer;
+  LabelOptions labelling = {};
 };
 
 // What one call's body is read against.

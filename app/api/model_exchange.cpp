@@ -67,6 +67,7 @@ Request start_request(const Field& body, const Settings& own, const CallContext&
   // Whoever gives a default seed wants answers that can be repeated, and then -1 is a seed like any other.
   if (context.defaults.settings.seed.value_or(-1) == -1) settle_seed(request.settings);
   request.tokenizer = context.defaults.tokenizer;
+  request.labelling = context.defaults.labelling;
   request.adapters = adapters_for(body["model"], context);
   return request;
 }

@@ -30,6 +30,7 @@ struct Completion {
   std::vector<event::Scored> prompt;
   std::vector<event::Sampled> tokens;
   std::string stop_string;
+  Confidence confidence;
   Index cached_tokens = 0;
   std::optional<FinishReason> finish_reason;
   std::optional<Error> error;

@@ -22,6 +22,17 @@ struct TokenLogprob {
   double logprob;
 };
 
+struct Share {
+  std::string name;
+  double probability;
+};
+
+// How sure the model is of a finished answer. See LabelOptions.
+struct Confidence {
+  std::vector<Share> labels = {};  // every label, in the request's order; they add up to 1
+  std::vector<Share> fields = {};  // by property: its value's share among the values that the schema allows there
+};
+
 // What a request reports. Each event owns its data, so that it can cross to another thread.
 namespace event {
 
@@ -66,6 +77,7 @@ struct Done {
   FinishReason reason;
   Index cached_tokens;           // of the prompt
   std::string stop_string = {};  // the one that ended it, if any
+  Confidence confidence = {};
 };
 
 struct Failed {

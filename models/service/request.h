@@ -31,11 +31,20 @@ struct TokenizerOptions {
   }
 };
 
+// For using a model as a classifier.
+struct LabelOptions {
+  // If there are any, each is scored in full and the answer is the likeliest. Nothing is sampled for it.
+  std::vector<std::string> labels = {};
+  bool scores_fields = false;  // asks for the confidence in each top-level enum or boolean property of the schema
+  bool shows_schema = false;   // adds the schema, with its descriptions, to a chat's prompt
+};
+
 // What a caller asks of a model.
 struct Request {
   std::variant<ChatInput, std::string, std::vector<Token>> input;
   Settings settings = {};  // these override the model's own; without a seed, one is drawn
   TokenizerOptions tokenizer = {};
+  LabelOptions labelling = {};
   AdapterSet adapters = kAllAdapters;
   std::vector<std::pair<Token, double>> logit_bias = {};
   Index top_logprobs = 0;     // how many of the likeliest tokens to report at each position
