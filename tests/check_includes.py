@@ -30,7 +30,7 @@ LAYERS = [
     ["models/io/common"],
     ["models/io/gguf", "models/io/hf"],
     ["models/io"],
-    ["models/hub", "models/runtime/cache", "models/tools"],
+    ["models/hub", "models/labels", "models/runtime/cache", "models/tools"],
     ["models/runtime/speculative"],
     ["models/runtime"],
     ["models/service"],
