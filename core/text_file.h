@@ -7,18 +7,23 @@
 // Text as editors and shells save it.
 namespace tarn {
 
-// Turns a file's bytes, as they come, into UTF-8 with no byte order mark. It knows UTF-16 by that mark. Ill-formed
-// text stays ill-formed.
+// Turns a file's bytes, as they come, into UTF-8 with no byte order mark. Unless it is given an
+// encoding, it knows UTF-16 by that mark, and takes all else for UTF-8. Ill-formed text stays ill-formed.
 class TextDecoder {
  public:
+  // `encoding` is a name that iconv knows, or empty. Throws a UsageError for any other.
+  explicit TextDecoder(const std::string& encoding = "");
+
   std::string push(std::string_view bytes);
   std::string finish();
 
  private:
   std::string convert();
 
-  bool is_at_start_ = true;
   std::shared_ptr<void> converter_;  // none for UTF-8
+  size_t code_unit_bytes_ = 1;
+  bool is_encoding_known_;
+  bool is_at_start_ = true;  // of the decoded text
   std::string held_;
 };
 

@@ -35,8 +35,10 @@ LAYERS = [
     ["models/runtime"],
     ["models/service"],
     ["app/api", "app/http", "app/terminal"],
-    ["app/cli"],
+    ["app/cli", "app/table"],
     ["app/commands"],
+    ["app/commands/batch/input"],
+    ["app/commands/batch/output"],
     ["app/commands/ab", "app/commands/batch", "app/commands/bench", "app/commands/chat", "app/commands/serve"],
     ["app"],
 ]

@@ -21,16 +21,21 @@ int open_nameless() {
 
 }  // namespace
 
-LineReader::LineReader(const std::string& path) : name_(input_name(path)), file_(open_input(path)) {}
+LineReader::LineReader(const std::string& path, const std::string& encoding)
+    : name_(input_name(path)), file_(open_input(path)), decoder_(encoding) {}
 
 std::optional<std::string> LineReader::next() {
+  std::optional<std::string> line = next_with_ending();
+  if (line) line->erase(line->find_last_not_of(kEndings) + 1);
+  return line;
+}
+
+std::optional<std::string> LineReader::next_with_ending() {
   if (!peek(0)) return {};
   size_t size = 0;
   while (!contains(kEndings, peek(size).value_or('\n')))
     size = std::min(text_.find_first_of(kEndings, start_ + size), text_.size()) - start_;
-  std::string line = take(size);
-  if (take(1) == "\r" && peek(0) == '\n') take(1);
-  return line;
+  return take(size + (peek(size) == '\r' && peek(size + 1) == '\n' ? 2 : 1));
 }
 
 std::optional<char> LineReader::peek(size_t ahead) {

@@ -8,14 +8,19 @@
 
 namespace tarn {
 
+// For text that is not UTF-8, in a file that a flag can give the encoding of.
+inline constexpr std::string_view kEncodingRemedy =
+    "save the file as UTF-8, or name its encoding, as in --encoding windows-1252";
+
 // The text of a file or a pipe in any usual encoding, as it comes. It may be ill-formed UTF-8.
 class LineReader {
  public:
-  // "-" is standard input.
-  explicit LineReader(const std::string& path);
+  // "-" is standard input. `encoding` is as for TextDecoder.
+  explicit LineReader(const std::string& path, const std::string& encoding = "");
 
   // A line without its ending, which the last may lack.
   std::optional<std::string> next();
+  std::optional<std::string> next_with_ending();
 
   // For text that is not divided by lines.
   std::optional<char> peek(size_t ahead);

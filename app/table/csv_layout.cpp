@@ -1,0 +1,100 @@
+#include "app/table/csv_layout.h"
+
+#include "app/table/header_search.h"
+#include "core/log.h"
+#include "core/strings.h"
+#include "core/units.h"
+
+namespace tarn::table {
+namespace {
+
+// The likeliest first. Excel takes a first line such as sep=| at its word.
+std::string separators_for(const std::string& path, const std::string& encoding) {
+  const std::string first_line = ascii_lower(LineReader(path, encoding).next().value_or(""));
+  constexpr std::string_view kHint = "sep=";
+  const bool has_hint = first_line.starts_with(kHint) && first_line.size() == kHint.size() + 1;
+  return (has_hint ? first_line.substr(kHint.size()) : "") + (ascii_lower(path).ends_with(".tsv") ? "\t,;" : ",;\t");
+}
+
+std::optional<CsvLayout> find_header(const std::string& path, CsvLayout layout, HeaderSearch& search) {
+  CsvReader reader(path, layout.encoding, layout.separator);
+  for (Index rows = 0; rows < HeaderSearch::kMaxRows; ++rows) {
+    std::optional<Row> row = reader.next();
+    if (!row) break;
+    if (!search.is_header(*row)) continue;
+    layout.header_line = reader.line();
+    layout.header = std::move(*row);
+    return layout;
+  }
+  return {};
+}
+
+// There is more than one only if the header has a single column.
+std::vector<CsvLayout> possible_layouts(const std::string& path, const std::string& encoding, HeaderSearch search) {
+  std::vector<CsvLayout> layouts;
+  std::vector<Error> failures;
+  const std::string separators = separators_for(path, encoding);
+  for (const char separator : separators) {
+    try {
+      if (std::optional<CsvLayout> layout = find_header(path, {encoding, separator}, search))
+        layouts.push_back(std::move(*layout));
+    } catch (const Error& error) {
+      failures.push_back(error);  // under the wrong separator, quotes seem to be misplaced
+    }
+  }
+  if (layouts.empty())
+    throw failures.size() == separators.size() && !search.has_found_some() ? Error(failures[0]) : search.failure();
+  const auto rank = [](const CsvLayout& layout) { return std::pair(layout.header_line, -std::ssize(layout.header)); };
+  const auto best = rank(std::ranges::min(layouts, {}, rank));
+  std::erase_if(layouts, [&](const CsvLayout& layout) { return rank(layout) != best; });
+  return layouts;
+}
+
+void check_rows(const std::string& path, const CsvLayout& layout) {
+  Index padded = 0;
+  Index first_padded = 0;
+  for (CsvRows rows(path, layout); rows.next();) {
+    if (rows.was_padded() && padded++ == 0) first_padded = rows.line();
+  }
+  if (padded > 0) {
+    log::warn("the header has more cells than {}, from line {} on; the missing cells count as empty",
+              count_of(padded, "row"), first_padded);
+  }
+}
+
+}  // namespace
+
+CsvLayout find_layout(const std::string& path, const std::string& encoding, const std::string& template_text) {
+  std::vector<Error> failures;
+  for (const CsvLayout& layout : possible_layouts(path, encoding, HeaderSearch(template_text))) {
+    try {
+      check_rows(path, layout);
+      return layout;
+    } catch (const Error& error) {
+      failures.push_back(error);
+    }
+  }
+  throw Error(failures[0]);
+}
+
+CsvRows::CsvRows(const std::string& path, const CsvLayout& layout)
+    : reader_(path, layout.encoding, layout.separator),
+      header_line_(layout.header_line),
+      width_(layout.header.size()) {}
+
+std::optional<Row> CsvRows::next() {
+  std::optional<Row> row = reader_.next();
+  while (row && line() <= header_line_) row = reader_.next();
+  if (!row) return {};
+  while (row->size() > width_ && trim(row->back()).empty()) row->pop_back();
+  if (row->size() > width_) {
+    throw Error(At(fmt::format("line {}", line())),
+                fmt::format("the row has {} cells, and the header only {}", row->size(), width_),
+                "put quotes around any cell that holds the separator, or name every column");
+  }
+  was_padded_ = row->size() < width_;
+  row->resize(width_);
+  return row;
+}
+
+}  // namespace tarn::table

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "app/table/column_name.h"
+
+namespace tarn::table {
+
+// With its newline, and with quotes around the cells that need them.
+std::string csv_line(std::span<const std::string> cells, char separator);
+
+// Text from a model, as a cell that a spreadsheet shows and does not evaluate.
+std::string inert_cell(std::string_view text);
+
+}  // namespace tarn::table
