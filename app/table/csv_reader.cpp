@@ -15,7 +15,7 @@ CsvReader::CsvReader(const std::string& path, const std::string& encoding, char 
   csv_init(&parser_, kStrict);
   csv_set_delim(&parser_, separator);
   csv_set_space_func(&parser_, [](unsigned char) { return 0; });  // or it would trim the cells
-  csv_set_blk_size(&parser_, 64 * kKiB);
+  csv_set_blk_size(&parser_, 65536);
 }
 
 std::optional<Row> CsvReader::next() {

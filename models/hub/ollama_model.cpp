@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/function_ref.h"
 #include "core/os/mapped_file.h"
 #include "core/strings.h"
 #include "core/text_file.h"

@@ -4,6 +4,7 @@
 
 #include "core/checksum.h"
 #include "core/strings.h"
+#include "core/utf8.h"
 
 namespace tarn::batch {
 namespace {

@@ -4,6 +4,8 @@
 #include "app/cli/generate_flags.h"
 #include "app/commands/bench/report.h"
 #include "app/commands/commands.h"
+#include "app/terminal/streams.h"
+#include "models/service/service.h"
 
 namespace tarn {
 namespace bench {
