@@ -16,6 +16,20 @@ OrderedJson read_request(const std::string& text, bool is_text) {
   return {{"prompt", text}};
 }
 
+// Anthropic's lines have "params" where OpenAI's have "body".
+api::Dialect dialect_of(const OrderedJson& request) {
+  const bool has_params = !member(request, "params").is_null() && !request.contains("body");
+  return has_params ? api::Dialect::kAnthropic : api::Dialect::kOpenAi;
+}
+
+// Lets the owner of a line that is not valid JSON find its error. The key is not made from this id, which is a guess.
+void salvage(std::string_view text, Entry& entry) {
+  const OrderedJson members = salvage_members(text, {"custom_id", "params", "body"});
+  const OrderedJson& id = member(members, "custom_id");
+  if (id.is_string() || id.is_number_integer()) entry.custom_id = id.is_string() ? id.get<std::string>() : id.dump();
+  entry.dialect = dialect_of(members);
+}
+
 }  // namespace
 
 bool Source::is_file() const { return path != "-" && std::filesystem::is_regular_file(path); }
@@ -112,6 +126,8 @@ Entry Input::parse(const std::string& text) {
     key.add_numbers(number_);
   }
   entry.key = key.add(entry.request.is_null() ? std::string(trim(text)) : entry.request.dump()).value();
+  entry.dialect = dialect_of(entry.request);
+  if (entry.request.is_null() && !source_.is_text) salvage(text, entry);
   return entry;
 }
 

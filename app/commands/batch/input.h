@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/api/errors.h"
 #include "app/commands/batch/id_set.h"
 #include "app/commands/batch/shard.h"
 #include "app/terminal/line_reader.h"
@@ -16,6 +17,7 @@ struct Entry {
   OrderedJson request;
   std::optional<Error> failure;
   std::uint64_t key = 0;  // of its id and content, however the file spells them; unique within a file
+  api::Dialect dialect = api::Dialect::kOpenAi;  // whose batch format the line has, and so its answer
 };
 
 struct Source {

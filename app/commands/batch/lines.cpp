@@ -1,28 +1,45 @@
 #include "app/commands/batch/lines.h"
 
 #include "app/api/errors.h"
+#include "app/api/output.h"
 #include "app/cli/error_message.h"
 
 namespace tarn::batch {
 namespace {
 
-std::string line_of(const Stamp& stamp, const Entry& entry, OrderedJson response, OrderedJson error) {
-  return json_line({{"id", stamp.id(entry.key)},
-                    {"custom_id", entry.custom_id},
-                    {"response", std::move(response)},
-                    {"error", std::move(error)}});
+// In either format "id" comes first and "error" last: resuming relies on the one, and a grep for failures on the other.
+std::string line_of(const Stamp& stamp, const Entry& entry, OrderedJson outcome, OrderedJson error) {
+  return json_line(
+      api::object_of({{"id", stamp.id(entry.key)},
+                      {"custom_id", entry.custom_id},
+                      {entry.dialect == api::Dialect::kAnthropic ? "result" : "response", std::move(outcome)},
+                      {"error", std::move(error)}}));
+}
+
+std::string request_id(const Entry& entry) { return fmt::format("req_{:016x}", entry.key); }
+
+OrderedJson success_of(const Entry& entry, OrderedJson body) {
+  if (entry.dialect == api::Dialect::kAnthropic)
+    return api::object_of({{"type", "succeeded"}, {"message", std::move(body)}});
+  return api::object_of({{"status_code", 200}, {"request_id", request_id(entry)}, {"body", std::move(body)}});
+}
+
+OrderedJson failure_of(const Entry& entry, const Error& error) {
+  if (entry.dialect == api::Dialect::kOpenAi) return nullptr;
+  OrderedJson body = api::error_body(error, entry.dialect);
+  body["request_id"] = request_id(entry);
+  return api::object_of({{"type", "errored"}, {"error", std::move(body)}});
 }
 
 }  // namespace
 
 std::string answer_line(const Stamp& stamp, const Entry& entry, const Task& task, std::span<const Completion> choices) {
-  OrderedJson body = task.exchange->whole(choices);
-  const std::string request_id = fmt::format("req_{:016x}", entry.key);
-  return line_of(stamp, entry, {{"status_code", 200}, {"request_id", request_id}, {"body", std::move(body)}}, nullptr);
+  return line_of(stamp, entry, success_of(entry, task.exchange->whole(choices)), nullptr);
 }
 
 std::string failure_line(const Stamp& stamp, const Entry& entry, const Error& error) {
-  return line_of(stamp, entry, nullptr, {{"code", api::error_code(error.code())}, {"message", describe(entry, error)}});
+  return line_of(stamp, entry, failure_of(entry, error),
+                 api::object_of({{"code", api::error_code(error.code())}, {"message", describe(entry, error)}}));
 }
 
 std::string describe(const Entry& entry, const Error& error) { return cli::error_message(error.within(entry.place)); }

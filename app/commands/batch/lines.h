@@ -4,7 +4,7 @@
 #include "app/commands/batch/stamp.h"
 #include "models/service/completion.h"
 
-// The lines of an output, in the format of OpenAI's Batch API.
+// The lines of an output, in the format of OpenAI's Batch API or of Anthropic's Message Batches, as each entry is.
 namespace tarn::batch {
 
 std::string answer_line(const Stamp& stamp, const Entry& entry, const Task& task, std::span<const Completion> choices);

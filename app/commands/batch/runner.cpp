@@ -41,7 +41,8 @@ void Runner::start(const Entry& entry) {
     for (const PreparedRequest& request : task.requests) {
       if (min_context(request.engine) > service_.engine_options().context) throw lack_of_memory();
     }
-    slot.work = std::make_unique<Work>(Work{{entry.place, entry.custom_id, nullptr, {}, entry.key}, std::move(task)});
+    slot.work = std::make_unique<Work>(
+        Work{{entry.place, entry.custom_id, nullptr, {}, entry.key, entry.dialect}, std::move(task)});
   } catch (const Error& error) {
     return fail(slot, entry, error);
   }

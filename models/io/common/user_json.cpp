@@ -15,6 +15,27 @@ std::string place_in(std::string_view text, size_t offset) {
   return fmt::format("line {}, {}", std::ranges::count(before, '\n') + 1, column);
 }
 
+// The first of these characters that is in no string and in no brackets, or else the end.
+size_t find_outermost(std::string_view text, std::string_view wanted) {
+  Index depth = 0;
+  bool in_string = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '\\') ++at;
+    if (c == '"') in_string = !in_string;
+    if (in_string) continue;
+    if (depth == 0 && contains(wanted, c)) return at;
+    if (c == '[' || c == '{') ++depth;
+    if (c == ']' || c == '}') --depth;
+  }
+  return text.size();
+}
+
+OrderedJson scalar_or_empty(std::string_view text) {
+  const bool is_scalar = !text.starts_with('[') && !text.starts_with('{') && OrderedJson::accept(text);
+  return is_scalar ? OrderedJson::parse(text) : OrderedJson::object();
+}
+
 }  // namespace
 
 OrderedJson parse_user_json(std::string_view text) {
@@ -26,11 +47,29 @@ OrderedJson parse_user_json(std::string_view text) {
     return OrderedJson::parse(text);
   } catch (const OrderedJson::parse_error& error) {
     if (error.byte > text.size()) throw Error("the JSON is truncated", "complete it");
-    throw Error(fmt::format("not valid JSON in UTF-8 at {}", place_in(text, std::max<size_t>(error.byte, 1) - 1)),
-                "correct it");
+    const std::string place = place_in(text, std::max<size_t>(error.byte, 1) - 1);
+    if (std::string_view(error.what()).find("invalid string: surrogate") != std::string_view::npos) {
+      throw Error(fmt::format("the JSON has half a character (a lone surrogate) at {}", place),
+                  "remove it, and cut strings only between characters");
+    }
+    throw Error(fmt::format("not valid JSON in UTF-8 at {}", place), "correct it");
   } catch (const OrderedJson::out_of_range&) {
     throw Error("a number in the JSON is out of range", "correct it");
   }
+}
+
+OrderedJson salvage_members(std::string_view text, std::initializer_list<std::string_view> keys) {
+  OrderedJson found = OrderedJson::object();
+  for (text = trim(text); text.starts_with('{') || text.starts_with(',');) {
+    text.remove_prefix(1);
+    const std::string_view pair = text.substr(0, find_outermost(text, ",}"));
+    text.remove_prefix(pair.size());
+    const size_t colon = find_outermost(pair, ":");
+    const OrderedJson key = scalar_or_empty(trim(pair.substr(0, colon)));
+    if (colon < pair.size() && key.is_string() && contains(keys, key.get<std::string>()))
+      found[key.get<std::string>()] = scalar_or_empty(trim(pair.substr(colon + 1)));
+  }
+  return found;
 }
 
 std::string json_line(const OrderedJson& document) {

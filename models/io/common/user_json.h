@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
@@ -11,6 +12,10 @@ using OrderedJson = nlohmann::ordered_json;
 
 // Throws with the position of the error.
 OrderedJson parse_user_json(std::string_view text);
+
+// These members of an object that is not valid JSON, as far as they can be found. A value that is not a valid string,
+// number or literal becomes an empty object.
+OrderedJson salvage_members(std::string_view text, std::initializer_list<std::string_view> keys);
 
 // With its newline, and with nothing else that a terminal or a reader of lines would act on.
 std::string json_line(const OrderedJson& document);
