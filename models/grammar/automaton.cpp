@@ -95,6 +95,13 @@ Automaton::Ways Automaton::unfold(const std::vector<Stack>& rests) {
       const std::array<Index, 3> seen_then = {seen_bytes + 1, 1, 0};
       for (int way = 0; way < 3 && count < node.most; ++way)
         start(node.parts[3 * seen_bytes + way], push({rule, next + seen_then[way], below}));
+    } else if (node.kind == Node::kState) {
+      if (node.least == 0) stacks.push_back(below);
+      const Index count = node.most == kUnbounded ? 0 : done + 1;
+      for (size_t edge = 0; edge < node.parts.size(); edge += 2) {
+        const Rule target = node.parts[edge + 1];
+        if (count + grammar_[target].least <= node.most) start(node.parts[edge], push({target, count, below}));
+      }
     } else if (node.parts.empty()) {
       stacks.push_back(below);
     } else {

@@ -60,6 +60,8 @@ void Grammar::mark_possible(Rule first) {
       case Node::kByte: return node.bytes.any();
       case Node::kSequence: return std::ranges::all_of(node.parts, possible);
       case Node::kChoice: return std::ranges::any_of(node.parts, possible);
+      case Node::kState: return node.least <= node.most;
+      case Node::kSet: return possible(node.parts[0]);
       default: return node.least <= node.most && (node.least == 0 || possible(node.parts[0]));
     }
   };

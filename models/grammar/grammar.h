@@ -17,7 +17,7 @@ inline constexpr Index kUnbounded = std::numeric_limits<std::int32_t>::max();
 class Grammar {
  public:
   struct Node {
-    enum Kind { kByte, kSequence, kChoice, kRepeat, kText };
+    enum Kind { kByte, kSequence, kChoice, kRepeat, kText, kState, kSet };
 
     Kind kind;
     std::vector<Rule> parts = {};
@@ -49,6 +49,16 @@ class Grammar {
   // The node has three parts for each byte of the marker. Once those before that byte have been seen, they are the
   // characters that go on with the marker, that begin it again, and the others.
   Rule text_without(std::string_view marker, Rule beyond_ascii, Index least, Index most);
+
+  // A state of a finite automaton that takes at most `most` characters, and from here at least `distance`. Its parts
+  // are pairs of a character, which must be possible, and the state that it leads to.
+  Rule state(Index distance, Index most) { return add({Node::kState, {}, {}, distance, most}); }
+  void add_edge(Rule from, Rule character, Rule to) {
+    nodes_[from].parts.insert(nodes_[from].parts.end(), {character, to});
+  }
+
+  // A JSON array whose items differ. No context-free grammar can say that, so it is GrammarMatcher that sees to it.
+  Rule set(Rule array) { return add({Node::kSet, {array}}); }
 
   // Sets is_possible, by which a matcher avoids every dead end, for the rules from `first` on.
   void mark_possible(Rule first = 0);

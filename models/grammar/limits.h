@@ -8,6 +8,7 @@ namespace tarn::grammar {
 
 inline constexpr Index kMaxSchemaBytes = kMiB;
 inline constexpr size_t kMaxNodes = 1 << 19;
+inline constexpr size_t kMaxSteps = 1 << 24;
 inline constexpr int kDeepestSchema = 200;  // a $ref counts as a level
 inline constexpr int kMaxPasses = 1000;
 
@@ -27,8 +28,15 @@ class Effort {
     if (bytes_ > 64 * kMiB) throw too_large();
   }
 
+  // For the automata of strings and numbers, where a step is about one look-up in a map.
+  void spend_steps(size_t steps) {
+    steps_ += steps;
+    if (steps_ > kMaxSteps) throw too_large();
+  }
+
  private:
   size_t bytes_ = 0;
+  size_t steps_ = 0;
 };
 
 }  // namespace tarn::grammar

@@ -4,17 +4,14 @@
 
 #include "core/strings.h"
 #include "models/grammar/json/json_number.h"
-#include "models/grammar/json/json_string.h"
 #include "models/grammar/json/notation_rules.h"
 #include "models/grammar/json/schema_logic.h"
+#include "models/grammar/json/string_schema.h"
 
 namespace tarn::grammar {
 namespace {
 
 constexpr size_t kMostInAnyOrder = 7;
-
-// Pydantic's for a Decimal. It looks ahead only to demand a digit.
-constexpr std::string_view kDecimalPattern = R"(^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$)";
 
 Index count_of(const Schema& schema, const char* keyword, Index fallback) {
   if (!schema.contains(keyword)) return fallback;
@@ -23,20 +20,12 @@ Index count_of(const Schema& schema, const char* keyword, Index fallback) {
   return static_cast<Index>(std::min(value.get<double>(), double{kUnbounded}));
 }
 
-Pattern pattern_of(const Schema& schema) {
-  if (schema.contains("format")) {
-    const auto format = schema["format"].get<std::string>();
-    if (schema.contains("pattern")) throw not_enforced("format", " beside pattern");
-    if (const std::optional<Pattern> pattern = pattern_of_format(format)) return *pattern;
-    throw not_enforced("format", fmt::format(" with the value \"{:.80}\"", format));
-  }
-  if (!schema.contains("pattern")) return Pattern::any_text();
-  const auto source = schema["pattern"].get<std::string>();
-  try {
-    return Pattern::parse(source == kDecimalPattern ? R"(^-?\d{1,18}(\.\d{1,18})?$)" : source);
-  } catch (const Error& error) {
-    throw Error(fmt::format("in the schema's \"pattern\" {:.80}, {}", source, error.cause()), "simplify it");
-  }
+StringSchema string_schema_of(const Schema& schema) {
+  StringSchema strings = {.min_length = count_of(schema, "minLength", 0),
+                          .max_length = count_of(schema, "maxLength", kUnbounded)};
+  if (schema.contains("pattern")) strings.patterns.push_back(schema["pattern"].get<std::string>());
+  if (schema.contains("format")) strings.formats.push_back(schema["format"].get<std::string>());
+  return strings;
 }
 
 NumberRange range_of(const Schema& schema, bool is_integer) {
@@ -49,11 +38,11 @@ NumberRange range_of(const Schema& schema, bool is_integer) {
     if (value.is_number_integer() && value.get<double>() < 0x1p63)
       range.bounds.back().value = value.get<std::int64_t>();
   }
+  if (schema.contains("format")) range.limit_to_format(schema["format"].get<std::string>());
   if (!schema.contains("multipleOf")) return range;
-  const double step = schema["multipleOf"].is_number() ? schema["multipleOf"].get<double>() : 0;
-  if (step < 1 || step > kLargestDivisor || step != std::trunc(step))
-    throw not_enforced("multipleOf", fmt::format(" but for whole numbers from 1 to {}", kLargestDivisor));
-  return {range.bounds, true, static_cast<Index>(step)};
+  if (!schema["multipleOf"].is_number() || schema["multipleOf"] <= 0) throw malformed("multipleOf", "a number above 0");
+  range.divisors.push_back(schema["multipleOf"].get<double>());
+  return range;
 }
 
 class Compiler {
@@ -147,15 +136,16 @@ class Compiler {
       return schema.contains("properties") || schema.contains("required") ? record(schema, place) : map(schema, place);
     if (type == "array") return array(schema);
     if (type == "string") return string(schema, place);
-    if (type == "number" || type == "integer") return json_number(grammar_, range_of(schema, type == "integer"));
+    if (type == "number" || type == "integer")
+      return json_number(grammar_, range_of(schema, type == "integer"), effort_);
     return rule_of({{"type", type}}, place);
   }
 
   Rule string(const Schema& schema, Place place) {
-    Pattern pattern = pattern_of(schema);
-    if (options_.is_lenient && notation_.loses_strings(pattern, place)) pattern = Pattern::any_text();
-    if (!pattern.limit_length(count_of(schema, "minLength", 0), count_of(schema, "maxLength", kUnbounded)))
-      throw not_enforced(schema.contains("maxLength") ? "maxLength" : "minLength", " beside this pattern or format");
+    const StringSchema strings = string_schema_of(schema);
+    Pattern pattern = strings_of(strings, effort_);
+    if (options_.is_lenient && notation_.loses_strings(pattern, place))
+      pattern = strings_of({.min_length = strings.min_length, .max_length = strings.max_length}, effort_);
     return notation_.string(pattern, place);
   }
 

@@ -5,8 +5,8 @@
 #include <array>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <utility>
 
-#include "core/error.h"
 #include "core/function_ref.h"
 #include "core/strings.h"
 
@@ -82,8 +82,7 @@ Rule single_quoted_character(Grammar& g, const Characters& characters) {
   constexpr std::string_view kEscaped = "'\\";
   std::vector<Rule> escapes;
   for (const char32_t escaped : kEscaped) {
-    if (std::ranges::any_of(characters, [&](auto range) { return range.first <= escaped && escaped <= range.second; }))
-      escapes.push_back(g.byte_between(escaped, escaped));
+    if (has_character(characters, escaped)) escapes.push_back(g.byte_between(escaped, escaped));
   }
   if (characters == Characters{{0, kLastCharacter}}) {
     const Rule byte = g.sequence({g.literal("x"), g.repeat(g.one_of("0123456789abcdefABCDEF"), 2, 2)});
@@ -92,36 +91,39 @@ Rule single_quoted_character(Grammar& g, const Characters& characters) {
   return g.choice({bare_character(g, characters, kEscaped), g.sequence({g.literal("\\"), g.choice(escapes)})});
 }
 
-Rule rule_of(Grammar& grammar, const Pattern& pattern, FunctionRef<Rule(Grammar&, const Characters&)> character) {
+using SpellCharacter = FunctionRef<Rule(Grammar&, const Characters&)>;
+
+Rule automaton_rule(Grammar& grammar, FiniteAutomaton automaton, Index longest, SpellCharacter character) {
+  std::map<Characters, Rule> spellings;
+  for (FiniteAutomaton::State& state : automaton.states) {
+    for (FiniteAutomaton::Edge& edge : state.edges) {
+      const auto [spelling, is_new] = spellings.try_emplace(edge.characters, static_cast<Rule>(grammar.size()));
+      if (is_new) {
+        const Rule first = std::exchange(spelling->second, character(grammar, edge.characters));
+        grammar.mark_possible(first);
+      }
+      if (!grammar[spelling->second].is_possible) edge.characters.clear();
+    }
+  }
+  automaton.trim();  // without the characters that cannot be written here, some ends are further off
+  if (automaton.states.empty()) return grammar.impossible();
+  const auto start = static_cast<Rule>(grammar.size());
+  for (const FiniteAutomaton::State& state : automaton.states) grammar.state(state.distance, longest);
+  for (Rule i = 0; i < std::ssize(automaton.states); ++i) {
+    for (const FiniteAutomaton::Edge& edge : automaton.states[i].edges)
+      grammar.add_edge(start + i, spellings[edge.characters], static_cast<Rule>(start + edge.target));
+  }
+  return start;
+}
+
+Rule rule_of(Grammar& grammar, const Pattern& pattern, SpellCharacter character) {
+  if (pattern.kind == Pattern::kAutomaton) return automaton_rule(grammar, *pattern.automaton, pattern.most, character);
   if (pattern.kind == Pattern::kCharacter) return character(grammar, pattern.characters);
   std::vector<Rule> parts;
   parts.reserve(pattern.parts.size());
   for (const Pattern& part : pattern.parts) parts.push_back(rule_of(grammar, part, character));
   if (pattern.kind == Pattern::kRepeat) return grammar.repeat(parts[0], pattern.least, pattern.most);
   return pattern.kind == Pattern::kChoice ? grammar.choice(parts) : grammar.sequence(parts);
-}
-
-std::map<std::string_view, std::string> describe_formats() {
-  const std::string date =
-      R"(([1-9]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|)"
-      R"(([1-9]\d(0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00)-02-29))";
-  const std::string time = R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d))";
-  const std::string host = R"(([a-z0-9]{1,24}(-[a-z0-9]{1,24}){0,2}\.){1,3}[a-z]{2,12})";
-  const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
-  const std::string span = R"(T(\d{1,4}H(\d{1,2}M(\d{1,2}S)?)?|\d{1,4}M(\d{1,2}S)?|\d{1,6}S))";
-  return {
-      {"date", date},
-      {"time", time},
-      {"date-time", date + "T" + time},
-      {"duration", fmt::format(R"(P(\d{{1,5}}D({0})?|{0}))", span)},
-      {"uuid", "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"},
-      {"uuid4", "[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}"},
-      {"hostname", host},
-      {"email", R"([\w+-]{1,20}(\.[\w+-]{1,20}){0,2}@([a-z0-9]{1,24}(-[a-z0-9]{1,24})?\.){1,3}[a-z]{2,12})"},
-      {"uri", "https?://" + host + R"((/[\w.~/?=&+-]{0,500})?)"},
-      {"ipv4", fmt::format(R"({0}(\.{0}){{3}})", octet)},
-      {"ipv6", "[0-9a-f]{1,4}(:[0-9a-f]{1,4}){7}"},
-  };
 }
 
 }  // namespace
@@ -145,16 +147,6 @@ Rule text_before(Grammar& grammar, const Pattern& pattern, std::string_view mark
   if (!pattern.limits_only_length()) return bare_text(grammar, pattern, marker.substr(0, 1));
   const Rule beyond_ascii = bare_character(grammar, {{0x80, kLastCharacter}}, "");
   return grammar.text_without(marker, beyond_ascii, pattern.least, pattern.most);
-}
-
-std::optional<Pattern> pattern_of_format(std::string_view format) {
-  // Pydantic's notes on a string's purpose, which any text satisfies.
-  if (contains(std::array{"password", "binary", "path", "file-path", "directory-path"}, format))
-    return Pattern::any_text();
-  static const std::map<std::string_view, std::string> formats = describe_formats();
-  const auto found = formats.find(format);
-  if (found == formats.end()) return {};
-  return Pattern::parse("^" + found->second + "$");
 }
 
 }  // namespace tarn::grammar

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <string_view>
 
 #include "models/grammar/pattern.h"
 
@@ -18,8 +18,5 @@ Rule bare_text(Grammar& grammar, const Pattern& pattern, std::string_view exclud
 // The pattern's texts as they are, but for those with the marker. Unless the pattern only limits their length, it also
 // leaves out those with the marker's first character.
 Rule text_before(Grammar& grammar, const Pattern& pattern, std::string_view marker);
-
-// The usual spellings of a JSON Schema `format`, if it is a known one.
-std::optional<Pattern> pattern_of_format(std::string_view format);
 
 }  // namespace tarn::grammar

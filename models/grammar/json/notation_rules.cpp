@@ -14,12 +14,6 @@ bool is_clear_without_quotes(std::string_view key, const Notation& notation) {
   return !key.empty() && !contains(kPunctuation, key[0]) && key.find(notation.after_key) == std::string_view::npos;
 }
 
-bool may_have(const Pattern& pattern, char32_t character) {
-  const auto is_in = [&](const auto& range) { return range.first <= character && character <= range.second; };
-  return std::ranges::any_of(pattern.characters, is_in) ||
-         std::ranges::any_of(pattern.parts, [&](const Pattern& part) { return may_have(part, character); });
-}
-
 }  // namespace
 
 NotationRules::NotationRules(Grammar& grammar, const std::optional<Notation>& notation)
@@ -73,7 +67,7 @@ Rule NotationRules::bare_key(Pattern pattern) {
 bool NotationRules::loses_strings(const Pattern& pattern, Place place) const {
   std::string_view marker = place == Place::kBareValue ? notation_.after_value : notation_.raw_quote;
   if (place == Place::kTranslatedValue) marker = notation_.after_source_value;
-  return place != Place::kBareKey && !marker.empty() && may_have(pattern, static_cast<unsigned char>(marker[0]));
+  return place != Place::kBareKey && !marker.empty() && pattern.may_have(static_cast<unsigned char>(marker[0]));
 }
 
 Rule NotationRules::literal(const nlohmann::ordered_json& value, Place place) {
