@@ -1,5 +1,6 @@
 #include "app/terminal/interrupt.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <array>
@@ -14,14 +15,26 @@ namespace {
 
 constexpr std::array kRequestsToEnd = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
 
-std::atomic<bool> is_pending = false;
 std::atomic<void (*)()> last_act = nullptr;
+
+// A handler's last writes must not wait for a stalled reader.
+void exit_within_a_second(int status) {
+  static std::atomic<int> exit_status;
+  exit_status = status;
+  struct sigaction action {};
+  action.sa_handler = [](int) { _exit(exit_status); };
+  sigaction(SIGALRM, &action, nullptr);
+  sigaddset(&action.sa_mask, SIGALRM);
+  pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, nullptr);
+  alarm(1);
+}
 
 void exit_from_signal(std::string_view message, int status) {
   // Several threads can fault at once, and only one may print the error.
   static std::atomic_flag is_exiting;
   while (is_exiting.test_and_set()) pause();
   AtomicFile::remove_unfinished();
+  exit_within_a_second(status);
   if (last_act != nullptr) last_act.load()();
   [[maybe_unused]] const auto written = write(STDERR_FILENO, message.data(), message.size());
   _exit(status);
@@ -54,15 +67,13 @@ void handle_signals() {
 }
 
 void defer_signal(int number) {
-  handle(number, [](int) { is_pending = true; });
+  expect_interrupts();
+  handle(number, [](int) { note_interrupt(false); });
 }
 
 void defer_all_signals() {
-  for (const int number : kRequestsToEnd) defer_signal(number);
-}
-
-void check_interrupt() {
-  if (is_pending.exchange(false)) throw Interrupted();
+  expect_interrupts();
+  for (const int number : kRequestsToEnd) handle(number, [](int) { note_interrupt(true); });
 }
 
 void set_last_act(void (*act)()) { last_act = act; }

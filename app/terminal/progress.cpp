@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <utility>
 
 #include "app/terminal/streams.h"
@@ -26,7 +25,7 @@ void ProgressBar::show(std::string_view label, Index done, Index total) {
   const std::string bar =
       fmt::format("[{:<{}}] {:3}% ", std::string(cells * done / total, '#'), cells, 100 * done / total);
   const std::string line = to_valid_utf8((bar + escape_controls(label)).substr(0, columns - 1));
-  std::fputs(("\r" + line + "\x1B[K").c_str(), stderr);
+  write_aside("\r" + line + "\x1B[K");
 }
 
 void ProgressBar::show_transfer(std::string_view file, Index done, Index total) {
@@ -34,7 +33,7 @@ void ProgressBar::show_transfer(std::string_view file, Index done, Index total) 
 }
 
 void ProgressBar::erase() {
-  if (std::exchange(visible_, false)) std::fputs("\r\x1B[K", stderr);
+  if (std::exchange(visible_, false)) write_aside("\r\x1B[K");
 }
 
 }  // namespace tarn

@@ -1,13 +1,13 @@
 #include "app/terminal/streams.h"
 
 #include <fcntl.h>
-#include <poll.h>
 
 #include <array>
+#include <atomic>
 #include <nlohmann/json.hpp>
 
-#include "app/terminal/interrupt.h"
 #include "core/error.h"
+#include "core/os/interruption.h"
 #include "core/text_file.h"
 #include "core/utf8.h"
 
@@ -15,12 +15,6 @@ namespace tarn {
 namespace {
 
 constexpr std::string_view kStandardInput = "standard input";
-
-// Whether to try again after a failed call. A parent may have left a pipe in non-blocking mode.
-bool wait_until_ready(int descriptor, short event) {
-  pollfd request = {descriptor, event, 0};
-  return errno == EINTR || (errno == EAGAIN && (poll(&request, 1, -1) >= 0 || errno == EINTR));
-}
 
 Error cannot_read(std::string_view name) {
   return {At(name), "cannot read: " + describe_errno(errno), "give the path of a text file"};
@@ -36,17 +30,11 @@ void occupy_standard_streams() {
 }
 
 void write_output(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(STDOUT_FILENO, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes.remove_prefix(written);
-    } else if (errno == EPIPE) {
-      throw OutputClosed();
-    } else if (!wait_until_ready(STDOUT_FILENO, POLLOUT)) {
-      throw StreamError(fmt::format("cannot write to standard output: {}", describe_errno(errno)),
-                        "send it somewhere else");
-    }
-  }
+  if (write_interruptibly(STDOUT_FILENO, bytes)) return;
+  if (errno == EPIPE) throw OutputClosed();
+  if (errno == EINTR) throw_interrupted();
+  throw StreamError(fmt::format("cannot write to standard output: {}", describe_errno(errno)),
+                    "send it somewhere else");
 }
 
 void write_text(std::string_view text) {
@@ -55,12 +43,17 @@ void write_text(std::string_view text) {
 
 void write_json(const OrderedJson& document) { write_output(json_line(document)); }
 
-void write_aside(std::string_view bytes) { std::fwrite(bytes.data(), 1, bytes.size(), stderr); }
+void write_aside(std::string_view bytes) {
+  // Or else each of a server's last messages would delay its end.
+  static std::atomic<bool> has_stalled = false;
+  if (has_stalled && is_interrupted()) return;
+  has_stalled = !write_interruptibly(STDERR_FILENO, bytes) && errno == EINTR;
+}
 
 std::string input_name(const std::string& path) { return path == "-" ? std::string(kStandardInput) : path; }
 
 Descriptor open_input(const std::string& path) {
-  const int number = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const int number = path == "-" ? dup(STDIN_FILENO) : open_interruptibly(path, O_RDONLY);
   if (number < 0) throw cannot_read(path);
   return Descriptor(number);
 }
@@ -80,11 +73,8 @@ OrderedJson read_user_json(const std::string& path) {
 
 std::string read_some(const Descriptor& file, std::string_view name) {
   std::array<char, 65536> buffer;
-  do {
-    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
-    if (count >= 0) return {buffer.data(), static_cast<size_t>(count)};
-    check_interrupt();
-  } while (wait_until_ready(file.get(), POLLIN));
+  const ssize_t count = read_interruptibly(file.get(), buffer);
+  if (count >= 0) return {buffer.data(), static_cast<size_t>(count)};
   if (name == kStandardInput) throw StreamError(cannot_read(name));
   throw cannot_read(name);
 }

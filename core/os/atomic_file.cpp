@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "core/error.h"
+#include "core/os/interruption.h"
 
 namespace tarn {
 namespace {
@@ -30,7 +31,7 @@ bool is_written_in_place(const std::string& path) {
 
 int open_like(const std::string& path, const std::string& model) {
   const auto mode = exists(status_of(model)) ? static_cast<mode_t>(status_of(model).permissions()) & 0777 : 0666;
-  return open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+  return open_interruptibly(path, O_WRONLY | O_CREAT | O_TRUNC, mode);
 }
 
 int open_draft(const std::string& draft, const std::string& model) {
@@ -66,6 +67,7 @@ void AtomicFile::commit() {
 
 void AtomicFile::check(bool succeeded) const {
   if (succeeded) return;
+  if (errno == EINTR) throw_interrupted();
   throw Error(At(path_), fmt::format("cannot write: {}", describe_errno(errno)),
               fmt::format("{}give another path", errno == ENOSPC || errno == EDQUOT ? "free some space, or " : ""));
 }

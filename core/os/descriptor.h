@@ -8,6 +8,14 @@
 
 namespace tarn {
 
+// These are open() and read(), but throw Interrupted rather than wait on after an interrupt.
+int open_interruptibly(const std::string& path, int flags, mode_t mode = 0);
+ssize_t read_interruptibly(int descriptor, std::span<char> buffer);
+
+// Writes all the bytes, or returns false, and errno says why. EINTR means that an interrupt came while the reader took
+// nothing. If it has taken a part by then, it has a second for the rest, and a pipe is enlarged to hold that.
+bool write_interruptibly(int descriptor, std::string_view bytes);
+
 // Owns what open() returned, which may be its failure.
 class Descriptor {
  public:
@@ -24,15 +32,7 @@ class Descriptor {
   // A path that opens the same file again, even if it has no name.
   std::string path() const;
 
-  // If it returns false, errno says why.
-  bool write_all(std::string_view bytes) const {
-    while (!bytes.empty()) {
-      const ssize_t written = write(number_, bytes.data(), bytes.size());
-      if (written < 0) return false;
-      bytes.remove_prefix(written);
-    }
-    return true;
-  }
+  bool write_all(std::string_view bytes) const { return write_interruptibly(number_, bytes); }
 
   // Returns false if the file ends first, too.
   bool read_all(std::span<std::byte> bytes) const {

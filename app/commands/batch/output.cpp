@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "app/terminal/streams.h"
+#include "core/os/interruption.h"
 
 namespace tarn::batch {
 namespace {
@@ -24,7 +25,7 @@ std::optional<struct stat> regular_file_at(const std::string& path, int for_dash
 Output::Output(std::string path)
     : path_(std::move(path)),
       is_new_(access(path_.c_str(), F_OK) != 0),
-      file_(path_ == "-" ? -1 : open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)),
+      file_(path_ == "-" ? -1 : open_interruptibly(path_, O_WRONLY | O_CREAT | O_APPEND, 0666)),
       is_file_(file_.is_open() && regular_file_at(path_, -1)) {
   if (path_ != "-" && !file_.is_open())
     throw Error(At(path_), fmt::format("cannot write: {}", describe_errno(errno)), "give another path");
@@ -47,10 +48,12 @@ void Output::keep(Index bytes) {
 }
 
 void Output::append(std::string_view line) {
+  if (!is_file_) check_interrupt();  // a pipe may have no room for the whole of another line
   if (!file_.is_open()) return write_output(line);
   if (!file_.write_all(line)) {
     const int cause = errno;
     if (cause == EPIPE) throw OutputClosed();
+    if (cause == EINTR) throw_interrupted();
     [[maybe_unused]] const int mended = ftruncate(file_.get(), size_);  // or else the next run will
     fail(cause);
   }
