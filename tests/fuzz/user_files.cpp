@@ -1,7 +1,7 @@
 #include "alloc/adaptors/trace.h"
 #include "app/cli/common_flags.h"
-#include "app/commands/batch/answers.h"
 #include "app/commands/batch/lines.h"
+#include "app/commands/batch/output/answers.h"
 #include "app/commands/chat/conversation.h"
 #include "tests/fuzz/targets.h"
 

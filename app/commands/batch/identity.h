@@ -1,8 +1,8 @@
 #pragma once
 
 #include "app/api/exchange.h"
-#include "app/commands/batch/input.h"
-#include "app/commands/batch/stamp.h"
+#include "app/commands/batch/input/input.h"
+#include "app/commands/batch/output/stamp.h"
 #include "models/service/load_options.h"
 
 namespace tarn::batch {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "app/commands/batch/output/stamp.h"
 #include "app/commands/batch/planner.h"
-#include "app/commands/batch/stamp.h"
 #include "models/service/completion.h"
 
 // The lines of an output, in the format of OpenAI's Batch API or of Anthropic's Message Batches, as each entry is.

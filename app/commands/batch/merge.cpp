@@ -1,9 +1,9 @@
 #include <filesystem>
 
 #include "app/cli/common_flags.h"
-#include "app/commands/batch/answers.h"
 #include "app/commands/batch/file_flags.h"
-#include "app/commands/batch/output.h"
+#include "app/commands/batch/output/answers.h"
+#include "app/commands/batch/output/output.h"
 #include "app/commands/commands.h"
 #include "core/log.h"
 

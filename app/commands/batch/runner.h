@@ -2,9 +2,9 @@
 
 #include <deque>
 
-#include "app/commands/batch/answers.h"
 #include "app/commands/batch/lines.h"
-#include "app/commands/batch/output.h"
+#include "app/commands/batch/output/answers.h"
+#include "app/commands/batch/output/output.h"
 #include "app/commands/batch/tally.h"
 #include "models/service/service.h"
 

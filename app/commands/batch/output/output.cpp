@@ -1,4 +1,4 @@
-#include "app/commands/batch/output.h"
+#include "app/commands/batch/output/output.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

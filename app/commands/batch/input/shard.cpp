@@ -1,4 +1,4 @@
-#include "app/commands/batch/shard.h"
+#include "app/commands/batch/input/shard.h"
 
 #include "core/error.h"
 #include "core/strings.h"

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "app/api/errors.h"
-#include "app/commands/batch/id_set.h"
-#include "app/commands/batch/shard.h"
+#include "app/commands/batch/input/id_set.h"
+#include "app/commands/batch/input/shard.h"
 #include "app/terminal/line_reader.h"
 #include "app/terminal/streams.h"
 #include "core/strings.h"

@@ -1,4 +1,4 @@
-#include "app/commands/batch/answers.h"
+#include "app/commands/batch/output/answers.h"
 
 #include "app/terminal/interrupt.h"
 #include "core/os/atomic_file.h"

@@ -3,8 +3,8 @@
 #include <fstream>
 #include <vector>
 
-#include "app/commands/batch/input.h"
-#include "app/commands/batch/stamp.h"
+#include "app/commands/batch/input/input.h"
+#include "app/commands/batch/output/stamp.h"
 
 namespace tarn::batch {
 

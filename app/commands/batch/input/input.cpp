@@ -1,4 +1,4 @@
-#include "app/commands/batch/input.h"
+#include "app/commands/batch/input/input.h"
 
 #include <filesystem>
 

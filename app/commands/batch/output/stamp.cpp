@@ -1,4 +1,4 @@
-#include "app/commands/batch/stamp.h"
+#include "app/commands/batch/output/stamp.h"
 
 #include "core/error.h"
 #include "core/strings.h"
