@@ -32,12 +32,30 @@ ToolChoice read_chat_tool_choice(const Field& choice) {
   return choice_among(std::move(names), allowed["mode"]);
 }
 
+// vLLM asks with a field of the body, and Mistral and DeepSeek with one of the message.
+bool asks_to_continue(const Field& body) {
+  const Field messages = body["messages"];
+  const bool continues = at_place(messages.path(), [&] { return ends_with_prefix(messages.json()); }) ||
+                         body["continue_final_message"].flag_or(false);
+  if (const Field opens = body["add_generation_prompt"]; continues && opens.flag_or(false))
+    opens.fail("it begins a new message, but the last one is to be continued", "give false, or remove it");
+  return continues;
+}
+
+// The model goes on from wherever the template ends the last message.
+void leave_out_generation_prompt(Settings& settings) {
+  Settings variable;
+  variable.chat_template_kwargs = {R"({"add_generation_prompt":false})"};
+  settings = settings.overridden_by(variable);
+}
+
 ChatInput read_chat(const Field& body, const CallContext& context) {
   const Field messages = body["messages"];
   at_place(messages.path(), [&] { check_messages(messages.json()); });
   ChatInput chat = {empty_list(), context.defaults.system_prompt};
   for (const Field& message : messages.items()) chat.messages.push_back(read_chat_message(message));
   if (chat.messages.empty()) messages.fail("the list is empty", "give it a user's message");
+  chat.continues_last_message = asks_to_continue(body);
 
   for (const Field& tool : body["tools"].items()) {
     if (const std::string& type = tool["type"].text(); type != "function") {
@@ -61,9 +79,11 @@ class ChatCompletion final : public ChoicesExchange {
  public:
   ChatCompletion(const Field& body, const CallContext& context)
       : ChoicesExchange(body, context, {"chatcmpl-", "chat.completion", "chat.completion.chunk"},
-                        {"messages", "tools", "tool_choice"}) {
+                        {"messages", "tools", "tool_choice", "continue_final_message", "add_generation_prompt"}) {
     Request request = read_request(body, context);
-    request.input = read_chat(body, context);
+    const ChatInput& chat = request.input.emplace<ChatInput>(read_chat(body, context));
+    if (!chat.continues_last_message && !body["add_generation_prompt"].flag_or(true))
+      leave_out_generation_prompt(request.settings);
     cursors_.assign(choices(), TokenCursor(add_prompt(request, context).engine.end_tokens));
   }
 

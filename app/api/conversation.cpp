@@ -1,6 +1,7 @@
 #include "app/api/conversation.h"
 
 #include "app/api/output.h"
+#include "core/strings.h"
 #include "models/service/messages.h"
 
 namespace tarn::api {
@@ -21,6 +22,11 @@ std::string text_of_part(const Field& part) {
   if (type == "tool_reference") return part["tool_name"].text();  // what Claude Code's search for tools has found
   part.fail(fmt::format("a content part of type {:.40} is not supported", part["type"].json().dump()),
             "give only text");
+}
+
+std::string read_role(const Field& role, std::initializer_list<std::string_view> roles) {
+  const std::string lower = role.json().is_string() ? ascii_lower(role.text()) : "";
+  return contains(roles, lower) ? lower : role.one_of(roles);
 }
 
 void Conversation::add_text(std::string_view role, std::string_view text) {

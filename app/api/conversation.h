@@ -9,6 +9,9 @@ namespace tarn::api {
 std::string text_of_content(const Field& content);
 std::string text_of_part(const Field& part);
 
+// The one of these that it is, in any letter case.
+std::string read_role(const Field& role, std::initializer_list<std::string_view> roles);
+
 // Builds messages from a flat list of what was said. Neighbours of one role become one message, since many templates
 // insist that roles alternate.
 class Conversation {

@@ -48,7 +48,7 @@ ChatInput read_turns(const Field& body, const CallContext& context) {
   Conversation conversation;
   add_system_prompt(body["system"], conversation);
   for (const Field& message : messages.items()) {
-    const std::string& role = message["role"].one_of({"user", "assistant", "system"});
+    const std::string role = read_role(message["role"], {"user", "assistant", "system"});
     const Field content = message["content"];
     if (content.json().is_array()) {
       for (const Field& block : content.items()) add_block(role, block, context, conversation);

@@ -44,7 +44,7 @@ void add_item(const Field& item, const CallContext& context, Conversation& conve
   const bool is_reference = !item["role"].is_given() && item["id"].is_given();
   const std::string type = item["type"].text_or(is_reference ? "item_reference" : "message");
   if (type == "message") {
-    const std::string& role = item["role"].one_of({"user", "assistant", "system", "developer"});
+    const std::string role = read_role(item["role"], {"user", "assistant", "system", "developer"});
     conversation.add_text(role == "developer" ? "system" : role, text_of_content(item["content"]));
   } else if (type == "reasoning") {
     conversation.add_reasoning(reasoning_text(item));

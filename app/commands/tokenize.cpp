@@ -34,7 +34,7 @@ class TokenizeCommand final : public cli::Command {
     const TokenizerOptions options = text_.tokenizer_options();
     if (messages_path_) {
       model.input_processor().warn_of_unused(generate_.settings);
-      const ChatInput chat = {.messages = read_messages(), .system_prompt = generate_.system_prompt};
+      const ChatInput chat = read_chat();
       const Prompt prompt = model.input_processor().render({chat, generate_.settings, options});
       list(tokenizer, prompt.tokens, {{"text", prompt.text}});
     } else if (text_.ids) {
@@ -45,9 +45,13 @@ class TokenizeCommand final : public cli::Command {
     return kDone;
   }
 
-  OrderedJson read_messages() const {
+  ChatInput read_chat() const {
     const OrderedJson messages = read_user_json(*messages_path_);
-    return at_place(*messages_path_, [&] { return join_content_parts(messages); });
+    return at_place(*messages_path_, [&] {
+      return ChatInput{.messages = plain_messages(messages),
+                       .system_prompt = generate_.system_prompt,
+                       .continues_last_message = ends_with_prefix(messages)};
+    });
   }
 
   void decode(const Tokenizer& tokenizer, const std::vector<Token>& ids) const {

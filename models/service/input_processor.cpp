@@ -6,6 +6,7 @@
 #include "core/log.h"
 #include "core/strings.h"
 #include "core/text_file.h"
+#include "core/utf8.h"
 #include "models/service/messages.h"
 #include "models/tools/answer_grammar.h"
 #include "models/tools/history.h"
@@ -69,10 +70,12 @@ void InputProcessor::warn_of_unused(const Settings& settings) const {
     found = given.warnings(chat_template().source());
   if (settings.max_tokens > 0 && settings.reasoning_budget >= settings.max_tokens)
     found.emplace_back("reasoning-budget may leave no room for an answer; keep it well below the limit on new tokens");
+  for (const std::string& warning : found) warn_once(warning);
+}
+
+void InputProcessor::warn_once(const std::string& warning) const {
   const std::scoped_lock lock(mutex_);
-  for (const std::string& warning : found) {
-    if (warnings_.size() < kMaxWarnings && warnings_.insert(warning).second) log::warn("{}", warning);
-  }
+  if (warnings_.size() < kMaxWarnings && warnings_.insert(warning).second) log::warn("{}", warning);
 }
 
 Prompt InputProcessor::render(const Request& request) const {
@@ -134,6 +137,12 @@ const tools::TemplateSupport& InputProcessor::support() const {
 
 OrderedJson InputProcessor::messages_of(const ChatInput& chat) const {
   OrderedJson messages = normalize_messages(chat.messages, chat_template().source());
+  for (const std::string& role : unknown_roles(messages, chat_template().source())) {
+    warn_once(
+        fmt::format("the chat template does not know the role '{:.40}', so the model may misread or miss its "
+                    "messages; use system, user, assistant or tool",
+                    escape_controls(role)));
+  }
   const std::string system =
       chat.system_prompt.value_or(std::ranges::any_of(messages, is_system) ? "" : system_prompt());
   if (!system.empty() && (messages.empty() || !is_system(messages[0])))

@@ -54,6 +54,7 @@ class InputProcessor {
   PreparedRequest prepare(const Request& request, Prompt prompt) const;
 
  private:
+  void warn_once(const std::string& warning) const;
   Prompt render_chat(const ChatInput& chat, const Request& request) const;
   OrderedJson messages_of(const ChatInput& chat) const;
   jinja::Rendering render_messages(const OrderedJson& variables, const std::vector<tools::Tool>& offered,

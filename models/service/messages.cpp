@@ -1,10 +1,29 @@
 #include "models/service/messages.h"
 
+#include <array>
+
 #include "core/error.h"
+#include "core/strings.h"
 #include "models/io/common/json_file.h"
 
 namespace tarn {
 namespace {
+
+constexpr auto kApiRoles =
+    std::to_array<std::string_view>({"system", "developer", "user", "assistant", "tool", "function"});
+
+// A template names a role in quotes.
+bool names_role(std::string_view template_source, std::string_view role) {
+  return template_source.find(fmt::format("'{}'", role)) != std::string_view::npos ||
+         template_source.find(fmt::format(R"("{}")", role)) != std::string_view::npos;
+}
+
+// As the template has it. Few know "developer", and some have roles of their own.
+std::string role_for_template(const std::string& role, std::string_view source) {
+  if (role == "developer") return names_role(source, role) ? role : "system";
+  const std::string lower = ascii_lower(role);
+  return lower != role && !names_role(source, role) && names_role(source, lower) ? lower : role;
+}
 
 std::string join_text_parts(const OrderedJson& parts) {
   std::string text;
@@ -38,30 +57,49 @@ void check_messages(const OrderedJson& messages) {
   for (size_t i = 0; i < messages.size(); ++i) {
     const OrderedJson& content = member(messages[i], "content");
     const OrderedJson& role = member(messages[i], "role");
-    if (role.is_string() && (content.is_string() || content.is_array() || (content.is_null() && role == "assistant")))
+    if (role.is_string() && (content.is_string() || content.is_array() ||
+                             (content.is_null() && ascii_lower(role.get<std::string>()) == "assistant")))
       continue;
     throw Error(fmt::format("message {} lacks a role or a text as its content", i + 1),
                 fmt::format("write it like {}", kExample), ErrorCode::kInvalidRequest);
   }
 }
 
-OrderedJson join_content_parts(OrderedJson messages) {
+OrderedJson plain_messages(OrderedJson messages) {
   check_messages(messages);
   for (OrderedJson& message : messages) {
+    if (std::string role = ascii_lower(message["role"].get<std::string>()); contains(kApiRoles, role))
+      message["role"] = std::move(role);
     if (member(message, "content").is_array()) message["content"] = join_text_parts(message["content"]);
   }
   return messages;
 }
 
 OrderedJson normalize_messages(OrderedJson messages, std::string_view template_source) {
-  const auto mentions = [&](const char* text) { return template_source.find(text) != std::string_view::npos; };
-  messages = join_content_parts(std::move(messages));
+  messages = plain_messages(std::move(messages));
   for (OrderedJson& message : messages) {
-    if (message["role"] == "developer" && !mentions("'developer'") && !mentions(R"("developer")"))
-      message["role"] = "system";
+    message["role"] = role_for_template(message["role"].get<std::string>(), template_source);
     parse_tool_arguments(message);
   }
   return messages;
+}
+
+std::set<std::string> unknown_roles(const OrderedJson& messages, std::string_view template_source) {
+  std::set<std::string> roles;
+  for (const OrderedJson& message : messages) {
+    const auto& role = message["role"].get_ref<const std::string&>();
+    if (!contains(kApiRoles, role)) roles.insert(role);
+  }
+  std::erase_if(roles, [&](const std::string& role) { return names_role(template_source, role); });
+  return roles;
+}
+
+bool ends_with_prefix(const OrderedJson& messages) {
+  if (messages.empty()) return false;
+  const OrderedJson& prefix = member(messages.back(), "prefix");
+  if (prefix.is_null() || prefix.is_boolean()) return prefix == true;
+  throw Error(fmt::format("the last message has the prefix {:.40}", prefix.dump()), "give true or false",
+              ErrorCode::kInvalidRequest);
 }
 
 std::string take_last_answer(OrderedJson& messages) {

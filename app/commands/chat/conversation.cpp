@@ -25,7 +25,7 @@ Conversation from_json(const OrderedJson& document) {
   if (!document.is_array() && !document.contains("messages"))
     throw Error(R"(this is not a saved chat, as it has no "messages")", "give another file");
   Conversation conversation;
-  conversation.messages = join_content_parts(document.is_array() ? document : document["messages"]);
+  conversation.messages = plain_messages(document.is_array() ? document : document["messages"]);
   conversation.settings = read_settings(member(document, "settings"));
   conversation.dropped_turns = std::min(count_in(document, "dropped_turns"), conversation.turns());
   conversation.context = count_in(document, "context");
