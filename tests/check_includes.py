@@ -58,6 +58,7 @@ CONFINED = [
         "app/",
         r"\b(?:stdout|stderr|STD(?:OUT|ERR)_FILENO|std::c(?:out|err)|fmt::print)\b",
     ),
+    ("nlohmann's ordered JSON, which OrderedJson replaces", "core/", r"nlohmann::ordered_json"),
     ("CLI11", "app/cli/", r"<CLI/"),
     (
         "a call that only Linux has",

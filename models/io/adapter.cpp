@@ -1,4 +1,5 @@
 #include "models/io/adapter.h"
+#include "core/ordered_json.h"
 
 #include <cmath>
 
@@ -111,7 +112,7 @@ void refuse_variants(const Json& config) {
 }
 
 // A key of alpha_pattern matches the end of a module's name, from a dot on, or with ^ all of it. The first one counts.
-double alpha_of(const nlohmann::ordered_json& config, const std::string& module) {
+double alpha_of(const OrderedJson& config, const std::string& module) {
   for (const auto& [pattern, alpha] : member(config, "alpha_pattern").items()) {
     const std::string ending = replace_all(pattern, "\\.", ".");
     if (ending.find_first_of("\\[(*+?|{$") != std::string::npos)
@@ -130,7 +131,7 @@ void add_peft_adapter(const fs::path& folder, double scale, Checkpoint& checkpoi
   }
   const Json config = read_json(folder / kPeftConfig);
   refuse_variants(config);
-  const auto in_order = nlohmann::ordered_json::parse(MappedFile(folder / kPeftConfig).text());
+  const auto in_order = OrderedJson::parse(MappedFile(folder / kPeftConfig).text());
   const auto file = std::make_shared<const MappedFile>(folder / kPeftWeights);
   checkpoint.storage.push_back(file);
   Safetensors stored;

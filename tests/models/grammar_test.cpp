@@ -6,6 +6,7 @@
 #include <regex>
 
 #include "core/error.h"
+#include "core/ordered_json.h"
 #include "core/utf8.h"
 #include "models/grammar/json/json_schema.h"
 #include "models/grammar/matcher.h"
@@ -14,7 +15,7 @@ namespace tarn::test {
 namespace {
 
 using grammar::Automaton;
-using Schema = nlohmann::ordered_json;
+using Schema = OrderedJson;
 
 Automaton automaton_of(const Schema& schema) {
   grammar::Grammar rules;

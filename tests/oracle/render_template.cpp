@@ -3,13 +3,14 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "core/ordered_json.h"
 #include "models/service/completion.h"
 #include "models/service/input_processor.h"
 #include "models/text/jinja/template.h"
 
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = tarn::OrderedJson;
 
 // The first 256 tokens are the bytes, and the next is the end token. `pieces` are lists of bytes, and `controls` texts.
 tarn::Vocabulary vocabulary_of(const Json& request) {

@@ -64,7 +64,7 @@ void GrammarCache::keep(const std::string& key, std::shared_ptr<CompiledGrammar>
 }
 
 Rule GrammarCache::json_answer(Grammar& g, const std::string& schema, Reasoning reasoning) const {
-  const Rule value = json_schema(g, nlohmann::ordered_json::parse(schema));
+  const Rule value = json_schema(g, OrderedJson::parse(schema));
   const Rule gap = tags_.has_headers() ? g.literal(tags_.next_message_opens) : g.repeat(g.one_of(" \n"), 0, 4);
   const Rule thoughts = g.sequence({g.up_to(tags_.closes), gap});
   const Rule prefix = g.repeat(g.literal(" "), 0, has_space_prefix_ ? 1 : 0);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 
+#include "core/ordered_json.h"
 #include "models/grammar/grammar.h"
 #include "models/grammar/json/notation.h"
 #include "models/grammar/limits.h"
@@ -18,6 +18,6 @@ struct SchemaOptions {
 
 // JSON texts that satisfy a schema. Not all of them: properties come in the schema's order, and only those that it
 // names, if it names any. Throws if no value satisfies it, and for a keyword that would not be enforced.
-Rule json_schema(Grammar& grammar, const nlohmann::ordered_json& schema, const SchemaOptions& options = {});
+Rule json_schema(Grammar& grammar, const OrderedJson& schema, const SchemaOptions& options = {});
 
 }  // namespace tarn::grammar

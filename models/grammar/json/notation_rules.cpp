@@ -70,7 +70,7 @@ bool NotationRules::loses_strings(const Pattern& pattern, Place place) const {
   return place != Place::kBareKey && !marker.empty() && pattern.may_have(static_cast<unsigned char>(marker[0]));
 }
 
-Rule NotationRules::literal(const nlohmann::ordered_json& value, Place place) {
+Rule NotationRules::literal(const OrderedJson& value, Place place) {
   if (is_plain() || value.is_number()) return grammar_.literal(value.dump());
   if (value.is_string()) return string_literal(value.get<std::string>(), place);
   if (value.is_primitive()) {
@@ -91,7 +91,7 @@ Rule NotationRules::string_literal(const std::string& text, Place place) {
   if (place == Place::kBareKey && is_clear_without_quotes(text, notation_)) return grammar_.literal(text);
   if (place == Place::kBareValue) return raw_literal(text, "", notation_.after_value);
   if (!notation_.raw_quote.empty()) return raw_literal(text, notation_.raw_quote, notation_.raw_quote);
-  std::vector<Rule> spellings = {grammar_.literal(nlohmann::ordered_json(text).dump())};
+  std::vector<Rule> spellings = {grammar_.literal(OrderedJson(text).dump())};
   if (notation_.has_single_quotes)
     spellings.push_back(grammar_.literal("'" + replace_all(replace_all(text, "\\", "\\\\"), "'", "\\'") + "'"));
   return grammar_.choice(std::move(spellings));

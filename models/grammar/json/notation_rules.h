@@ -1,8 +1,8 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 
+#include "core/ordered_json.h"
 #include "models/grammar/json/json_layout.h"
 #include "models/grammar/json/notation.h"
 #include "models/grammar/pattern.h"
@@ -23,7 +23,7 @@ class NotationRules {
   Rule string(const Pattern& pattern, Place place);
   // Whether string() leaves out some that the pattern has and that could be written; see text_before().
   bool loses_strings(const Pattern& pattern, Place place) const;
-  Rule literal(const nlohmann::ordered_json& value, Place place);
+  Rule literal(const OrderedJson& value, Place place);
   Rule member(Rule key, Rule value, Place object);
 
   JsonLayout& layout(Place place) { return place == Place::kOutermost ? *outermost_layout_ : layout_; }

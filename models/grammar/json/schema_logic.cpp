@@ -56,7 +56,7 @@ constexpr auto kKeywords = std::to_array<Keyword>({
 constexpr std::array<std::array<const char*, 3>, 2> kInterlocked = {
     {{"properties", "patternProperties", "additionalProperties"}, {"prefixItems", "items", "items"}}};
 
-// Unlike ordered_json's own comparison, it does not mind the order of keys.
+// Unlike OrderedJson's own comparison, it does not mind the order of keys.
 using ValueSet = std::set<nlohmann::json>;
 
 ValueSet set_of(const Schema& values) {

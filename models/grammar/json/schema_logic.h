@@ -4,12 +4,13 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "core/ordered_json.h"
 #include "models/grammar/limits.h"
 
 // Reasoning about JSON Schemas themselves, before any becomes a grammar.
 namespace tarn::grammar {
 
-using Schema = nlohmann::ordered_json;
+using Schema = OrderedJson;
 
 // `when` is empty, or says in what case, as in " beside enum".
 Error not_enforced(std::string_view keyword, std::string_view when = "");

@@ -40,7 +40,7 @@ OrderedJson scalar_or_empty(std::string_view text) {
 
 OrderedJson parse_user_json(std::string_view text) {
   if (trim(text).empty()) throw Error("it is empty", "give some JSON");
-  constexpr Index kMaxKeys = 1 << 16;  // to keep their order takes quadratic time
+  constexpr Index kMaxKeys = 1 << 16;  // a request or a schema with more is a mistake
   if (const std::optional<JsonExcess> excess = find_excess(text, kMaxKeys))
     throw Error(fmt::format("the JSON {} at {}", excess->what, place_in(text, excess->at)), "simplify it");
   try {

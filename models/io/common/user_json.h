@@ -1,14 +1,12 @@
 #pragma once
 
 #include <initializer_list>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 
-namespace tarn {
+#include "core/ordered_json.h"
 
-// JSON that users write or read. It keeps the order of its keys.
-using OrderedJson = nlohmann::ordered_json;
+namespace tarn {
 
 // Throws with the position of the error.
 OrderedJson parse_user_json(std::string_view text);

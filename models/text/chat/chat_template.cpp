@@ -22,10 +22,10 @@ auto explaining_errors(std::string_view origin, const Work& work) {
 }
 
 // Templates know earlier reasoning by two names, and clients send it by three.
-void alias_reasoning(nlohmann::ordered_json& message) {
+void alias_reasoning(OrderedJson& message) {
   for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
     if (!message.contains(name) || message[name].is_null()) continue;
-    nlohmann::ordered_json aliased = {{"thinking", message[name]}};
+    OrderedJson aliased = {{"thinking", message[name]}};
     aliased.update(message);
     aliased["reasoning_content"] = message[name];
     message = std::move(aliased);
@@ -41,9 +41,9 @@ ChatTemplate::ChatTemplate(std::string source, std::string origin, std::map<std:
       special_tokens_(std::move(special_tokens)),
       template_(explaining_errors(origin_, [&] { return jinja::Template(source_); })) {}
 
-jinja::Rendering ChatTemplate::render(nlohmann::ordered_json given, const std::tm& date) const {
-  for (nlohmann::ordered_json& message : given["messages"]) alias_reasoning(message);
-  const auto render_with = [&](nlohmann::ordered_json ours) {
+jinja::Rendering ChatTemplate::render(OrderedJson given, const std::tm& date) const {
+  for (OrderedJson& message : given["messages"]) alias_reasoning(message);
+  const auto render_with = [&](OrderedJson ours) {
     for (const auto& [name, text] : special_tokens_) ours[name] = text;
     ours["add_generation_prompt"] = true;
     for (const auto& variable : given.items()) ours.erase(variable.key());
@@ -56,7 +56,7 @@ jinja::Rendering ChatTemplate::render(nlohmann::ordered_json given, const std::t
       throw;
     } catch (const Error&) {
       // A template for tool use loops over them unchecked, which fails on None but not on an undefined name.
-      return render_with(nlohmann::ordered_json::object());
+      return render_with(OrderedJson::object());
     }
   });
 }

@@ -2,9 +2,9 @@
 
 #include <ctime>
 #include <map>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 
+#include "core/ordered_json.h"
 #include "models/text/jinja/template.h"
 #include "models/text/tokenizer/reasoning_tags.h"
 
@@ -18,7 +18,7 @@ class ChatTemplate {
 
   // The prompt for the next answer. `given` has `messages`, and any other variables of the user's; all their text comes
   // out marked as quoted.
-  jinja::Rendering render(nlohmann::ordered_json given, const std::tm& date) const;
+  jinja::Rendering render(OrderedJson given, const std::tm& date) const;
 
   const std::string& source() const { return source_; }
 

@@ -3,15 +3,17 @@
 #include <nlohmann/json.hpp>
 #include <string_view>
 
+#include "core/ordered_json.h"
+
 // One chat message in OpenAI's format.
 namespace tarn {
 
-inline bool is_system(const nlohmann::ordered_json& message) {
+inline bool is_system(const OrderedJson& message) {
   return message["role"] == "system" || message["role"] == "developer";
 }
 
 // `content` is a string, or else counts as an empty one.
-inline void append_paragraph(nlohmann::ordered_json& content, std::string_view text) {
+inline void append_paragraph(OrderedJson& content, std::string_view text) {
   if (!content.is_string()) content = "";
   auto& whole = content.get_ref<std::string&>();
   whole.append(whole.empty() || text.empty() ? "" : "\n\n").append(text);

@@ -39,8 +39,8 @@ bool is_effort_level(const std::optional<std::string>& effort) {
 
 }  // namespace
 
-nlohmann::ordered_json TemplateSettings::variables(std::string_view source) const {
-  nlohmann::ordered_json all = kwargs;
+OrderedJson TemplateSettings::variables(std::string_view source) const {
+  OrderedJson all = kwargs;
   if (think && !all.contains(kThinkingVariable)) all[kThinkingVariable] = *think;
   if (is_effort_level(effort)) all[kEffortVariable] = *effort;
   if (effort == kNoEffort) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "core/ordered_json.h"
+
 namespace tarn {
 
 inline constexpr const char* kThinkingVariable = "enable_thinking";
@@ -15,12 +17,12 @@ inline constexpr std::string_view kNoEffort = "none";
 struct TemplateSettings {  // NOLINT(bugprone-exception-escape): moving JSON does not throw
   std::optional<bool> think;
   std::optional<std::string> effort;
-  nlohmann::ordered_json kwargs;  // an object
+  OrderedJson kwargs;  // an object
 
   bool empty() const { return !think && !effort && kwargs.empty(); }
 
   // An object, for the template with this source.
-  nlohmann::ordered_json variables(std::string_view source) const;
+  OrderedJson variables(std::string_view source) const;
 
   // One for each setting that it has no use for.
   std::vector<std::string> warnings(std::string_view source) const;

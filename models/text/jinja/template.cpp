@@ -11,8 +11,6 @@
 namespace tarn::jinja {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr std::array<std::string_view, 5> kRoles{"system", "developer", "user", "assistant", "tool"};
 
 // Where a value lies, on the way to a message's role.
@@ -23,7 +21,7 @@ Place place_of_member(Place object, std::string_view key) {
   return object == Place::kMessage && key == "role" ? Place::kRole : Place::kElsewhere;
 }
 
-Value from_json(const Json& json, char32_t mark, Place place) {
+Value from_json(const OrderedJson& json, char32_t mark, Place place) {
   const Descent descent;
   if (json.is_string()) {
     const auto& text = json.get_ref<const std::string&>();
@@ -32,12 +30,12 @@ Value from_json(const Json& json, char32_t mark, Place place) {
   if (json.is_array()) {
     const Place inner = place == Place::kMessages ? Place::kMessage : Place::kElsewhere;
     Items items;
-    for (const Json& item : json) items.push_back(from_json(item, mark, inner));
+    for (const OrderedJson& item : json) items.push_back(from_json(item, mark, inner));
     return items;
   }
   if (json.is_object()) {
     Entries entries;
-    for (const auto& [key, item] : json.get_ref<const Json::object_t&>()) {
+    for (const auto& [key, item] : json.get_ref<const OrderedJson::object_t&>()) {
       entries.emplace_back(from_utf8(key, mark), from_json(item, mark, place_of_member(place, key)));
     }
     return entries;

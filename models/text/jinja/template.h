@@ -2,12 +2,12 @@
 
 #include <ctime>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/error.h"
+#include "core/ordered_json.h"
 
 namespace tarn::jinja {
 
@@ -21,8 +21,8 @@ struct Rendering {
 // Two objects of variables; a name in both has its quoted value. Templates build control tokens from roles, so a
 // well-known "role" of an element of the quoted "messages" does not count as quoted.
 struct Inputs {
-  const nlohmann::ordered_json& trusted;
-  const nlohmann::ordered_json& quoted;
+  const OrderedJson& trusted;
+  const OrderedJson& quoted;
   std::tm now;  // for strftime_now()
 };
 
