@@ -132,9 +132,8 @@ Text format_percent(TextView pattern, const Value& values) {
       continue;
     }
     const std::optional<Value> key = take(pattern, U"(") ? std::optional(take_until(pattern, ')')) : std::nullopt;
-    if (key && !look_up(values.entries(), *key))
-      throw Error(fmt::format("a format has no value for {}", quote(key->text())));
-    const Value value = key ? *look_up(values.entries(), *key) : arguments.take(U"%");
+    if (key && !values.find(*key)) throw Error(fmt::format("a format has no value for {}", quote(key->text())));
+    const Value value = key ? *values.find(*key) : arguments.take(U"%");
     const Field field = take_percent_field(pattern);
     if (is_one_of(field.type, U"sr")) {
       append(out, format_text((field.type == 's' ? str(value) : repr(value)).text(), field));

@@ -215,7 +215,7 @@ const Builtins kStringMethods{
 Value copy(const Value& self, Arguments&) { return self; }
 
 Value get(const Value& self, Arguments& arguments) {
-  const Value* found = look_up(self.entries(), arguments.take(U"key"));
+  const Value* found = self.find(arguments.take(U"key"));
   const Value fallback = arguments.take(U"default", None{});
   return found ? *found : fallback;
 }

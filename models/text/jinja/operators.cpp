@@ -80,7 +80,7 @@ Value multiply(const Value& sequence, int64_t times) {
 
 bool is_in(const Value& part, const Value& whole) {
   if (whole.is<String>()) return find(whole.text(), part.text()) != kNowhere;
-  if (whole.is<Entries>()) return look_up(whole.entries(), part) != nullptr;
+  if (whole.is<Entries>()) return whole.find(part) != nullptr;
   return std::ranges::any_of(whole.items(), [&](const Value& item) { return equal(item, part); });
 }
 
@@ -88,7 +88,7 @@ const Value* entry_of(const Value& subject, const Value& key) {
   if (subject.is<Undefined>()) throw Error(fmt::format("{} has no {}", subject.describe(), quote(str(key).text())));
   if (key.is(Sequence::kList) || key.is<Entries>()) return nullptr;
   if (const auto* space = subject.get<Namespace*>()) return look_up((*space)->entries, key);
-  return subject.is<Entries>() ? look_up(subject.entries(), key) : nullptr;
+  return subject.is<Entries>() ? subject.find(key) : nullptr;
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ namespace tarn::jinja {
 namespace {
 
 constexpr size_t kOverheadBytes = 96;  // roughly, of a shared allocation
+constexpr size_t kMaxUnindexedEntries = 32;
 
 void check_key(const Value& key) {
   if (key.is(Sequence::kList) || key.is<Entries>()) key.refuse("a key");
@@ -34,7 +35,7 @@ Value::Value(Entries entries) {
     hold(key);
     hold(value);
   }
-  data_ = std::make_shared<const Entries>(std::move(entries));
+  data_ = std::make_shared<const Dict>(Dict{std::move(entries)});
 }
 
 Value::Value(Object object, const Value& held) : data_(std::make_shared<const Object>(std::move(object))) {
@@ -69,6 +70,22 @@ TextView Value::text() const {
 const Entries& Value::entries() const {
   if (!is<Entries>()) refuse("a dict");
   return *get<Entries>();
+}
+
+const Value* Value::find(const Value& key) const {
+  const Entries& all = entries();
+  if (all.size() <= kMaxUnindexedEntries || !key.is<String>()) return look_up(all, key);
+  auto& positions = get<Dict>()->positions;
+  if (positions.empty()) {
+    spend_steps(all.size());
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (!all[i].first.is<String>()) continue;
+      spend_bytes(kOverheadBytes + all[i].first.size() * sizeof(char32_t));
+      positions.emplace(all[i].first.text(), i);
+    }
+  }
+  const auto found = positions.find(key.text());
+  return found == positions.end() ? nullptr : &all[found->second].second;
 }
 
 Items Value::items() const {
@@ -120,7 +137,7 @@ bool equal(const Value& a, const Value& b) {
   }
   if (a.is<Entries>() && b.is<Entries>()) {
     return a.size() == b.size() && std::ranges::all_of(a.entries(), [&](const auto& entry) {
-             const Value* other = look_up(b.entries(), entry.first);
+             const Value* other = b.find(entry.first);
              return other && equal(entry.second, *other);
            });
   }

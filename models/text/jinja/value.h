@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -44,6 +45,11 @@ struct Sequence {
   mutable size_t consumed = 0;  // a generator yields each item once
 };
 
+struct Dict {
+  Entries entries;
+  mutable std::map<Text, size_t, std::less<>> positions = {};  // of a large one's string keys, once one is looked up
+};
+
 // A function, a bound method, a macro, or `loop`.
 struct Object {
   std::function<Value(Arguments&)> call;
@@ -80,7 +86,9 @@ class Value {
   }
   template <class T>
   const T* get() const {
-    if constexpr (std::same_as<T, Sequence> || std::same_as<T, Entries> || std::same_as<T, Object>) {
+    if constexpr (std::same_as<T, Entries>) {
+      return is<Dict>() ? &get<Dict>()->entries : nullptr;
+    } else if constexpr (std::same_as<T, Sequence> || std::same_as<T, Dict> || std::same_as<T, Object>) {
       const auto* shared = std::get_if<std::shared_ptr<const T>>(&data_);
       return shared ? shared->get() : nullptr;
     } else {
@@ -98,7 +106,8 @@ class Value {
   double number() const;
   TextView text() const;  // good until the next concatenation
   const Entries& entries() const;
-  Items items() const;  // what a loop visits
+  const Value* find(const Value& key) const;  // in a dict; null if it is missing
+  Items items() const;                        // what a loop visits
   size_t size() const;
 
   std::string describe() const;  // "a list", for an error
@@ -108,7 +117,7 @@ class Value {
   void hold(const Value& part);
 
   std::variant<Undefined, None, bool, int64_t, double, String, std::shared_ptr<const Sequence>,
-               std::shared_ptr<const Entries>, std::shared_ptr<const Object>, Namespace*>
+               std::shared_ptr<const Dict>, std::shared_ptr<const Object>, Namespace*>
       data_;
   int depth_ = 0;  // bounded, because destructors recurse
 };
