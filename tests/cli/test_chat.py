@@ -1,11 +1,16 @@
 """Conversations, one message a line."""
 
 import json
+import os
+import re
+import resource
 import shutil
+import subprocess
 
 import pytest
-from driver import ROOT, error_of, tarn, tarn_json
+from driver import ROOT, TARN, error_of, tarn, tarn_json
 from scripted import write_model
+from serving import eventually
 
 MESSAGES = [f"Message number {i}, which says a little more." for i in range(12)]
 SHORT = ("-n", 20, "-s", 5)
@@ -146,6 +151,76 @@ def test_a_session_keeps_its_link_and_keys_of_other_programs(model, tmp_path):
     chat(model, ["Two"], "--session", tmp_path / "link")
     saved = json.loads((tmp_path / "chat.json").read_text())
     assert (contents(saved, "user"), saved["title"]) == (["One", "Two"], "Mine")
+
+
+LONG = ("-c", 300, "--no-snapshot")
+
+
+def long_session(path, turns=100):
+    """Beyond the size up to which a file is simply replaced."""
+    messages = [{"role": role, "content": "1" * 1000} for _ in range(turns) for role in ("user", "assistant")]
+    path.write_text(json.dumps({"messages": messages, "title": "Mine"}))
+    return path
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="needs the kernel's counts of bytes")
+def test_a_turn_of_a_long_session_reads_and_writes_only_what_is_new(model, tmp_path):
+    def bytes_moved(entries):
+        session = long_session(tmp_path / "chat.json")
+        arguments = (TARN, "chat", "-m", model, *SHORT, *LONG, "--session", session)
+        result = tarn("-c", '"$0" "$@" >/dev/null; cat /proc/$$/io', *arguments, program="sh", stdin=lines(*entries))
+        assert contents(json.loads(session.read_text()), "user")[100:] == entries
+        return sum(map(int, re.findall(rb"^[rw]char: (\d+)", result.stdout, re.M)))
+
+    assert bytes_moved(MESSAGES) - bytes_moved(MESSAGES[:1]) < (tmp_path / "chat.json").stat().st_size / 4
+
+
+def test_a_session_that_is_extended_equals_one_that_is_replaced(model, tmp_path):
+    session = long_session(tmp_path / "chat.json")
+    entries = [*MESSAGES[:4], "/undo", "/set temp 1.5", *MESSAGES[4:6], "/retry", "/system Hm", *MESSAGES[6:]]
+    result = chat(model, [*entries, f"/save {tmp_path}/whole.json"], *LONG, "--session", session)
+    assert session.read_text() == (tmp_path / "whole.json").read_text()
+    saved = json.loads(session.read_text())
+    assert (saved["messages"], saved["title"], saved["dropped_turns"] > 100) == (result["messages"], "Mine", True)
+
+
+def test_a_turn_that_is_written_only_in_part_costs_no_other(model, tmp_path):
+    session = long_session(tmp_path / "chat.json", turns=40)
+    before = chat(model, ["One"], *LONG, "--session", session)["messages"]
+    old = session.read_bytes()
+    after = chat(model, ["Two"], *LONG, "--session", session)["messages"]
+    new = session.read_bytes()
+    start, answer = len(old) - len(b"\n  ]\n}\n"), new.rindex(b",\n    {")
+    cuts = {start + 1: before, start + 4: before, start + 7: before, answer - 1: before}
+    cuts |= {answer: after[:-1], answer + 30: after[:-1], len(new) - 3: after}
+    torn = [(new[:cut] + old[cut:], kept) for cut, kept in cuts.items()]
+    for text, kept in [*torn, (new[: answer - 9] + bytes(99), before)]:
+        session.write_bytes(text)
+        result = tarn("chat", "-m", model, *LONG, "--session", session, "--json")
+        assert (json.loads(result.stdout)["messages"], b"is cut short" in result.stderr) == (kept, True)
+    # A mistake made in an editor is not passed over.
+    for text in (new.replace(b'"Two"', b'"Two'), new.replace(b"}\n  ]", b'}, {"role": user}]')):
+        session.write_bytes(text)
+        assert "not valid JSON" in error_of(tarn("chat", "-m", model, "--session", session))
+
+
+@pytest.mark.parametrize("hindrance", ["edit", "link", "limit"])
+def test_extending_a_session_harms_no_file(model, tmp_path, hindrance):
+    session = long_session(tmp_path / "chat.json", turns=40)
+    command = map(str, [TARN, "chat", "-m", model, *SHORT, *LONG, "--session", session])
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        os.write(process.stdin.fileno(), lines("One", "/stats"))
+        eventually(lambda: b"context: " in process.stderr.readline())
+        watched = tmp_path / "backup" if hindrance == "link" else session
+        if hindrance == "edit":
+            session.write_text(session.read_text().replace("Mine", "Ours"))
+        elif hindrance == "link":
+            os.link(session, watched)
+        else:
+            resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (session.stat().st_size + 20,) * 2)
+        expected = watched.read_bytes()
+        process.communicate(lines("Two"))
+    assert (watched.read_bytes(), process.returncode) == (expected, 0 if hindrance == "link" else 1)
 
 
 def test_a_message_that_cannot_fit_is_refused_with_both_sizes(model):

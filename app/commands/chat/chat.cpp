@@ -1,6 +1,7 @@
 #include "app/commands/chat/chat.h"
 
 #include <filesystem>
+#include <functional>
 
 #include "app/api/choices.h"
 #include "app/terminal/usage_report.h"
@@ -63,10 +64,16 @@ void Chat::edit(FunctionRef<void(Conversation&)> change) {
 }
 
 void Chat::say(const std::string& text) {
-  Conversation next = conversation_;
-  next.messages.push_back(make_message("user", text));
-  const bool is_answered = answer(std::move(next), *conversation_.settings.seed);
-  unanswered_ = is_answered ? std::nullopt : std::optional(text);
+  OrderedJson question = make_message("user", text);
+  Conversation asked = conversation_.without_dropped_turns();
+  asked.add(question);
+  std::optional<OrderedJson> reply = answer(asked, *conversation_.settings.seed, conversation_.dropped_turns);
+  unanswered_ = reply ? std::nullopt : std::optional(text);
+  if (!reply) return;
+  conversation_.add(std::move(question));
+  conversation_.add(std::move(*reply));
+  conversation_.dropped_turns += asked.dropped_turns;
+  update_session(&SessionFile::extend);
 }
 
 void Chat::retry() {
@@ -74,11 +81,13 @@ void Chat::retry() {
   const Index seed = *conversation_.settings.seed;
   if (conversation_.turns() == 0) throw Error("there is no answer to retry", "write a message first");
   Conversation next = conversation_;
-  const OrderedJson question = next.remove_last_turn();
-  next.messages.push_back(question);
+  next.add(next.remove_last_turn());
   // The old answer goes into the seed, so that a retry after a resume does not repeat one from before.
-  const Checksum another = Checksum().add(conversation_.messages.back().dump()).add_numbers(seed, ++retries_);
-  answer(std::move(next), static_cast<Index>(another.value()));
+  const Checksum another = Checksum().add(conversation_.messages().back().dump()).add_numbers(seed, ++retries_);
+  std::optional<OrderedJson> reply = answer(next, static_cast<Index>(another.value()), /*dropped_earlier=*/0);
+  if (!reply) return;
+  next.add(std::move(*reply));
+  replace(std::move(next));
 }
 
 void Chat::undo() {
@@ -95,16 +104,17 @@ void Chat::clear() {
   edit([](Conversation& conversation) { conversation.remove_all_turns(); });
 }
 
-// Returns false if it is stopped before its first word.
-bool Chat::answer(Conversation next, Index seed) {
-  const Index dropped_before = next.dropped_turns;
-  Prompt prompt = fit(next);
-  Request request = request_for(next, next.dropped_turns);
+// Returns the assistant's message, or nothing if it is stopped before its first word. `asked` drops the turns that do
+// not fit, and already lacks `dropped_earlier` of them.
+std::optional<OrderedJson> Chat::answer(Conversation& asked, Index seed, Index dropped_earlier) {
+  const Index dropped_before = asked.dropped_turns;
+  Prompt prompt = fit(asked);
+  Request request = request_for(asked, asked.dropped_turns);
   request.settings.seed = seed;
   PreparedRequest prepared = model_.input_processor().prepare(request, std::move(prompt));
-  if (next.dropped_turns > dropped_before) {
+  if (asked.dropped_turns > dropped_before) {
     log::warn("the context of {} tokens is full, so the model no longer sees the oldest {}; raise -c to keep more",
-              context(), count_of(next.dropped_turns, "turn"));
+              context(), count_of(dropped_earlier + asked.dropped_turns, "turn"));
   }
   const Answer& answer = last_answer_.emplace(generate(service_, std::move(prepared), !options_.as_json));
   service_.trim();
@@ -112,16 +122,14 @@ bool Chat::answer(Conversation next, Index seed) {
   const ReasoningParser::Text& text = answer.completion.text;
   if (answer.is_interrupted() && text.answer.empty()) {
     log::info("stopped before an answer; /retry sends that message again");
-    return false;
+    return {};
   }
   if (text.answer.empty() && !options_.as_json) write_output("\n");
   if (answer.has_filled_context())
     log::warn("this answer is cut short because the context of {} tokens is full; ask for the rest", context());
   if (options_.shows_stats) answer.log_speed();
-  next.messages.push_back(assistant_message(text));
   if (options_.as_json) turn_reports_.push_back(report_of(answer));
-  replace(std::move(next));
-  return true;
+  return assistant_message(text);
 }
 
 // Drops the oldest turns until there is room for an answer.
@@ -173,7 +181,8 @@ std::vector<Token> Chat::tokens_of(const Conversation& conversation) const {
 
 void Chat::save(const std::string& path) {
   std::error_code ignored;
-  if (session_ && std::filesystem::equivalent(session_->path(), path, ignored)) return write_session();
+  if (session_ && std::filesystem::equivalent(session_->path(), path, ignored))
+    return write_session(&SessionFile::write);
   const std::optional<std::string> older = contents_of(path);
   if (older && !Conversation::is_saved_chat(*older))
     throw Error(At(path), "this version of tarn did not save that file, so it is left as it is", "give another name");
@@ -191,19 +200,23 @@ void Chat::load(const std::string& path) {
   replace(std::move(loaded));
 }
 
-// A file that cannot be written is no reason to lose the conversation.
 void Chat::replace(Conversation next) {
   conversation_ = std::move(next);
+  update_session(&SessionFile::write);
+}
+
+// A file that cannot be written is no reason to lose the conversation.
+void Chat::update_session(SessionWrite write) {
   try {
-    if (session_) write_session();
+    if (session_) write_session(write);
   } catch (const std::runtime_error& error) {
     log::write(log::Level::kError, error.what());
   }
 }
 
-void Chat::write_session() {
+void Chat::write_session(SessionWrite write) {
   is_unsaved_ = true;
-  session_->write(conversation_.to_text(model_.name()));
+  std::invoke(write, *session_, conversation_, model_.name());
   is_unsaved_ = false;
   save_snapshot(session_snapshot_);
 }
@@ -220,8 +233,8 @@ std::optional<PromptCacheFile> Chat::snapshot_beside(const std::string& path) {
 void Chat::save_snapshot(std::optional<PromptCacheFile>& snapshot) {
   if (!snapshot) return;
   // As the next prompt will have them: a template may drop the last answer's reasoning once another message follows.
-  Conversation next = conversation_;
-  if (next.turns() > next.dropped_turns) next.messages.push_back(make_message("user", "."));
+  Conversation next = conversation_.without_dropped_turns();
+  if (next.turns() > 0) next.add(make_message("user", "."));
   try {
     snapshot->save(service_.engine().cache(), tokens_of(next));
   } catch (const Error& error) {
@@ -238,7 +251,7 @@ void Chat::log_stats() {
 }
 
 OrderedJson Chat::report() const {
-  return {{"messages", conversation_.messages}, {"seed", *conversation_.settings.seed}, {"turns", turn_reports_}};
+  return {{"messages", conversation_.messages()}, {"seed", *conversation_.settings.seed}, {"turns", turn_reports_}};
 }
 
 }  // namespace tarn::chat

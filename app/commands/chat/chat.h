@@ -48,14 +48,17 @@ class Chat {
   bool is_unsaved() const { return is_unsaved_; }
 
  private:
+  using SessionWrite = void (SessionFile::*)(const Conversation&, const std::string& model);
+
   Conversation adopt(Conversation conversation) const;
-  bool answer(Conversation next, Index seed);
+  std::optional<OrderedJson> answer(Conversation& asked, Index seed, Index dropped_earlier);
   Prompt fit(Conversation& conversation) const;
   Prompt render(const Conversation& conversation, Index dropped_turns) const;
   Request request_for(const Conversation& conversation, Index dropped_turns) const;
   std::vector<Token> tokens_of(const Conversation& conversation) const;
   void replace(Conversation next);
-  void write_session();
+  void update_session(SessionWrite write);
+  void write_session(SessionWrite write);
   std::optional<PromptCacheFile> snapshot_beside(const std::string& path);
   void save_snapshot(std::optional<PromptCacheFile>& snapshot);
   Index context() const { return service_.engine_options().context; }

@@ -1,6 +1,8 @@
 #include "app/commands/chat/conversation.h"
 
 #include "core/error.h"
+#include "core/log.h"
+#include "core/strings.h"
 #include "core/text_file.h"
 
 namespace tarn::chat {
@@ -18,14 +20,37 @@ Index count_in(const OrderedJson& document, std::string_view key) {
   return value.get<Index>();
 }
 
-Conversation from_json(const OrderedJson& document) {
+std::string indented(const OrderedJson& value) {
+  return value.dump(2, ' ', false, OrderedJson::error_handler_t::replace);
+}
+
+// If tarn was stopped in the middle of adding a turn to this text, the text up to its last whole message.
+std::optional<std::string> without_torn_turn(std::string_view text) {
+  constexpr std::string_view kMessageEnd = "\n    }";
+  const size_t last = text.rfind(kMessageEnd);
+  if (text.size() < Conversation::kMinBytesToExtend ||
+      !text.starts_with(fmt::format("{{\n  \"format\": \"{}\",", kFormat)) || last == std::string_view::npos ||
+      text.ends_with(Conversation::kEnding) || OrderedJson::accept(text))
+    return {};
+  const size_t end = last + kMessageEnd.size();
+  // What is cut off must be the start of one more message or of the ending, and not a mistake made in an editor.
+  const std::string_view rest = text.substr(end, text.find_last_not_of('\0') + 1 - end);
+  const bool is_message =
+      rest.starts_with(',') && (rest.size() == Conversation::kEnding.size() || !rest.ends_with("\n}\n"));
+  if (!is_message && !Conversation::kEnding.starts_with(rest)) return {};
+  return std::string(text.substr(0, end)).append(Conversation::kEnding);
+}
+
+}  // namespace
+
+Conversation Conversation::from_json(const OrderedJson& document) {
   if (member(document, "format") == kFormat && count_in(document, "version") > kVersion)
     throw Error(fmt::format("this chat has version {}, which a newer tarn wrote", document["version"].dump()),
                 "upgrade tarn");
   if (!document.is_array() && !document.contains("messages"))
     throw Error(R"(this is not a saved chat, as it has no "messages")", "give another file");
   Conversation conversation;
-  conversation.messages = plain_messages(document.is_array() ? document : document["messages"]);
+  conversation.set_messages(plain_messages(document.is_array() ? document : document["messages"]));
   conversation.settings = read_settings(member(document, "settings"));
   conversation.dropped_turns = std::min(count_in(document, "dropped_turns"), conversation.turns());
   conversation.context = count_in(document, "context");
@@ -35,8 +60,6 @@ Conversation from_json(const OrderedJson& document) {
   conversation.other_keys.erase(kNoSystemPrompt);
   return conversation;
 }
-
-}  // namespace
 
 bool Conversation::is_saved_chat(std::string_view text) {
   try {
@@ -48,59 +71,92 @@ bool Conversation::is_saved_chat(std::string_view text) {
 }
 
 Conversation Conversation::read(const std::string& path) {
-  return at_place(path, [&] { return from_json(read_user_json(path)); });
+  const std::string bytes = read_input(path);
+  const std::optional<std::string> repaired = without_torn_turn(bytes);
+  const std::string text = decode_text(repaired.value_or(bytes));
+  require_text(text, input_name(path));
+  Conversation conversation = at_place(path, [&] { return from_json(parse_user_json(text)); });
+  if (repaired) log::warn("{} is cut short, so the chat goes on from its last whole message", path);
+  return conversation;
 }
 
-std::string Conversation::to_text(const std::string& model) const {
-  OrderedJson document = {{"format", kFormat},   {"version", kVersion},
-                          {"model", model},      {"settings", settings.to_json()},
-                          {"context", context},  {"dropped_turns", dropped_turns},
-                          {"messages", messages}};
+std::string Conversation::heading(const std::string& model) const {
+  OrderedJson document = {{"format", kFormat},  {"version", kVersion},
+                          {"model", model},     {"settings", settings.to_json()},
+                          {"context", context}, {"dropped_turns", dropped_turns}};
   if (has_no_system_prompt) document[kNoSystemPrompt] = true;
-  for (const auto& other : other_keys.items()) document.emplace(other.key(), OrderedJson(other.value()));
-  return document.dump(2, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
+  for (const auto& other : other_keys.items()) document.emplace(other.key(), other.value());
+  const std::string text = indented(document);
+  return text.substr(0, text.rfind('\n')) + ",\n  \"messages\": [";
+}
+
+std::string Conversation::messages_text(Index first) const {
+  std::string text;
+  for (Index i = first; i < std::ssize(messages_); ++i)
+    text.append(i == 0 ? "" : ",").append(replace_all("\n" + indented(messages_[i]), "\n", "\n    "));
+  return text;
+}
+
+void Conversation::add(OrderedJson message) {
+  if (message["role"] == "user") turn_starts_.push_back(std::ssize(messages_));
+  if (is_system(message)) system_messages_.push_back(std::ssize(messages_));
+  messages_.push_back(std::move(message));
+}
+
+void Conversation::set_messages(OrderedJson messages) {
+  messages_.clear();
+  turn_starts_.clear();
+  system_messages_.clear();
+  for (OrderedJson& message : messages) add(std::move(message));
 }
 
 ChatInput Conversation::visible_part(Index dropped) const {
+  const Index first = dropped == 0 ? 0 : dropped < turns() ? turn_starts_[dropped] : std::ssize(messages_);
   OrderedJson visible = OrderedJson::array();
-  Index turn = 0;
-  for (const OrderedJson& message : messages) {
-    if (message["role"] == "user") ++turn;
-    if (dropped == 0 || turn > dropped || is_system(message)) visible.push_back(message);
+  for (const Index at : system_messages_) {
+    if (at < first) visible.push_back(messages_[at]);
   }
+  visible.insert(visible.end(), messages_.begin() + first, messages_.end());
   return {.messages = std::move(visible), .system_prompt = has_no_system_prompt ? std::optional("") : std::nullopt};
 }
 
+Conversation Conversation::without_dropped_turns() const {
+  Conversation rest;
+  rest.settings = settings;
+  rest.context = context;
+  rest.has_no_system_prompt = has_no_system_prompt;
+  rest.set_messages(visible_part(dropped_turns).messages);
+  return rest;
+}
+
 std::string Conversation::system_prompt(const std::string& models_own) const {
-  if (!messages.empty() && is_system(messages[0])) return messages[0]["content"].get<std::string>();
-  return has_no_system_prompt || std::ranges::any_of(messages, is_system) ? "" : models_own;
+  if (starts_with_system_prompt()) return messages_[0]["content"].get<std::string>();
+  return has_no_system_prompt || !system_messages_.empty() ? "" : models_own;
 }
 
 void Conversation::set_system_prompt(const std::string& text) {
-  if (!messages.empty() && is_system(messages[0])) messages.erase(0);
-  if (!text.empty()) messages.insert(messages.begin(), make_message("system", text));
+  if (starts_with_system_prompt()) messages_.erase(0);
+  if (!text.empty()) messages_.insert(messages_.begin(), make_message("system", text));
+  set_messages(std::exchange(messages_, OrderedJson::array()));
   has_no_system_prompt = text.empty();
 }
 
 void Conversation::remove_all_turns() {
-  messages.erase(messages.begin() + (!messages.empty() && is_system(messages[0]) ? 1 : 0), messages.end());
+  keep_first(starts_with_system_prompt() ? 1 : 0);
   dropped_turns = 0;
 }
 
 OrderedJson Conversation::remove_last_turn() {
-  const auto start = messages.begin() + turn_starts().back();
-  OrderedJson question = *start;
-  messages.erase(start, messages.end());
+  OrderedJson question = messages_[turn_starts_.back()];
+  keep_first(turn_starts_.back());
   dropped_turns = std::min(dropped_turns, turns());
   return question;
 }
 
-std::vector<Index> Conversation::turn_starts() const {
-  std::vector<Index> starts;
-  for (Index i = 0; i < std::ssize(messages); ++i) {
-    if (messages[i]["role"] == "user") starts.push_back(i);
-  }
-  return starts;
+void Conversation::keep_first(Index count) {
+  messages_.erase(messages_.begin() + count, messages_.end());
+  for (std::vector<Index>* positions : {&turn_starts_, &system_messages_})
+    positions->erase(std::ranges::lower_bound(*positions, count), positions->end());
 }
 
 }  // namespace tarn::chat

@@ -180,7 +180,7 @@ void Interpreter::show(const std::string& what) {
   if (what == "template") return print(chat_.model().input_processor().chat_template().source() + "\n");
   std::string text;
   if (what == "history") {
-    for (const OrderedJson& message : conversation.messages) {
+    for (const OrderedJson& message : conversation.messages()) {
       const OrderedJson& content = member(message, "content");
       text += fmt::format("{}: {}\n\n", message["role"].get<std::string>(),
                           content.is_string() ? content.get<std::string>() : "");

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <filesystem>
+
 #include "app/commands/chat/conversation.h"
 
 namespace tarn::chat {
 
-// The file of --session, which is rewritten after each turn.
+// The file of --session, which follows each change to the conversation.
 class SessionFile {
  public:
   // Throws now if it could not be written later.
@@ -13,12 +15,27 @@ class SessionFile {
   const std::string& path() const { return path_; }
   bool has_contents() const { return text_.has_value(); }
 
-  // Throws, and leaves the file alone, if another program has changed it.
-  void write(std::string text);
+  // Replaces the file atomically. Throws, and leaves it alone, if another program has changed it.
+  void write(const Conversation& conversation, const std::string& model);
+
+  // The same for a conversation that has only gained turns, or dropped some, since the last call of either. In a long
+  // file these are written in place, so that a turn's cost does not grow with the chat.
+  void extend(const Conversation& conversation, const std::string& model);
 
  private:
+  // The file after this process last wrote it.
+  struct Written {
+    size_t heading_bytes;
+    Index messages;
+    std::filesystem::file_time_type time;
+  };
+
+  bool write_in_place(const Written& last, std::string_view heading, std::string_view tail);
+  void note_written(size_t heading_bytes, const Conversation& conversation);
+
   std::string path_;
   std::optional<std::string> text_;  // as this process last saw the file
+  std::optional<Written> written_;   // unset after a failure
 };
 
 // Nothing if there is no such file, or an empty one such as mktemp makes.
