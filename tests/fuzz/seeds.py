@@ -19,7 +19,11 @@ SOURCES = {
     "tokenizer": ["models/io/*/*_vocabulary.cpp", "models/io/*/*_generation_config.cpp"],
     "jinja": ["models/text/jinja/*.cpp"],
     "schema": ["models/grammar/*.cpp", "models/grammar/json/*.cpp"],
-    "calls": ["models/tools/call_format.cpp", "models/tools/argument_reader.cpp", "models/grammar/json/schema_logic.cpp"],
+    "calls": [
+        "models/tools/call_format.cpp",
+        "models/tools/argument_reader.cpp",
+        "models/grammar/json/schema_logic.cpp",
+    ],
     "batch": ["app/api/*.cpp", "models/service/settings.cpp", "models/service/messages.cpp"],
     "http": ["app/api/*.cpp", "app/http/[ac]*.cpp", "app/commands/serve/router.cpp", "models/service/settings.cpp"],
     "chat": ["app/commands/chat/conversation.cpp", "models/service/settings.cpp", "models/service/messages.cpp"],

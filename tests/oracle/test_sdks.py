@@ -202,6 +202,25 @@ def test_batch_calls_tools_too(scripted):
     assert [json.loads(call.function.arguments) for call in answer.choices[0].message.tool_calls] == CITIES[:1]
 
 
+def test_batch_answers_each_service_in_its_own_types(scripted):
+    requests = [
+        {"url": "/chat/completions", "body": ask("Hi")},
+        {"url": "/openai/deployments/any/completions?api-version=2024-10-21", "body": {"prompt": "!"}},
+        {"url": "/responses", "body": {"input": "?", "tools": RESPONSES_TOOLS}},
+        {"custom_id": "calls", "params": ask("?", tools=ANTHROPIC_TOOLS)},
+        {"custom_id": "long", "params": ask("1" * CONTEXT)},
+    ]
+    chat, completion, response, *results = batch(scripted, requests, status=3)
+    assert openai.types.chat.ChatCompletion.model_validate(body(chat)).choices[0].message.content == GREETING
+    assert openai.types.Completion.model_validate(body(completion)).choices[0].text == FORECAST
+    output = openai.types.responses.Response.model_validate(body(response)).output
+    assert [json.loads(item.arguments) for item in output if item.type == "function_call"] == CITIES
+    calls, long = map(anthropic.types.messages.MessageBatchIndividualResponse.model_validate, results)
+    assert [block.input for block in calls.result.message.content if block.type == "tool_use"] == CITIES
+    assert (long.custom_id, long.result.error.error.type) == ("long", "invalid_request_error")
+    assert extras([calls, long]) == {"id", "error"}
+
+
 def count_calls(path, response):
     if path == CHAT:
         return len(response["choices"][0]["message"].get("tool_calls", []))
