@@ -16,6 +16,7 @@ size_t max_work_for_a_state(const Grammar& grammar) { return 32768 + 4 * grammar
 }  // namespace
 
 Automaton::Automaton(Grammar grammar, Rule root) : grammar_(std::move(grammar)) {
+  for (Rule rule = 0; rule < std::ssize(grammar_); ++rule) has_sets_ |= grammar_[rule].kind == Grammar::Node::kSet;
   state_of({});
   state_of({push({root, 0, kEmptyStack})});
 }
@@ -23,6 +24,8 @@ Automaton::Automaton(Grammar grammar, Rule root) : grammar_(std::move(grammar)) 
 Automaton::Stack Automaton::push(Frame frame) {
   const auto place = known_frames_.lower_bound(frame);
   if (place != known_frames_.end() && !(frame < place->first)) return place->second;
+  frame.is_in_set = grammar_[frame.rule].kind == Grammar::Node::kSet ||
+                    (frame.below != kEmptyStack && frames_[frame.below].is_in_set);
   frames_.push_back(frame);  // first, so that other requests can go on if memory runs out here
   return known_frames_.emplace_hint(place, frame, frames_.size() - 1)->second;
 }
@@ -72,43 +75,59 @@ Automaton::Ways Automaton::unfold(const std::vector<Stack>& rests) {
     const Stack stack = stacks[i];
     ways.matches = ways.matches || stack == kEmptyStack;
     if (stack == kEmptyStack || !seen.insert(stack).second) continue;
-    const auto [rule, done, below] = frames_[stack];
-    const Node& node = grammar_[rule];
-    const auto start = [&](Rule part, Stack then) {
-      if (grammar_[part].is_possible) stacks.push_back(push({part, 0, then}));
-    };
-    if (node.kind == Node::kByte) {
-      if (++uses[rule] <= max_ways_through_a_rule(grammar_)) ways.stacks.push_back(stack);
-    } else if (node.kind == Node::kChoice) {
-      for (const Rule part : node.parts) start(part, below);
-    } else if (node.kind == Node::kRepeat) {
-      if (done >= node.least) stacks.push_back(below);
-      // Past the least count, an unbounded repeat stays in one state.
-      const Index count = node.most == kUnbounded ? std::min(done + 1, node.least) : done + 1;
-      if (done < node.most) start(node.parts[0], push({rule, count, below}));
-    } else if (node.kind == Node::kText) {
-      // `done` holds both the count of characters and how much of the marker they end in.
-      const Index length = std::ssize(node.parts) / 3;
-      const auto [count, seen_bytes] = std::div(done, length);
-      if (count >= node.least) stacks.push_back(below);
-      const Index next = (node.most == kUnbounded ? std::min<Index>(count + 1, node.least) : count + 1) * length;
-      const std::array<Index, 3> seen_then = {seen_bytes + 1, 1, 0};
-      for (int way = 0; way < 3 && count < node.most; ++way)
-        start(node.parts[3 * seen_bytes + way], push({rule, next + seen_then[way], below}));
-    } else if (node.kind == Node::kState) {
-      if (node.least == 0) stacks.push_back(below);
-      const Index count = node.most == kUnbounded ? 0 : done + 1;
-      for (size_t edge = 0; edge < node.parts.size(); edge += 2) {
-        const Rule target = node.parts[edge + 1];
-        if (count + grammar_[target].least <= node.most) start(node.parts[edge], push({target, count, below}));
-      }
-    } else if (node.parts.empty()) {
-      stacks.push_back(below);
-    } else {
-      start(node.parts[done], done + 1 == std::ssize(node.parts) ? below : push({rule, done + 1, below}));
+    const Frame frame = frames_[stack];
+    const Node::Kind kind = grammar_[frame.rule].kind;
+    ways.is_before_set |= kind == Node::kSet && frame.parts_done == 0;
+    if (kind != Node::kByte) {
+      expand(frame, stacks);
+    } else if (++uses[frame.rule] <= max_ways_through_a_rule(grammar_)) {
+      ways.stacks.push_back(stack);
+      ways.is_in_set |= frame.is_in_set;
     }
   }
   return ways;
+}
+
+// Adds the stacks by which the frame goes on without a byte.
+void Automaton::expand(Frame frame, std::vector<Stack>& stacks) {
+  using Node = Grammar::Node;
+  const Rule rule = frame.rule;
+  const Index done = frame.parts_done;
+  const Stack below = frame.below;
+  const Node& node = grammar_[rule];
+  const auto start = [&](Rule part, Stack then) {
+    if (grammar_[part].is_possible) stacks.push_back(push({part, 0, then}));
+  };
+  if (node.kind == Node::kChoice) {
+    for (const Rule part : node.parts) start(part, below);
+  } else if (node.kind == Node::kRepeat) {
+    if (done >= node.least) stacks.push_back(below);
+    // Past the least count, an unbounded repeat stays in one state.
+    const Index count = node.most == kUnbounded ? std::min(done + 1, node.least) : done + 1;
+    if (done < node.most) start(node.parts[0], push({rule, count, below}));
+  } else if (node.kind == Node::kText) {
+    // `done` holds both the count of characters and how much of the marker they end in.
+    const Index length = std::ssize(node.parts) / 3;
+    const auto [count, seen_bytes] = std::div(done, length);
+    if (count >= node.least) stacks.push_back(below);
+    const Index next = (node.most == kUnbounded ? std::min<Index>(count + 1, node.least) : count + 1) * length;
+    const std::array<Index, 3> seen_then = {seen_bytes + 1, 1, 0};
+    for (int way = 0; way < 3 && count < node.most; ++way)
+      start(node.parts[3 * seen_bytes + way], push({rule, next + seen_then[way], below}));
+  } else if (node.kind == Node::kState) {
+    if (node.least == 0) stacks.push_back(below);
+    const Index count = node.most == kUnbounded ? 0 : done + 1;
+    for (size_t edge = 0; edge < node.parts.size(); edge += 2) {
+      const Rule target = node.parts[edge + 1];
+      if (count + grammar_[target].least <= node.most) start(node.parts[edge], push({target, count, below}));
+    }
+  } else if (node.kind == Node::kSet && done == 0) {
+    start(node.parts[0], push({rule, 1, below}));  // it stays on the stack, as a mark
+  } else if (done == std::ssize(node.parts)) {
+    stacks.push_back(below);
+  } else {
+    start(node.parts[done], done + 1 == std::ssize(node.parts) ? below : push({rule, done + 1, below}));
+  }
 }
 
 }  // namespace tarn::grammar

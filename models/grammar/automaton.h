@@ -26,6 +26,10 @@ class Automaton {
   }
 
   bool matches(State state) const { return states_[state].matches; }
+  // It takes sets as mere arrays, and only tells where they are.
+  bool has_sets() const { return has_sets_; }
+  bool is_before_set(State state) const { return states_[state].is_before_set; }
+  bool is_in_set(State state) const { return states_[state].is_in_set; }
   // The byte that must come next, if there is no choice.
   std::optional<unsigned char> forced_byte(State state) const;
   bool is_large() const { return states_.size() > 1 << 14 || frames_.size() > 1 << 20; }
@@ -39,6 +43,7 @@ class Automaton {
     Rule rule;
     Index parts_done;
     Stack below;
+    bool is_in_set = false;  // follows from the others
     bool operator<(const Frame& other) const {
       return std::tie(rule, parts_done, below) < std::tie(other.rule, other.parts_done, other.below);
     }
@@ -47,14 +52,18 @@ class Automaton {
   struct Ways {
     std::vector<Stack> stacks;  // each with a byte on top
     bool matches = false;
+    bool is_before_set = false;
+    bool is_in_set = false;
   };
 
   Stack push(Frame frame);
   State add_transition(State state, unsigned char byte);
   State state_of(const std::vector<Stack>& stacks);
   Ways unfold(const std::vector<Stack>& rests);
+  void expand(Frame frame, std::vector<Stack>& stacks);
 
   Grammar grammar_;
+  bool has_sets_ = false;
   std::vector<Frame> frames_;
   std::map<Frame, Stack> known_frames_;
   std::vector<Ways> states_;

@@ -32,21 +32,30 @@ bool CompiledGrammar::matches(State state) {
 
 TokenTrie::Mask CompiledGrammar::allowed_tokens(State state) {
   const std::scoped_lock lock(mutex_);
-  TokenTrie::Mask mask = cached_mask(state);
-  if (automaton_.matches(state)) {
-    for (const Token token : trie_->end_tokens()) mask[token / 8] |= 1 << token % 8;
-  }
-  return mask;
+  return with_end_tokens(cached_mask(state), state);
 }
 
-CompiledGrammar::State CompiledGrammar::after(State state, Token token) {
+std::optional<TokenTrie::Mask> CompiledGrammar::without_repeats(const Position& position) {
+  if (!automaton_.has_sets()) return {};
   const std::scoped_lock lock(mutex_);
-  for (const char byte : trie_->spelling(token)) state = automaton_.next(state, byte);
-  return state;
+  const TokenTrie::Mask& all = cached_mask(position.state());
+  TokenTrie::Mask mask = all;
+  if (!all.empty()) position.forbid_repeats(automaton_, *trie_, mask);
+  if (mask == all) return {};
+  return std::ranges::any_of(mask, std::identity{}) ? with_end_tokens(std::move(mask), position.state())
+                                                    : TokenTrie::Mask();
+}
+
+void CompiledGrammar::accept(Position& position, Token token) {
+  const std::scoped_lock lock(mutex_);
+  position.accept(automaton_, trie_->spelling(token));
 }
 
 bool CompiledGrammar::allows(State state, Token token) {
-  return token < trie_->size() && !trie_->spelling(token).empty() && after(state, token) != Automaton::kDead;
+  if (token >= trie_->size() || trie_->spelling(token).empty()) return false;
+  const std::scoped_lock lock(mutex_);
+  for (const char byte : trie_->spelling(token)) state = automaton_.next(state, byte);
+  return state != Automaton::kDead;
 }
 
 std::vector<Token> CompiledGrammar::forced_tokens(State state) {
@@ -71,8 +80,29 @@ const TokenTrie::Mask& CompiledGrammar::cached_mask(State state) {
   return masks_.emplace(state, trie_->allowed(automaton_, state)).first->second;
 }
 
+TokenTrie::Mask CompiledGrammar::with_end_tokens(TokenTrie::Mask mask, State state) const {
+  if (automaton_.matches(state)) {
+    for (const Token token : trie_->end_tokens()) mask[token / 8] |= 1 << token % 8;
+  }
+  return mask;
+}
+
+TokenTrie::Mask GrammarMatcher::mask() const {
+  return without_repeats_ ? *without_repeats_ : grammar_->allowed_tokens(position_.state());
+}
+
+bool GrammarMatcher::allows(Token token) const {
+  if (!grammar_->allows(position_.state(), token)) return false;
+  return !without_repeats_ || (!without_repeats_->empty() && ((*without_repeats_)[token / 8] >> token % 8 & 1) != 0);
+}
+
+void GrammarMatcher::accept(Token token) {
+  grammar_->accept(position_, token);
+  without_repeats_ = grammar_->without_repeats(position_);
+}
+
 void GrammarMatcher::restrict(std::span<float> logits) const {
-  TokenTrie::Mask mask = grammar_->allowed_tokens(state_);
+  TokenTrie::Mask mask = this->mask();
   mask.resize(ceil_div(std::ssize(logits), 8));
   constexpr float kNever = -std::numeric_limits<float>::infinity();
   for (size_t first = 0; first < logits.size(); first += 8) {

@@ -2,10 +2,11 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <unordered_map>
 
-#include "models/grammar/token_trie.h"
+#include "models/grammar/position.h"
 
 // Constrained decoding: at each step, the logits of the tokens that a grammar does not allow are masked.
 namespace tarn::grammar {
@@ -26,12 +27,15 @@ class CompiledGrammar {
   bool allows_text(State state);
   bool matches(State state);
   TokenTrie::Mask allowed_tokens(State state);  // with the end tokens, if the state matches
-  State after(State state, Token token);
+  // Those of them that repeat no item of a set, if that rules any out. Empty if no text remains.
+  std::optional<TokenTrie::Mask> without_repeats(const Position& position);
+  void accept(Position& position, Token token);
   bool allows(State state, Token token);
   std::vector<Token> forced_tokens(State state);
 
  private:
   const TokenTrie::Mask& cached_mask(State state);
+  TokenTrie::Mask with_end_tokens(TokenTrie::Mask mask, State state) const;
 
   std::shared_ptr<const TokenTrie> trie_;
   mutable std::mutex mutex_;
@@ -42,26 +46,32 @@ class CompiledGrammar {
 // Holds one answer to a grammar.
 class GrammarMatcher {
  public:
-  explicit GrammarMatcher(std::shared_ptr<CompiledGrammar> grammar) : grammar_(std::move(grammar)) {}
+  explicit GrammarMatcher(std::shared_ptr<CompiledGrammar> grammar)
+      : grammar_(std::move(grammar)), without_repeats_(grammar_->without_repeats(position_)) {}
 
   // Whether any token but an end token may come next.
-  bool can_go_on() const { return grammar_->allows_text(state_); }
-  bool is_satisfied() const { return grammar_->matches(state_); }
+  bool can_go_on() const {
+    return without_repeats_ ? !without_repeats_->empty() : grammar_->allows_text(position_.state());
+  }
+  bool is_satisfied() const { return grammar_->matches(position_.state()); }
 
   // Sets the logits of the tokens that may not come next to minus infinity. It must be able to go on.
   void restrict(std::span<float> logits) const;
 
   // For any token but an end token.
-  bool allows(Token token) const { return grammar_->allows(state_, token); }
+  bool allows(Token token) const;
 
   // The start of the text that must come next, split into the longest tokens.
-  std::vector<Token> forced_tokens() const { return grammar_->forced_tokens(state_); }
+  std::vector<Token> forced_tokens() const { return grammar_->forced_tokens(position_.state()); }
 
-  void accept(Token token) { state_ = grammar_->after(state_, token); }
+  void accept(Token token);
 
  private:
+  TokenTrie::Mask mask() const;
+
   std::shared_ptr<CompiledGrammar> grammar_;
-  Automaton::State state_ = Automaton::kStart;
+  Position position_;
+  std::optional<TokenTrie::Mask> without_repeats_;
 };
 
 }  // namespace tarn::grammar

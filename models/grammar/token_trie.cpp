@@ -77,6 +77,7 @@ TokenTrie::TokenTrie(std::vector<std::string> spellings, std::vector<Token> end_
   std::vector<Token> others;
   for (const Token token : tokens) {
     const std::optional<Index> length = plain_length(spelling(token));
+    if (spelling(token).find_first_of(",]}") != std::string::npos) closing_tokens_.push_back(token);
     if (!length) others.push_back(token);
     for (Index most = kLongestPlain; length && most >= *length; --most) plain_[most][token / 8] |= 1 << token % 8;
   }
@@ -117,6 +118,13 @@ std::optional<Token> TokenTrie::longest_token(std::string_view bytes) const {
     at = matches ? at + 1 : node.after_subtree;
   }
   return longest;
+}
+
+void TokenTrie::walk(FunctionRef<bool(size_t, char, Token)> visit) const {
+  for (size_t at = 0; at < all_.size();) {
+    const Node node = all_[at];
+    at = visit(node.depth, static_cast<char>(node.byte), node.token) ? at + 1 : node.after_subtree;
+  }
 }
 
 TokenTrie::Mask TokenTrie::allowed(Automaton& automaton, Automaton::State state) const {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "core/function_ref.h"
 #include "models/grammar/automaton.h"
 
 namespace tarn::grammar {
@@ -23,6 +24,13 @@ class TokenTrie {
   // The longest token that these bytes begin with.
   std::optional<Token> longest_token(std::string_view bytes) const;
 
+  // Visits the bytes of all tokens, depth first, each with the token that ends there or else size(). It goes on to the
+  // bytes after one only if `visit` returns true.
+  void walk(FunctionRef<bool(size_t depth, char byte, Token token)> visit) const;
+
+  // Those with a ',', a ']' or a '}', which may end an item of an array.
+  const std::vector<Token>& closing_tokens() const { return closing_tokens_; }
+
   const std::string& spelling(Token token) const { return spellings_[token]; }
   Index size() const { return std::ssize(spellings_); }
   const std::vector<Token>& end_tokens() const { return end_tokens_; }
@@ -40,6 +48,7 @@ class TokenTrie {
 
   std::vector<std::string> spellings_;
   std::vector<Token> end_tokens_;
+  std::vector<Token> closing_tokens_;
   Nodes all_;
   Nodes all_but_plain_;
   std::vector<Mask> plain_;  // those of at most so many characters

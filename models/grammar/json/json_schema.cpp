@@ -154,17 +154,20 @@ class Compiler {
     const Index most = count_of(schema, "maxItems", kUnbounded);
     const Schema items = schema.value("items", Schema(true));
     if (items.is_array()) throw Error(R"(the schema keyword "items" is not supported as a list)", "write prefixItems");
-    if (schema.value("uniqueItems", Schema(false)) != false && most > 1) return set(schema, items, least, most);
+    const bool is_set = schema.value("uniqueItems", Schema(false)) != false && most > 1;
+    if (is_set && !notation_.has_json_arrays()) return ordered_set(schema, items, least, most);
     std::vector<Rule> first;
     for (const Schema& item : schema.value("prefixItems", Schema())) first.push_back(rule_of(item));
-    return notation_.layout(Place::kValue).list(JsonLayout::kSquare, first, rule_of(items), least, most);
+    const Rule list = notation_.layout(Place::kValue).list(JsonLayout::kSquare, first, rule_of(items), least, most);
+    return is_set ? grammar_.set(list) : list;
   }
 
-  Rule set(const Schema& schema, const Schema& items, Index least, Index most) {
+  Rule ordered_set(const Schema& schema, const Schema& items, Index least, Index most) {
     Schema normal = normalized(items);
     if (normal.size() == 1 && normal.contains("$ref")) normal = normalized(resolve(root_, normal["$ref"]));
     const std::optional<Schema> values = normal.contains("enum") ? values_of(normal) : std::nullopt;
-    if (!values || schema.contains("prefixItems")) throw not_enforced("uniqueItems", " but for the values of an enum");
+    if (!values || schema.contains("prefixItems"))
+      throw not_enforced("uniqueItems", " in this model's tool calls, but for the values of an enum");
     std::vector<JsonLayout::Element> elements;
     for (const Schema& value : *values) elements.push_back({notation_.literal(value, Place::kValue), false});
     return notation_.layout(Place::kValue).selection(JsonLayout::kSquare, elements, least, most);

@@ -25,6 +25,11 @@ class NotationRules {
   bool loses_strings(const Pattern& pattern, Place place) const;
   Rule literal(const OrderedJson& value, Place place);
   Rule member(Rule key, Rule value, Place object);
+  // Whether arrays are written as JSON, so that Grammar::set() can keep their items apart.
+  bool has_json_arrays() const {
+    return notation_.raw_quote.empty() && !notation_.has_single_quotes && !notation_.has_python_words &&
+           notation_.bare_keys != Notation::BareKeys::kAll;
+  }
 
   JsonLayout& layout(Place place) { return place == Place::kOutermost ? *outermost_layout_ : layout_; }
   JsonLayout::Brackets braces(Place place) const;
