@@ -1,6 +1,7 @@
 #include "app/api/choices.h"
 #include "app/cli/engine_command.h"
 #include "app/cli/generate_flags.h"
+#include "app/cli/label_flags.h"
 #include "app/cli/text_flags.h"
 #include "app/commands/commands.h"
 #include "app/terminal/answering.h"
@@ -42,6 +43,20 @@ void log_stats(const Answer& answer, const Service& service, double load_seconds
   log_usage(service);
 }
 
+OrderedJson shares_json(const std::vector<Share>& shares) {
+  OrderedJson object = OrderedJson::object();
+  for (const Share& share : shares) object[share.name] = share.probability;
+  return object;
+}
+
+OrderedJson confidence_json(const PreparedRequest& request, const Completion& completion) {
+  const auto& [labels, fields] = completion.confidence;
+  if (request.has_schema) return {{"confidence", shares_json(fields)}};
+  if (labels.empty()) return OrderedJson::object();
+  return {{"choices", shares_json(labels)},
+          {"confidence", std::ranges::max(labels, {}, &Share::probability).probability}};
+}
+
 class RunCommand final : public cli::EngineCommand {
   Description describe() const override {
     return {"run",
@@ -54,6 +69,7 @@ class RunCommand final : public cli::EngineCommand {
     common().define(flags);
     text_.define(flags);
     generate_.define(flags);
+    labels_.define(flags);
     define_engine(flags);
   }
 
@@ -66,11 +82,13 @@ class RunCommand final : public cli::EngineCommand {
     generate_.drafts.apply(model, load);
     if (!generate_.raw) model.input_processor().warn_of_unused(request.settings);
     const PreparedRequest prepared = model.prepare(request, load.engine.context);
-    load.min_context = prepared.prompt_tokens() + 1;
+    load.min_context = std::max(prepared.prompt_tokens() + 1, min_context(prepared.engine));
+    load.scoring = prepared.labels.has_value();
     Service service(model, load);
     const double load_seconds = loading.seconds();
 
-    const Answer answer = generate(service, prepared, !common().json);
+    Answer answer = generate(service, prepared, !common().json);
+    if (prepared.labels) answer.decode_seconds = 0;  // its tokens come all at once
     const Completion& completion = answer.completion;
     if (const Index context = service.engine_options().context; answer.has_filled_context()) {
       log::warn("stopped because the context of {} tokens is full; raise {} for more", context,
@@ -80,14 +98,13 @@ class RunCommand final : public cli::EngineCommand {
     }
     if (generate_.stats) log_stats(answer, service, load_seconds, *request.settings.seed);
     if (common().json) {
-      write_json({{"text", completion.text.answer},
-                  {"reasoning", completion.text.reasoning},
-                  {"prompt_ids", prepared.engine.prompt},
-                  {"ids", completion.ids()},
-                  {"logprobs", completion.logprobs()},
-                  {"finish_reason", api::finish_reason(completion)},
-                  {"seed", *request.settings.seed},
-                  {"stats", stats_json(answer, service, load_seconds)}});
+      OrderedJson document = {
+          {"text", completion.text.answer},       {"reasoning", completion.text.reasoning},
+          {"prompt_ids", prepared.engine.prompt}, {"ids", completion.ids()},
+          {"logprobs", completion.logprobs()},    {"finish_reason", api::finish_reason(completion)},
+          {"seed", *request.settings.seed},       {"stats", stats_json(answer, service, load_seconds)}};
+      document.update(confidence_json(prepared, completion));
+      write_json(document);
     }
     return kDone;
   }
@@ -106,9 +123,15 @@ class RunCommand final : public cli::EngineCommand {
     return text + (touch && !is_raw ? "\n\n" : "") + piped;
   }
 
-  Request read_request() const {
+  Request read_request() {
+    if (labels_.options.shows_schema && !generate_.settings.json_schema)
+      throw UsageError("--schema-in-prompt needs a schema", "give one with -j");
     const std::string text = read_prompt();
-    Request request = {.input = text, .settings = generate_.settings, .tokenizer = text_.tokenizer_options()};
+    Request request = {.input = text,
+                       .settings = generate_.settings,
+                       .tokenizer = text_.tokenizer_options(),
+                       .labelling = labels_.options};
+    request.labelling.scores_fields = common().json;
     settle_seed(request.settings);
     if (generate_.raw) return request;
     if (trim(text).empty()) throw Error("the prompt is empty", "give some text with -p, -f or standard input");
@@ -119,6 +142,7 @@ class RunCommand final : public cli::EngineCommand {
 
   cli::TextFlags text_;
   cli::GenerateFlags generate_;
+  cli::LabelFlags labels_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "models/grammar/matcher.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace tarn::grammar {
 namespace {
@@ -99,6 +100,16 @@ bool GrammarMatcher::allows(Token token) const {
 void GrammarMatcher::accept(Token token) {
   grammar_->accept(position_, token);
   without_repeats_ = grammar_->without_repeats(position_);
+}
+
+std::vector<Token> GrammarMatcher::allowed_tokens() const {
+  const TokenTrie::Mask allowed = mask();
+  std::vector<Token> tokens;
+  for (Token first = 0; first / 8 < std::ssize(allowed); first += 8) {
+    for (unsigned bits = allowed[first / 8]; bits != 0; bits &= bits - 1)
+      tokens.push_back(first + std::countr_zero(bits));
+  }
+  return tokens;
 }
 
 void GrammarMatcher::restrict(std::span<float> logits) const {

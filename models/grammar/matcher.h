@@ -24,6 +24,8 @@ class CompiledGrammar {
   bool is_large() const;
   size_t bytes() const;  // roughly
 
+  const TokenTrie& trie() const { return *trie_; }
+
   bool allows_text(State state);
   bool matches(State state);
   TokenTrie::Mask allowed_tokens(State state);  // with the end tokens, if the state matches
@@ -58,8 +60,14 @@ class GrammarMatcher {
   // Sets the logits of the tokens that may not come next to minus infinity. It must be able to go on.
   void restrict(std::span<float> logits) const;
 
+  // The tokens that restrict() leaves, in ascending order.
+  std::vector<Token> allowed_tokens() const;
+
   // For any token but an end token.
   bool allows(Token token) const;
+
+  // A token's bytes, as the grammar reads them.
+  const std::string& spelling(Token token) const { return grammar_->trie().spelling(token); }
 
   // The start of the text that must come next, split into the longest tokens.
   std::vector<Token> forced_tokens() const { return grammar_->forced_tokens(position_.state()); }

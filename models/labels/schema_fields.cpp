@@ -130,8 +130,8 @@ std::vector<SchemaField> top_level_fields(std::string_view schema) {
   std::vector<SchemaField> fields;
   for (const std::string& name : outline.names) {
     const ListedValues& values = outline.properties.at(name);
-    SchemaField& field = fields.emplace_back(SchemaField{name, values && values->size() > values->count("null")});
-    if (field.has_confidence) field.values.assign(values->begin(), values->end());
+    const bool has_confidence = values && values->size() > values->count("null");
+    fields.push_back({name, has_confidence, has_confidence ? *values : std::set<std::string>()});
   }
   return fields;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,9 +10,8 @@ namespace tarn {
 // A property of the object that a JSON Schema describes.
 struct SchemaField {
   std::string name;
-  bool has_confidence;  // it is an enum or a boolean, perhaps with null
-  // If it has, each value that it may take, as compact JSON. Other keywords may rule out some of them.
-  std::vector<std::string> values = {};
+  bool has_confidence;                // it is an enum or a boolean, perhaps with null
+  std::set<std::string> values = {};  // if so, as compact JSON; other keywords may rule out some of them
 };
 
 // In the schema's order, through $ref, allOf, and every branch of anyOf and oneOf. `schema` is valid JSON; whatever is

@@ -45,9 +45,13 @@ Engine::Engine(const ModelRunner& model, const EngineOptions& options, std::uniq
 RequestId Engine::submit(EngineRequest request, Index restorable_tokens) {
   check_request(request, options_, model_.config());
   const Index size = std::ssize(request.prompt);
-  const Index max_length = size + std::min(request.max_new_tokens, options_.context - size);
+  const Index max_length = request.continuations.empty()
+                               ? size + std::min(request.max_new_tokens, options_.context - size)
+                               : min_context(request);
   const Index first_event = request.score_prompt ? 1 : size;
-  scheduler_.add({next_id_, std::move(request), size, max_length, first_event, restorable_tokens});
+  Sequence sequence = {next_id_, std::move(request), size, max_length, first_event, restorable_tokens};
+  if (!sequence.is_sampled()) sequence.begin_continuation(0);
+  scheduler_.add(std::move(sequence));
   return next_id_++;
 }
 
@@ -154,16 +158,34 @@ void Engine::advance(Sequence& sequence, std::span<const float> logits, Listener
   Finish finish = Finish::kNotYet;
   try {
     distribution.emplace(logits, model_.kernels(), &model_.decoder().backend());
-    if (position == std::ssize(tokens)) finish = append_token(sequence, *distribution);
+    if (position == std::ssize(tokens) && sequence.is_sampled()) finish = append_token(sequence, *distribution);
   } catch (const Error& error) {
     sequence.max_length = 0;
     sequence.has_failed = true;
     if (!on_failure_) throw;
     return on_failure_(sequence.id, error);
   }
+  if (!sequence.is_sampled()) return advance_in_continuation(sequence, *distribution, listener);
   if (finish == Finish::kNotYet && position + 1 == sequence.max_length) finish = Finish::kLength;
   ++sequence.next_event;
-  listener({sequence.id, position, tokens[position], *distribution, finish, *sequence.reused});
+  listener({sequence.id, position, tokens[position], *distribution, finish, *sequence.reused, 0});
+}
+
+// The next continuation begins at once, so that nothing is lost if the rest of the step throws.
+void Engine::advance_in_continuation(Sequence& sequence, const Distribution& distribution, Listener listener) {
+  const Index position = sequence.next_event;
+  const Index continuation = sequence.continuation;
+  const bool is_at_end = position == std::ssize(sequence.request.prompt);
+  const Token token = is_at_end ? distribution.likeliest() : sequence.request.prompt[position];
+  if (!is_at_end) {
+    ++sequence.next_event;
+  } else if (continuation + 1 < std::ssize(sequence.request.continuations)) {
+    sequence.begin_continuation(continuation + 1);
+  } else {
+    sequence.max_length = ++sequence.next_event;
+  }
+  const Finish finish = sequence.done() ? Finish::kLength : Finish::kNotYet;
+  listener({sequence.id, position, token, distribution, finish, *sequence.reused, continuation});
 }
 
 // Samples the next token, and returns whether it ends the sequence.

@@ -20,7 +20,8 @@ struct TokenEvent {
   Token token;
   const Distribution& distribution;
   Finish finish;
-  Index reused;  // tokens of the prompt that came from the prefix cache
+  Index reused;        // tokens of the prompt that came from the prefix cache
+  Index continuation;  // that is being scored, if any; after its last token, `token` is the likeliest
 };
 
 // Of speculative decoding, in tokens.
@@ -87,6 +88,7 @@ class Engine {
   void report(const Batch& batch, Tensor hidden, Listener listener);
   void report_rows(const Batch& batch, Index first_output, Tensor hidden, Listener listener);
   void advance(Sequence& sequence, std::span<const float> logits, Listener listener);
+  void advance_in_continuation(Sequence& sequence, const Distribution& distribution, Listener listener);
   Finish append_token(Sequence& sequence, const Distribution& distribution);
 
   const ModelRunner& model_;

@@ -77,9 +77,13 @@ struct EngineRequest {
   std::optional<grammar::GrammarMatcher> constraint = {};  // it must allow at least one token
   std::optional<ReasoningBudget> reasoning_budget = {};
   AdapterSet adapters = kAllAdapters;
+  // If there are any, nothing is sampled. Each follows the prompt in turn, and none may be the start of another. There
+  // is an event for each of its tokens and for the position after them, but for those whose logits the one before it
+  // had.
+  std::vector<std::vector<Token>> continuations = {};
 };
 
-// The prompt, and the first token of an answer if it asks for one.
+// The prompt, its longest continuation, and the first token of an answer if it asks for one.
 Index min_context(const EngineRequest& request);
 
 // Throws if the request cannot run. This needs no weights, so it can come before they are loaded.

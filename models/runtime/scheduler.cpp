@@ -19,8 +19,11 @@ Index uncached_tokens(const Sequence& sequence, Index cached) {
 }
 
 // Draft tokens are accepted up to the newest token, which either replaces a rejected one or follows them all.
+// Those of a continuation that has ended are accepted as far as the next one shares them.
 Index accepted_rows(const Batch::Run& run, const Sequence& sequence) {
-  return std::min(run.rows, std::ssize(sequence.request.prompt) - 1 - run.first_position);
+  const Index end =
+      sequence.is_sampled() ? std::ssize(sequence.request.prompt) - 1 : sequence.unchanged.value_or(kUnlimited);
+  return std::clamp<Index>(end - run.first_position, 0, run.rows);
 }
 
 // So the oldest prompt gets at least every fourth admission, and every fourth step.
@@ -108,6 +111,7 @@ void Scheduler::stop(Sequence& sequence) {
 }
 
 const Batch& Scheduler::schedule(Index horizon) {
+  roll_back();
   preempt();
   admit();
   shares_.clear();
@@ -126,7 +130,8 @@ void Scheduler::share_by_rows(Index horizon) {
   for (const bool decoding : {true, false}) {
     for (Sequence* sequence : running_) {
       const Index waiting = std::min(sequence->computable(), horizon) - sequence->table.tokens();
-      if ((waiting == 1) == decoding) add_share(*sequence, max_share(*sequence, horizon));
+      if ((waiting == 1 || sequence->is_in_continuation()) == decoding)
+        add_share(*sequence, max_share(*sequence, horizon));
     }
   }
 }
@@ -162,8 +167,17 @@ std::vector<Sequence*> Scheduler::take_turns() {
 // The most rows that the step could still give it.
 Index Scheduler::max_share(const Sequence& sequence, Index horizon) const {
   if (sequence.awaits_restore()) return 0;
-  return std::min({std::min(sequence.computable(), horizon) - sequence.table.tokens(),
-                   options_.max_num_batched_tokens - own_rows_, cache_.max_step_tokens(sequence.table)});
+  const Index free_rows = options_.max_num_batched_tokens - own_rows_;
+  Index end = std::min(sequence.computable(), horizon);
+  // Every continuation starts from the recurrent state after the prompt, which lasts only while each takes one step.
+  if (cache_.state_bytes() > 0 && !sequence.is_sampled()) {
+    if (!sequence.is_in_continuation()) {
+      end = std::min(end, sequence.prompt_size);
+    } else if (sequence.uncomputed() > free_rows && own_rows_ > 0) {
+      return 0;
+    }
+  }
+  return std::min({end - sequence.table.tokens(), free_rows, cache_.max_step_tokens(sequence.table)});
 }
 
 // Makes room in its table too.
@@ -195,7 +209,7 @@ Index Scheduler::max_draft_tokens(const Share& share) const {
   const Sequence& sequence = *share.sequence;
   const Index first = sequence.table.tokens();
   const Index size = std::ssize(sequence.request.prompt);
-  if (!sequence.has_answer_begun() || first + share.own_rows < size) return 0;
+  if (!sequence.is_sampled() || !sequence.has_answer_begun() || first + share.own_rows < size) return 0;
   Index end = sequence.max_length - 1;
   // The prefix cache can save a recurrent state only where a step ends on a block's boundary.
   if (cache_.state_bytes() > 0 && options_.prefix_cache) end = std::min(end, round_up(first + 1, kBlockTokens));
@@ -214,7 +228,8 @@ std::vector<VerifiedRun> Scheduler::verified_runs() const {
   std::vector<VerifiedRun> runs;
   for (const Batch::Run& run : batch_.runs) {
     const Sequence& sequence = owner_of(run.first_row);
-    if (!sequence.has_failed) runs.push_back({sequence.id, run, sequence.request.prompt, accepted_rows(run, sequence)});
+    if (!sequence.has_failed && sequence.is_sampled())
+      runs.push_back({sequence.id, run, sequence.request.prompt, accepted_rows(run, sequence)});
   }
   return runs;
 }
@@ -229,11 +244,25 @@ Index Scheduler::commit() {
     // On a GPU a NaN may have reached any of its rows, so none goes into the prefix cache for other requests to find.
     if (sequence.has_failed) continue;
     // The new recurrent state includes the rejected tokens, so the next step recomputes the accepted ones.
-    if (accepted < run.rows && cache_.state_bytes() > 0) continue;
+    if (accepted == 0 || (accepted < run.rows && cache_.state_bytes() > 0)) continue;
     cache_.commit(sequence.table, std::span(sequence.request.prompt).first(run.first_position + accepted));
     cache_.advance_state(sequence.table);
   }
   return accepted_drafts;
+}
+
+// Drops what is left of the continuations that have ended.
+void Scheduler::roll_back() {
+  for (Sequence* sequence : running_) {
+    if (!sequence->unchanged) continue;
+    try {
+      // It may keep fewer, and then they are computed again.
+      std::ignore = cache_.truncate(sequence->table, *std::exchange(sequence->unchanged, std::nullopt));
+    } catch (...) {
+      stop(*sequence);
+      throw;
+    }
+  }
 }
 
 Index Scheduler::missing_blocks_of_running(Index tokens_ahead) const {

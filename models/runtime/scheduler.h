@@ -20,6 +20,10 @@ struct EngineLoad {
 // rest of its budget with prompts, first come, first served. When the KV cache runs out, the newest sequences are
 // preempted: they release their blocks, and are recomputed later.
 //
+// A sequence's continuations are scored one after another in its own block table, each in one step if it fits. Like a
+// rejected draft, what the next one does not share is never committed, so the prompt's blocks and state stay as they
+// are.
+//
 // With EngineOptions::favors_latency, the budget is one of time, and the prompt with the fewest tokens left goes first,
 // both into a slot and into a step. The oldest prompt is passed only a few times in a row, so none starves.
 class Scheduler {
@@ -67,6 +71,7 @@ class Scheduler {
 
   void release(Sequence& sequence);
   void stop(Sequence& sequence);
+  void roll_back();
   Index missing_blocks_of_running(Index tokens_ahead) const;
   void preempt();
 

@@ -1,6 +1,19 @@
 #include "models/runtime/sequence.h"
 
+#include "core/strings.h"
+
 namespace tarn {
+
+void Sequence::begin_continuation(Index index) {
+  const std::vector<Token>& tokens = request.continuations[index];
+  request.prompt.reserve(max_length);  // so that later calls, which come within a step, cannot throw
+  request.prompt.resize(prompt_size);
+  request.prompt.insert(request.prompt.end(), tokens.begin(), tokens.end());
+  continuation = index;
+  if (index == 0) return;
+  unchanged = prompt_size + common_prefix(request.continuations[index - 1], tokens);
+  next_event = *unchanged + 1;
+}
 
 SampledToken sample_next(const Sequence& sequence, std::span<const Token> tokens,
                          const grammar::GrammarMatcher* constraint, const Distribution& distribution,

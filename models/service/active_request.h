@@ -30,8 +30,14 @@ class ActiveRequest {
   void fail(const Error& error) { events_->close(event::Failed{error}); }
 
  private:
+  FinishReason answer_with_label();
+  void push_output(Event event);
+  Confidence confidence(FinishReason reason) const;
+
   std::shared_ptr<EventQueue> events_;
   OutputProcessor output_;
+  std::optional<LabelScorer> labels_;
+  std::optional<FieldScorer> fields_;
   Index top_logprobs_;
   Index prompt_tokens_;
   Index max_new_tokens_;

@@ -21,6 +21,7 @@ void Completion::add(Event event) {
     finish_reason = done->reason;
     cached_tokens = done->cached_tokens;
     stop_string = done->stop_string;
+    confidence = done->confidence;
   } else if (const auto* failed = std::get_if<event::Failed>(&event)) {
     error = failed->error;
   }

@@ -7,6 +7,7 @@
 #include "core/strings.h"
 #include "core/text_file.h"
 #include "core/utf8.h"
+#include "models/labels/label_prompt.h"
 #include "models/service/messages.h"
 #include "models/tools/answer_grammar.h"
 #include "models/tools/history.h"
@@ -19,6 +20,22 @@ constexpr size_t kMaxWarnings = 32;
 // Negative for no limit. A budget of nothing is what stops a model whose template has no switch.
 Index most_reasoning_tokens(const Settings& settings) {
   return settings.forbids_reasoning() ? 0 : settings.reasoning_budget.value_or(-1);
+}
+
+void check_labelling(const Request& request) {
+  const auto refuse = [](std::string cause, std::string remedy) {
+    throw UsageError(std::move(cause), std::move(remedy), ErrorCode::kInvalidRequest);
+  };
+  const auto* chat = std::get_if<ChatInput>(&request.input);
+  if (request.labelling.shows_schema) {
+    if (!request.settings.json_schema) refuse("there is no schema to add to the prompt", "give one");
+    if (chat == nullptr) refuse("a schema cannot be added to a raw text", "give messages, or write it into the text");
+  }
+  if (request.labelling.labels.empty()) return;
+  if (request.settings.json_schema) refuse("a label cannot follow a schema", "give either labels or a schema");
+  if (chat != nullptr && !chat->tools.empty()) refuse("a label cannot be a tool call", "give either labels or tools");
+  if (request.score_prompt || request.top_logprobs > 0)
+    refuse("with labels, only the label's own log-probabilities are reported", "ask for no others");
 }
 
 }  // namespace
@@ -79,6 +96,7 @@ void InputProcessor::warn_once(const std::string& warning) const {
 }
 
 Prompt InputProcessor::render(const Request& request) const {
+  check_labelling(request);
   if (const auto* chat = std::get_if<ChatInput>(&request.input)) return render_chat(*chat, request);
   if (const auto* text = std::get_if<std::string>(&request.input))
     return {*text, tokenizer_.encode(*text, request.tokenizer.controls(), request.tokenizer.add_bos)};
@@ -93,6 +111,9 @@ Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request
   OrderedJson variables = request.settings.for_template().variables(source);
   variables["messages"] = messages_of(chat);
   const std::string begun = chat.continues_last_message ? take_last_answer(variables["messages"]) : "";
+  if (request.labelling.shows_schema) show_schema(variables["messages"], request.settings.json_schema->text);
+  const bool has_labels = !request.labelling.labels.empty();
+  if (has_labels) variables.emplace(kThinkingVariable, false);
   const bool may_think = variables.contains(kThinkingVariable) ? variables[kThinkingVariable] != false
                                                                : source.find(tags.closes) != std::string::npos;
 
@@ -105,6 +126,8 @@ Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request
                   "end the messages with the user's", ErrorCode::kInvalidRequest);
     }
     begin_answer(rendering, begun, tags);
+  } else if (has_labels) {
+    open_answer(rendering, chat_template(), std::move(variables), *settings.date, tags);
   } else {
     using enum ReasoningParser::Part;
     prompt.continues_with = opens_reasoning(rendering, tags.opens) ? kReasoning : kUnknown;
@@ -114,6 +137,7 @@ Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request
   prompt.tokens = tokenizer_.encode_quoting(rendering.text, rendering.is_quoted);
   if (request.tokenizer.add_bos) tokenizer_.ensure_bos(prompt.tokens);
   prompt.text = std::move(rendering.text);
+  prompt.is_quoted = std::move(rendering.is_quoted);
   // Where messages have headers, one that has begun as the answer is the last.
   if (!offered.empty() && !(prompt.has_begun_answer && tags.has_headers()))
     prompt.tools = std::make_shared<tools::ToolSet>(*support().format, std::move(offered), chat.tool_choice);
@@ -151,6 +175,7 @@ OrderedJson InputProcessor::messages_of(const ChatInput& chat) const {
 }
 
 PreparedRequest InputProcessor::prepare(const Request& request, Prompt prompt) const {
+  if (!request.labelling.labels.empty()) return prepare_labels(request, std::move(prompt));
   Settings all = with_defaults(request.settings);
   if (!all.seed) settle_seed(all);
   EngineRequest engine = {
@@ -164,8 +189,33 @@ PreparedRequest InputProcessor::prepare(const Request& request, Prompt prompt) c
       .constraint = matcher_for(prompt, all),
       .reasoning_budget = budget_for(prompt, all, request.tokenizer),
       .adapters = request.adapters};
-  return {std::move(engine), output_for(prompt, all, request.tokenizer), request.top_logprobs,
-          all.json_schema.has_value()};
+  PreparedRequest prepared = {std::move(engine), output_for(prompt, all, request.tokenizer), request.top_logprobs,
+                              all.json_schema.has_value()};
+  if (request.labelling.scores_fields && all.json_schema)
+    prepared.fields.emplace(all.json_schema->text, *prepared.engine.constraint, parser_for(prompt, {}));
+  return prepared;
+}
+
+PreparedRequest InputProcessor::prepare_labels(const Request& request, Prompt prompt) const {
+  jinja::Rendering text = {std::exchange(prompt.text, {}), std::exchange(prompt.is_quoted, {})};
+  const bool is_ids = std::holds_alternative<std::vector<Token>>(request.input);
+  if (is_ids) text.text = tokenizer_.decode(prompt.tokens, Tokenizer::Controls::kAsTokens);
+  text.is_quoted.resize(text.text.size(), !is_ids && !request.tokenizer.special_tokens);
+  const bool begins_turn = prompt.is_chat && !prompt.has_begun_answer;
+  const std::string_view gap = begins_turn ? "" : gap_before_label(tokenizer_, prompt.tokens);
+  std::vector<Label> labels = tokenize_labels(tokenizer_, text, prompt.tokens, gap, request.labelling.labels);
+
+  std::vector<Token> ends = tokenizer_.vocabulary().end_tokens;
+  if (!prompt.is_chat || ends.empty())
+    ends = line_ends_.get([&] { return std::make_unique<std::vector<Token>>(line_end_tokens(tokenizer_)); });
+  if (ends.empty()) throw Error("the model has no token to end a label with", "use another model");
+
+  LabelScorer scorer(std::move(labels), std::move(ends));
+  EngineRequest engine = {.prompt = std::exchange(prompt.tokens, {}),
+                          .adapters = request.adapters,
+                          .continuations = scorer.continuations()};
+  engine.max_new_tokens = min_context(engine) - std::ssize(engine.prompt);
+  return {std::move(engine), output_for(prompt, {}, request.tokenizer), 0, false, std::move(scorer)};
 }
 
 // A control token adds no text to an answer, so a stop string that spells one has to become an end token. Like any stop
@@ -213,13 +263,16 @@ std::optional<ReasoningBudget> InputProcessor::budget_for(const Prompt& prompt, 
   return ReasoningBudget(tokenizer_, std::move(parser), options.controls(), tokens);
 }
 
+// Tags with headers would cut parts out of a raw text, and <think> leaves it whole.
+ReasoningParser InputProcessor::parser_for(const Prompt& prompt, std::vector<std::string> stops) const {
+  return {prompt.continues_with, std::move(stops), prompt.is_chat ? tokenizer_.reasoning_tags() : kThinkTags};
+}
+
 OutputProcessor InputProcessor::output_for(const Prompt& prompt, const Settings& settings,
                                            TokenizerOptions options) const {
   // JSON that a stop string cut would not satisfy its schema.
   const auto stops = settings.stop && !settings.json_schema ? *settings.stop : std::vector<std::string>();
-  // Tags with headers would cut parts out of a raw text, and <think> leaves it whole.
-  const ReasoningTags& tags = prompt.is_chat ? tokenizer_.reasoning_tags() : kThinkTags;
-  ReasoningParser parser(prompt.continues_with, prompt.tools ? std::vector<std::string>() : stops, tags);
+  ReasoningParser parser = parser_for(prompt, prompt.tools ? std::vector<std::string>() : stops);
   OutputProcessor output(tokenizer_, std::move(parser), options.controls(), prompt.is_chat && !prompt.has_begun_answer);
   if (prompt.tools) {
     using enum tools::CallsBegin;

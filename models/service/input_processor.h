@@ -27,6 +27,7 @@ struct Prompt {
   bool may_reason = false;  // the model may yet open its reasoning
   bool has_begun_answer = false;
   std::shared_ptr<const tools::ToolSet> tools = {};  // null unless it may call one
+  std::vector<bool> is_quoted = {};                  // for each byte of a chat's text
 };
 
 // The one place that normalizes messages, renders the chat template, tokenizes, and applies default settings. Any
@@ -60,10 +61,12 @@ class InputProcessor {
   jinja::Rendering render_messages(const OrderedJson& variables, const std::vector<tools::Tool>& offered,
                                    bool has_tools, const std::tm& date) const;
   const tools::TemplateSupport& support() const;
+  PreparedRequest prepare_labels(const Request& request, Prompt prompt) const;
   std::vector<Token> end_tokens_for(const Prompt& prompt, const Settings& settings) const;
   std::optional<grammar::GrammarMatcher> matcher_for(const Prompt& prompt, const Settings& settings) const;
   std::optional<ReasoningBudget> budget_for(const Prompt& prompt, const Settings& settings,
                                             TokenizerOptions options) const;
+  ReasoningParser parser_for(const Prompt& prompt, std::vector<std::string> stops) const;
   OutputProcessor output_for(const Prompt& prompt, const Settings& settings, TokenizerOptions options) const;
 
   std::string model_name_;
@@ -73,6 +76,7 @@ class InputProcessor {
   Settings defaults_ = Settings::built_in();
   Lazy<ChatTemplate> template_;
   Lazy<tools::TemplateSupport> support_;
+  Lazy<std::vector<Token>> line_ends_;
   Lazy<grammar::GrammarCache> grammars_;
   Lazy<grammar::GrammarCache> tool_grammars_;  // apart, since they spell more of the control tokens
   mutable std::mutex mutex_;                   // for warnings_

@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 #include <variant>
 
+#include "models/labels/field_scorer.h"
+#include "models/labels/label_scorer.h"
 #include "models/runtime/request.h"
 #include "models/service/output_processor.h"
 #include "models/service/settings.h"
@@ -57,6 +59,8 @@ struct PreparedRequest {
   OutputProcessor output;
   Index top_logprobs;
   bool has_schema;  // for the answer; tools constrain it too
+  std::optional<LabelScorer> labels = {};
+  std::optional<FieldScorer> fields = {};
 
   Index prompt_tokens() const { return std::ssize(engine.prompt); }
 };

@@ -86,6 +86,36 @@ def test_a_greedy_chat(tokenizer, reference, penalty):
     assert tarn_json("run", *flags, "-p", questions[0])["ids"] == result["turns"][0]["ids"]
 
 
+def chat_ids(tokenizer, *texts):
+    messages = [{"role": role, "content": text} for role, text in zip(("user", "assistant"), texts, strict=False)]
+    return tokenizer.apply_chat_template(messages, add_generation_prompt=len(texts) == 1, return_dict=False)
+
+
+def test_the_shares_of_labels(tokenizer, reference):
+    question = "The app crashes at once. Is this a bug, a bug report, or billing? Answer with just one of them."
+    labels = ["bug", "bug report", "Bug", "billing"]
+    result = tarn_json("run", "-m", NAME, "-p", question, "--choices", ",".join(labels), "--kv", "f32")
+    prompt = chat_ids(tokenizer, question)
+    # The template puts a line break after the end of the turn.
+    scores = [sum(logprobs_of(reference, chat_ids(tokenizer, question, one)[:-1])[len(prompt) - 1 :]) for one in labels]
+    assert result["prompt_ids"] == prompt
+    assert list(result["choices"].values()) == pytest.approx(torch.tensor(scores).softmax(0).tolist(), rel=0.01)
+
+
+def test_the_confidence_in_a_property(tokenizer, reference):
+    question = 'The soup was fine. Answer in JSON: {"sentiment": "positive"} or {"sentiment": "negative"}.'
+    values = ["positive", "negative"]
+    schema = json.dumps({"properties": {"sentiment": {"enum": values}}, "required": ["sentiment"]})
+    result = tarn_json("run", "-m", NAME, "-p", question, "-j", schema, "--temp", 0, "--kv", "f32")
+    value = json.loads(result["text"])["sentiment"]
+    before = tokenizer.encode(result["text"].partition(value)[0])
+    with torch.no_grad():
+        chances = reference(torch.tensor([result["prompt_ids"] + before])).logits[0, -1].softmax(0)
+    vocabulary = tokenizer.get_vocab()
+    masses = {one: sum(chances[token] for text, token in vocabulary.items() if one.startswith(text)) for one in values}
+    assert result["confidence"]["sentiment"] == pytest.approx(float(masses[value] / sum(masses.values())), abs=0.005)
+
+
 def test_an_answer_through_the_cuda_back_end(tokenizer, reference):
     """On the stand-in for a GPU, with its graphs."""
     flags = ("--raw", "-p", "The capital of France is the city of", "-n", 4, "--temp", 0, "--weights", "q8_0")

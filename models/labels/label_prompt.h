@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+
+#include "models/io/common/user_json.h"
+#include "models/labels/label_scorer.h"
+#include "models/text/chat/chat_template.h"
+#include "models/text/tokenizer/tokenizer.h"
+
+// Fits a prompt to the labels, or to the schema, that it is to be answered with.
+namespace tarn {
+
+// Adds the schema to the system message. Without one it goes before the user's first text, since a new system message
+// would displace the template's own. Either way requests share it as a prefix.
+void show_schema(OrderedJson& messages, std::string_view schema);
+
+// Appends what comes between the generation prompt and the text of an answer without reasoning. `variables` are those
+// that the prompt was rendered with.
+void open_answer(jinja::Rendering& prompt, const ChatTemplate& chat_template, OrderedJson variables,
+                 const std::tm& date, const ReasoningTags& tags);
+
+// What parts a label from a text that it continues: a space, unless that ends in white space or in a special token.
+std::string_view gap_before_label(const Tokenizer& tokenizer, std::span<const Token> prompt);
+
+// Each label's tokens as they are in the text of the prompt, the gap and the label together. The prompt loses those of
+// its last `tokens` that merge with a label, as a final space does, and the labels then spell them.
+std::vector<Label> tokenize_labels(const Tokenizer& tokenizer, const jinja::Rendering& prompt,
+                                   std::vector<Token>& tokens, std::string_view gap,
+                                   std::span<const std::string> texts);
+
+// The end tokens, and those that begin with a line break.
+std::vector<Token> line_end_tokens(const Tokenizer& tokenizer);
+
+}  // namespace tarn

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "models/runtime/sampler.h"
+
+namespace tarn {
+
+// One answer that a model may give.
+struct Label {
+  std::string text;
+  std::vector<Token> tokens;
+  std::vector<double> logprobs = {};  // once scored: of each token, and then of the answer's ending there
+  Token end = 0;                      // the likeliest token to end it
+};
+
+// Scores labels in full, from the distribution that follows each prefix of their tokens.
+class LabelScorer {
+ public:
+  // Any of `ends` ends an answer. Neither list is empty.
+  LabelScorer(std::vector<Label> labels, std::vector<Token> ends);
+
+  // For EngineRequest::continuations. Every label is one of these, or the start of one.
+  std::vector<std::vector<Token>> continuations() const;
+
+  // What follows the first `length` tokens of that continuation. Each prefix comes once, and before longer ones.
+  void add(Index continuation, Index length, const Distribution& distribution);
+
+  // These are for when all have come.
+  const std::vector<Label>& labels() const { return labels_; }
+  std::vector<double> shares() const;
+  const Label& likeliest() const;  // a tie goes to the first
+
+ private:
+  void add_end(Label& label, const Distribution& distribution) const;
+
+  std::vector<Label> labels_;
+  std::vector<Token> ends_;
+  // Indices of labels, in the order of their tokens, so that those which begin alike are neighbours.
+  std::vector<size_t> sorted_;
+  std::vector<size_t> leaves_;  // those that are not the start of another
+};
+
+}  // namespace tarn
