@@ -75,10 +75,14 @@ std::string TextDecoder::convert() {
   return text;
 }
 
+std::string with_plain_newlines(std::string_view text) {
+  return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
+}
+
 std::string decode_text(std::string_view bytes) {
   TextDecoder decoder;
   const std::string text = decoder.push(bytes);
-  return replace_all(replace_all(text + decoder.finish(), "\r\n", "\n"), "\r", "\n");
+  return with_plain_newlines(text + decoder.finish());
 }
 
 void require_text(std::string_view text, std::string_view name) {

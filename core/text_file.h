@@ -27,7 +27,10 @@ class TextDecoder {
   std::string held_;
 };
 
-// A whole file so decoded, with "\n" for every line ending.
+// With "\n" for every line ending.
+std::string with_plain_newlines(std::string_view text);
+
+// A whole file so decoded, and with such newlines.
 std::string decode_text(std::string_view bytes);
 
 // Throws, with the line, unless this is text in UTF-8.

@@ -18,13 +18,15 @@ void batch(std::string_view input) {
 
   const std::vector<std::string_view> parts = parts_of(input, 2);
   Answers earlier(write("out.jsonl", parts[1]));
-  for (Input lines({write("in.jsonl", parts[0]), input.ends_with('t')});
-       const std::optional<Entry> entry = lines.next();) {
+  SourceOptions options = {write("in.jsonl", parts[0]), input.ends_with('t')};
+  if (input.ends_with('c')) options = {.path = write("in.csv", parts[0]), .prompt_template = "{a} {b,c}"};
+  const Source source(options, /*is_read_again=*/true);
+  for (Input lines(source); const std::optional<Entry> entry = lines.next();) {
     if (const Answers::Line* done = earlier.claim(*entry)) earlier.text_of(*done);
     try {
       planner.plan(*entry);
     } catch (const Error& failure) {
-      require(OrderedJson::accept(failure_line({"2025-01-01"}, *entry, failure)), "a failure's line is JSON");
+      require(OrderedJson::accept(failure_line({{"2025-01-01"}}, *entry, failure)), "a failure's line is JSON");
     }
   }
 }

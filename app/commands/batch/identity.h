@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/api/exchange.h"
-#include "app/commands/batch/input/input.h"
+#include "app/commands/batch/input/source.h"
 #include "app/commands/batch/output/stamp.h"
 #include "models/service/load_options.h"
 
@@ -22,10 +22,11 @@ struct Job {
 struct Identity {
   api::RequestDefaults defaults;
   Stamp stamp;
+  std::optional<Stamp> earlier;  // with the details of a version 1 stamp too, if they could be found
 };
 
 // The date is that of --date, else that of the `earlier` run, else that on which the first shard started, else today's.
-Identity identify(const Job& job, const Source& source, const std::string& output_path,
-                  const std::optional<Stamp>& earlier);
+Identity identify(const Job& job, const SourceOptions& source, const std::string& output_path,
+                  std::optional<Stamp> earlier);
 
 }  // namespace tarn::batch

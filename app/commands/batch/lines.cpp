@@ -8,12 +8,19 @@ namespace tarn::batch {
 namespace {
 
 // In either format "id" comes first and "error" last: resuming relies on the one, and a grep for failures on the other.
-std::string line_of(const Stamp& stamp, const Entry& entry, OrderedJson outcome, OrderedJson error) {
-  return json_line(
-      api::object_of({{"id", stamp.id(entry.key)},
+std::string line_of(const LineFormat& format, const Entry& entry, OrderedJson outcome, const Confidence& confidence,
+                    OrderedJson error) {
+  OrderedJson line =
+      api::object_of({{"id", format.stamp.id(entry.key)},
                       {"custom_id", entry.custom_id},
-                      {entry.dialect == api::Dialect::kAnthropic ? "result" : "response", std::move(outcome)},
-                      {"error", std::move(error)}}));
+                      {entry.dialect == api::Dialect::kAnthropic ? "result" : "response", std::move(outcome)}});
+  if (!confidence.labels.empty())
+    line["confidence"] = std::ranges::max(confidence.labels, {}, &Share::probability).probability;
+  for (const auto& [label, share] : confidence.labels) line["choices"][label] = share;
+  for (const auto& [field, share] : confidence.fields) line["confidence"][field] = share;
+  if (!format.table_plan.is_null()) line["table"] = format.table_plan;
+  line["error"] = std::move(error);
+  return json_line(line);
 }
 
 std::string request_id(const Entry& entry) { return fmt::format("req_{:016x}", entry.key); }
@@ -33,12 +40,13 @@ OrderedJson failure_of(const Entry& entry, const Error& error) {
 
 }  // namespace
 
-std::string answer_line(const Stamp& stamp, const Entry& entry, const Task& task, std::span<const Completion> choices) {
-  return line_of(stamp, entry, success_of(entry, task.exchange->whole(choices)), nullptr);
+std::string answer_line(const LineFormat& format, const Entry& entry, const Task& task,
+                        std::span<const Completion> choices) {
+  return line_of(format, entry, success_of(entry, task.exchange->whole(choices)), choices.front().confidence, nullptr);
 }
 
-std::string failure_line(const Stamp& stamp, const Entry& entry, const Error& error) {
-  return line_of(stamp, entry, failure_of(entry, error),
+std::string failure_line(const LineFormat& format, const Entry& entry, const Error& error) {
+  return line_of(format, entry, failure_of(entry, error), {},
                  api::object_of({{"code", api::error_code(error.code())}, {"message", describe(entry, error)}}));
 }
 

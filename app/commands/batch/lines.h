@@ -7,9 +7,16 @@
 // The lines of an output, in the format of OpenAI's Batch API or of Anthropic's Message Batches, as each entry is.
 namespace tarn::batch {
 
-std::string answer_line(const Stamp& stamp, const Entry& entry, const Task& task, std::span<const Completion> choices);
+// What all the lines of a run have in common.
+struct LineFormat {
+  Stamp stamp;
+  OrderedJson table_plan = {};  // null unless the job has a table or labels
+};
 
-std::string failure_line(const Stamp& stamp, const Entry& entry, const Error& error);
+std::string answer_line(const LineFormat& format, const Entry& entry, const Task& task,
+                        std::span<const Completion> choices);
+
+std::string failure_line(const LineFormat& format, const Entry& entry, const Error& error);
 
 // With its place in the input.
 std::string describe(const Entry& entry, const Error& error);

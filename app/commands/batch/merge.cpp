@@ -2,9 +2,11 @@
 
 #include "app/cli/common_flags.h"
 #include "app/commands/batch/file_flags.h"
-#include "app/commands/batch/output/answers.h"
+#include "app/commands/batch/output/answer_table.h"
 #include "app/commands/batch/output/output.h"
 #include "app/commands/commands.h"
+#include "app/table/file_kind.h"
+#include "app/terminal/streams.h"
 #include "core/log.h"
 
 namespace tarn {
@@ -13,19 +15,46 @@ namespace {
 
 constexpr Index kMissingToName = 10;
 
-std::vector<Answers> read_parts(const std::vector<std::string>& paths) {
-  std::vector<Answers> parts;
+Answers read_part(const std::string& path) {
+  if (!is_table_output(path)) return Answers(path);
+  const std::string answers_path = answers_path_for(path);
+  if (!file_version(answers_path))
+    throw Error(At(path), fmt::format("its answers are in {}, which is missing", answers_path), "copy that file too");
+  Answers answers(answers_path);
+  require_unedited_table(path, answers, fmt::format("name {} to merge without the changes", answers_path));
+  return answers;
+}
+
+// Limits may differ, where a shard has nothing to redo.
+void require_one_job(const std::vector<Answers>& parts) {
   const Answers* first = nullptr;
-  parts.reserve(paths.size());
-  for (const std::string& path : paths) {
-    const Answers& part = parts.emplace_back(path);
+  Stamp all;
+  for (const Answers& part : parts) {
     if (!part.stamp()) continue;
-    if (first == nullptr) first = &part;
-    if (const std::string difference = first->stamp()->difference_from(*part.stamp()); !difference.empty())
-      throw Error(At(path), fmt::format("unlike {}, it was made with {}", first->path(), difference),
+    if (first == nullptr) {
+      first = &part;
+      all = *part.stamp();
+    }
+    if (const std::string difference = all.difference_from(*part.stamp()); !difference.empty())
+      throw Error(At(part.path()), fmt::format("unlike {}, it was made with {}", first->path(), difference),
                   "run that shard again");
+    all.absorb(*part.stamp());
   }
-  return parts;
+  for (const Answers& part : parts) {
+    if (!part.stamp() || !part.stamp()->details || !all.details || !part.has_truncated_lines()) continue;
+    const TokenLimits limits = part.stamp()->details->limits;
+    if (limits.max_tokens == all.details->limits.max_tokens) continue;
+    throw Error(At(part.path()),
+                fmt::format("unlike other shards, it was made with {}", limits.flags_unlike(all.details->limits)),
+                "run that shard again with their limits and --redo truncated");
+  }
+}
+
+TablePlan table_plan_of(const std::vector<Answers>& parts) {
+  for (const Answers& part : parts) {
+    if (part.table_plan()) return *part.table_plan();
+  }
+  return {};
 }
 
 void check_destination(const FileFlags& flags, const std::vector<std::string>& parts) {
@@ -79,12 +108,23 @@ class MergeCommand final : public cli::Command {
     check_destination(files_, parts_);
     std::optional<Output> lock;
     if (files_.output != "-" && std::filesystem::is_regular_file(files_.output)) lock.emplace(files_.output);
-    Source source = files_.source();
-    std::optional<Spool> spool;
-    if (!source.is_file()) source.path = spool.emplace(source.path).path();
-    std::vector<Answers> parts = read_parts(parts_);
+    std::vector<Answers> parts;
+    for (const std::string& path : parts_) parts.push_back(read_part(path));
+    require_one_job(parts);
+    const TablePlan plan = table_plan_of(parts);
+    SourceOptions options =
+        files_.source(plan.reads.empty() ? std::nullopt : std::optional(table::template_naming(plan.reads)));
+    if (options.encoding.empty()) options.encoding = plan.encoding;
+    if (std::ranges::none_of(parts, [](const Answers& part) { return part.stamp().has_value(); }) &&
+        table::has_table_name(files_.input))
+      throw Error("the shards have no answers yet", "finish them first");
+    const Source source(options, /*is_read_again=*/true);
     const auto [requests, failed, missing] = take_census(source, parts);
-    if (missing.empty()) write_in_order(source, parts, files_.output);
+    if (missing.empty() && table::has_table_name(files_.output)) {
+      write_table(source, parts, plan, files_.output, [](std::uint64_t /*checksum*/) {});
+    } else if (missing.empty()) {
+      write_in_order(source, parts, files_.output);
+    }
     if (common_.json) write_json({{"requests", requests}, {"failed", failed}, {"missing", missing}});
     if (!missing.empty()) {
       const Index named = std::min(std::ssize(missing), kMissingToName);

@@ -82,7 +82,7 @@ std::string_view route_of(const Entry& entry, std::string_view named, const Orde
     if (named == kResponseUrl || named == kMessageUrl) return named;
     const bool has_messages = !member(body, "messages").is_null();
     if (has_messages != member(body, "prompt").is_null())
-      throw Error(R"(a request has either "messages" or "prompt")", "give one of them");
+      throw Error(R"(a request has either "messages" or "prompt")", "give one of them, or -p if it is a table's row");
     fitting = has_messages || (named.empty() && !is_raw) ? kChatUrl : kCompletionUrl;
   }
   if (named.empty() || named == fitting) return fitting;
@@ -120,8 +120,7 @@ Task Planner::plan(const Entry& entry) const {
     return with_default_code(ErrorCode::kInvalidRequest, [&] { return read(entry); });
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kContextLengthExceeded) throw;
-    // The job could not resume with another context.
-    throw error.with_remedy("shorten it, or run it apart with a larger context");
+    throw error.with_remedy("shorten it or raise the context size, and give --redo failed");
   }
 }
 

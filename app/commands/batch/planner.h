@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/api/exchange.h"
-#include "app/commands/batch/input/input.h"
+#include "app/commands/batch/input/entry.h"
 
 namespace tarn::batch {
 

@@ -22,9 +22,9 @@ void Runner::run(Input& input, Answers& done) {
     }
     keep_house();
     if (window_.empty() && !input.is_ready()) output_.sync();
-    const std::optional<Entry> entry = input.next();
-    has_more = entry.has_value();
-    if (entry && done.claim(*entry) == nullptr) start(*entry);
+    std::optional<Entry> entry = input.next();
+    has_more = entry && !entry->is_past_limit;
+    if (has_more && done.claim(*entry) == nullptr) start(std::move(*entry));
   }
 }
 
@@ -34,18 +34,19 @@ bool Runner::has_room() const {
          waiting_bytes_ < kMaxWaitingBytes;
 }
 
-void Runner::start(const Entry& entry) {
+void Runner::start(Entry entry) {
   Slot& slot = window_.emplace_back();
+  Task task;
   try {
-    Task task = planner_.plan(entry);
+    task = planner_.plan(entry);
     for (const PreparedRequest& request : task.requests) {
       if (min_context(request.engine) > service_.engine_options().context) throw lack_of_memory();
     }
-    slot.work = std::make_unique<Work>(
-        Work{{entry.place, entry.custom_id, nullptr, {}, entry.key, entry.dialect}, std::move(task)});
   } catch (const Error& error) {
     return fail(slot, entry, error);
   }
+  entry.request = entry.row = nullptr;
+  slot.work = std::make_unique<Work>(Work{std::move(entry), std::move(task)});
   Work& work = *slot.work;
   work.has_schema = work.task.requests.front().has_schema;
   for (PreparedRequest& request : std::exchange(work.task.requests, {}))
@@ -80,20 +81,19 @@ void Runner::finish(Slot& slot) {
   }
   if (work->has_schema) tally_.unfinished_json += std::ranges::count(work->choices, false, &Completion::has_stopped);
   tally_.unfinished_reasoning += std::ranges::count_if(work->choices, &Completion::is_cut_in_reasoning);
-  slot.line = answer_line(stamp_, work->entry, work->task, work->choices);
+  slot.line = answer_line(format_, work->entry, work->task, work->choices);
   waiting_bytes_ += std::ssize(slot.line);
 }
 
 void Runner::fail(Slot& slot, const Entry& entry, const Error& error) {
-  slot.line = failure_line(stamp_, entry, error);
-  slot.failure = describe(entry, error);
+  slot.line = failure_line(format_, entry, error);
   waiting_bytes_ += std::ssize(slot.line);
 }
 
 Error Runner::lack_of_memory() const {
   return Error(
       fmt::format("it needs more than the {} tokens that fit the memory limit", service_.engine_options().context),
-      "raise that, delete this line, and resume", ErrorCode::kMemoryLimit);
+      "raise that, and give --redo failed", ErrorCode::kMemoryLimit);
 }
 
 void Runner::write_finished() {
@@ -101,10 +101,7 @@ void Runner::write_finished() {
     const Slot& slot = window_.front();
     output_.append(slot.line);
     waiting_bytes_ -= std::ssize(slot.line);
-    ++tally_.done;
-    if (slot.failure.empty()) continue;
-    ++tally_.failed;
-    tally_.log_failure(slot.failure);
+    tally_.add(Outcome(parse_output_line(slot.line)));
   }
 }
 

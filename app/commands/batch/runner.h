@@ -13,10 +13,10 @@ namespace tarn::batch {
 // Keeps the service busy, and writes the answers in the order of the input.
 class Runner {
  public:
-  Runner(Service& service, const Planner& planner, Stamp stamp, Output& output, Tally& tally)
-      : service_(service), planner_(planner), stamp_(std::move(stamp)), output_(output), tally_(tally) {}
+  Runner(Service& service, const Planner& planner, LineFormat format, Output& output, Tally& tally)
+      : service_(service), planner_(planner), format_(std::move(format)), output_(output), tally_(tally) {}
 
-  // All entries but those that are `done`.
+  // All entries up to the limit, but those that are `done`.
   void run(Input& input, Answers& done);
 
  private:
@@ -32,11 +32,10 @@ class Runner {
   struct Slot {
     std::unique_ptr<Work> work;
     std::string line;
-    std::string failure;
   };
 
   bool has_room() const;
-  void start(const Entry& entry);
+  void start(Entry entry);
   void read_events(Slot& slot);
   void finish(Slot& slot);
   void fail(Slot& slot, const Entry& entry, const Error& error);
@@ -47,7 +46,7 @@ class Runner {
 
   Service& service_;
   const Planner& planner_;
-  Stamp stamp_;
+  LineFormat format_;
   Output& output_;
   Tally& tally_;
   std::deque<Slot> window_;  // from the first line not yet written

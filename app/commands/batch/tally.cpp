@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "app/api/output.h"
 #include "core/log.h"
 
 namespace tarn::batch {
@@ -32,35 +33,49 @@ void Tally::show_progress() {
   has_bar ? bar_.show(text, all_done, *requests) : log::info("{}", text);
 }
 
-void Tally::log_failure(std::string_view message) {
+void Tally::add(const Outcome& outcome) {
+  ++done;
+  truncated += outcome.is_truncated ? 1 : 0;
+  labels.add(outcome);
+  if (!outcome.error) return;
+  ++failed;
   if (++failures_logged_ > kFailuresToLog) return;
   bar_.erase();
-  log::warn("{}{}", message, failures_logged_ == kFailuresToLog ? " (further failures are only in the output)" : "");
+  log::warn("{}{}", *outcome.error,
+            failures_logged_ == kFailuresToLog ? " (further failures are only in the output)" : "");
 }
 
 void Tally::log_summary(bool is_finished) {
   bar_.erase();
   const double seconds = clock_.seconds();
-  log::info("{} done{}, {} failed; {} tokens in ({} cached) and {} out in {}, {:.0f} out a second",
+  log::info("{} done{}, {} failed, {} cut short; {} tokens in ({} cached) and {} out in {}, {:.0f} out a second",
             count_of(done_before + done, "request"), done_before > 0 ? fmt::format(" ({} earlier)", done_before) : "",
-            failed, prompt_tokens, cached_tokens, completion_tokens, format_duration(seconds),
+            failed, truncated, prompt_tokens, cached_tokens, completion_tokens, format_duration(seconds),
             static_cast<double>(completion_tokens) / seconds);
+  labels.log();
   if (unfinished_json > 0)
-    log::warn("{} ran out of tokens, and may not satisfy the schema; raise -n or max_tokens",
+    log::warn("{} ran out of tokens, and may not satisfy the schema; raise -n or max_tokens, and give --redo truncated",
               count_of(unfinished_json, "answer"));
   if (unfinished_reasoning > 0)
     log::warn(
         "{} ran out of tokens while the model was still reasoning; give a --reasoning-budget, or raise -n or "
-        "max_tokens",
+        "max_tokens and give --redo truncated",
         count_of(unfinished_reasoning, "answer"));
   if (is_finished && done == 0 && done_before > 0) log::info("nothing was left to do; --overwrite starts afresh");
   if (!is_finished) log::info("interrupted; with a file for -o, the same command goes on from here");
 }
 
 OrderedJson Tally::to_json() const {
-  return {{"requests", done_before + done}, {"resumed", done_before},         {"failed", failed},
-          {"prompt_tokens", prompt_tokens}, {"cached_tokens", cached_tokens}, {"completion_tokens", completion_tokens},
-          {"seconds", clock_.seconds()}};
+  OrderedJson summary = api::object_of({{"requests", done_before + done},
+                                        {"resumed", done_before},
+                                        {"failed", failed},
+                                        {"truncated", truncated},
+                                        {"prompt_tokens", prompt_tokens},
+                                        {"cached_tokens", cached_tokens},
+                                        {"completion_tokens", completion_tokens},
+                                        {"seconds", clock_.seconds()}});
+  labels.add_to(summary);
+  return summary;
 }
 
 }  // namespace tarn::batch

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "app/commands/batch/label_counts.h"
 #include "app/terminal/progress.h"
 #include "app/terminal/streams.h"
 
@@ -10,10 +11,14 @@ namespace tarn::batch {
 // How far a job has come.
 class Tally {
  public:
+  explicit Tally(LabelCounts counts) : labels(std::move(counts)) {}
+
   std::optional<Index> requests;  // unknown for a pipe
   Index done_before = 0;
   Index done = 0;    // in this run
-  Index failed = 0;  // in any run
+  Index failed = 0;  // these three, in any run
+  Index truncated = 0;
+  LabelCounts labels;
   Index prompt_tokens = 0;
   Index cached_tokens = 0;
   Index completion_tokens = 0;
@@ -25,8 +30,8 @@ class Tally {
   // A bar on a terminal, and elsewhere a line now and then.
   void show_progress();
 
-  // Of the first few.
-  void log_failure(std::string_view message);
+  // A line that this run has written. The first few failures are logged.
+  void add(const Outcome& outcome);
 
   void log_summary(bool is_finished);
   OrderedJson to_json() const;

@@ -1,134 +1,90 @@
 #include "app/commands/batch/input/input.h"
 
-#include <filesystem>
-
+#include "app/api/output.h"
 #include "core/checksum.h"
 #include "core/strings.h"
-#include "core/utf8.h"
 
 namespace tarn::batch {
 namespace {
 
-OrderedJson read_request(const std::string& text, bool is_text) {
-  if (!is_text) return parse_user_json(text);
-  if (valid_utf8_prefix(text) < text.size() || contains(text, '\0'))
-    throw Error("it is not text in UTF-8", "save the file as UTF-8, or convert it with iconv");
-  return {{"prompt", text}};
-}
+// By its place among the rows and not by its line, so that the way the file was saved cannot change its seed.
+std::string row_id(Index index) { return fmt::format("row-{}", index + 1); }
 
-// Anthropic's lines have "params" where OpenAI's have "body".
-api::Dialect dialect_of(const OrderedJson& request) {
-  const bool has_params = !member(request, "params").is_null() && !request.contains("body");
-  return has_params ? api::Dialect::kAnthropic : api::Dialect::kOpenAi;
-}
-
-// Lets the owner of a line that is not valid JSON find its error. The key is not made from this id, which is a guess.
-void salvage(std::string_view text, Entry& entry) {
-  const OrderedJson members = salvage_members(text, {"custom_id", "params", "body"});
-  const OrderedJson& id = member(members, "custom_id");
-  if (id.is_string() || id.is_number_integer()) entry.custom_id = id.is_string() ? id.get<std::string>() : id.dump();
-  entry.dialect = dialect_of(members);
+table::Row named_cells(const OrderedJson& object, std::span<const std::string> names) {
+  if (!object.is_object()) throw Error("it is not a JSON object", "give one for each row");
+  const table::Row keys = keys_of(object);
+  table::Row cells;
+  for (const std::string& name : names) cells.push_back(cell_text(object[keys[table::column_named(keys, name)]]));
+  return cells;
 }
 
 }  // namespace
 
-bool Source::is_file() const { return path != "-" && std::filesystem::is_regular_file(path); }
+Input::Input(const Source& source) : source_(source) {
+  if (!source.csv()) {
+    json_.emplace(source.path(), source.options().encoding, source.options().is_text);
+    return;
+  }
+  csv_.emplace(source.path(), *source.csv());
+  for (const std::string& name : source.prompt()->names())
+    csv_columns_.push_back(table::column_named(source.csv()->header, name));
+}
 
 std::optional<Entry> Input::next() {
-  while (const std::optional<std::string> text = next_text()) {
-    // Those of other shards too, so that all agree on which id is the repeated one.
-    Entry entry = parse(*text);
-    if (source_.shard.has(requests_++)) return entry;
-  }
-  return {};
-}
-
-std::optional<std::string> Input::next_text() {
-  if (std::exchange(is_at_start_, false) && !source_.is_text) detect_array();
-  is_element_ = is_in_array_;
-  while (std::optional<std::string> text = is_in_array_ ? next_element() : reader_.next()) {
-    ++number_;
-    if (!trim(*text).empty()) return text;
-  }
-  return {};
-}
-
-// Of objects. Any other is more likely one bad line among good ones.
-void Input::detect_array() {
-  const auto skip_space = [&](size_t at) {
-    while (contains(kWhiteSpace, reader_.peek(at).value_or('\0'))) ++at;
-    return at;
-  };
-  const size_t bracket = skip_space(0);
-  if (reader_.peek(bracket) != '[') return;
-  const char first = reader_.peek(skip_space(bracket + 1)).value_or('\0');
-  if (first != '{' && first != ']') return;
-  // So is one that ends with its line, where more follows.
-  size_t end = bracket;
-  while (end < kMiB && reader_.peek(end).value_or('\n') != '\n') ++end;
-  std::string line;
-  for (size_t at = bracket; at < end; ++at) line += *reader_.peek(at);
-  is_in_array_ = end >= kMiB || !nlohmann::json::accept(line) || !reader_.peek(skip_space(end));
-  if (is_in_array_) reader_.take(bracket + 1);
-}
-
-// Finds its end without parsing it, so that a bad one costs only itself.
-std::optional<std::string> Input::next_element() {
-  Index depth = 0;
-  bool is_in_string = false;
-  size_t size = 0;
-  for (; reader_.peek(size); ++size) {
-    const char c = *reader_.peek(size);
-    if (is_in_string) {
-      size += c == '\\' ? 1 : 0;
-      is_in_string = c != '"' && c != '\n';
-    } else if (depth == 0 && (c == ',' || c == ']')) {
-      std::string element = reader_.take(size);
-      is_in_array_ = reader_.take(1) == ",";
-      return element;
-    } else {
-      is_in_string = c == '"';
-      if (c == '{' || c == '[') ++depth;
-      if ((c == '}' || c == ']') && depth > 0) --depth;
-    }
-  }
-  is_in_array_ = false;
-  is_unclosed_ = true;
-  return "[" + reader_.take(size);
-}
-
-Entry Input::parse(const std::string& text) {
-  Entry entry = {
-      fmt::format("{} {}", is_element_ ? "element" : "line", number_), fmt::format("line-{}", number_), nullptr, {}};
   try {
-    entry.request = read_request(text, source_.is_text);
-  } catch (const Error& error) {
-    const bool looks_like_text = !source_.is_text && !contains(std::string_view("{["), trim(text)[0]);
-    entry.failure =
-        error.with_code(source_.is_text ? ErrorCode::kInvalidRequest : ErrorCode::kInvalidJson)
-            .with_remedy(error.remedy() + (looks_like_text ? ", or give --text if each line is a prompt" : ""));
+    std::optional<Entry> entry = next_of_shard();
+    source_.require_unchanged();
+    return entry;
+  } catch (const Error&) {
+    source_.require_unchanged();  // the likelier cause, since a table was sound at first
+    throw;
   }
-  if (is_unclosed_) {
-    entry.failure =
-        Error("the array is truncated, or a bracket or quote here is not closed, so nothing from here on was read",
-              "correct it", ErrorCode::kInvalidJson);
+}
+
+std::optional<Entry> Input::next_of_shard() {
+  // Those of other shards are read too, so that all agree on which id is the repeated one.
+  while (std::optional<Entry> entry = csv_ ? next_csv_row() : next_object()) {
+    if (!source_.options().shard.has(entries_++)) continue;
+    entry->is_past_limit = own_entries_++ >= source_.options().limit;
+    return entry;
   }
-  const OrderedJson& id = member(entry.request, "custom_id");
-  if (id.is_string() || id.is_number_integer()) {
-    entry.custom_id = id.is_string() ? id.get<std::string>() : id.dump();
-  } else if (!id.is_null()) {
-    entry.failure = Error("its custom_id is not a string", "make it one", ErrorCode::kInvalidRequest);
-  }
-  Checksum key = Checksum().add(entry.custom_id);
-  if (!ids_.insert(key.value())) {
-    entry.failure = Error(fmt::format("an earlier request has the custom_id '{:.80}'", entry.custom_id),
-                          "give each its own", ErrorCode::kDuplicateId);
-    key.add_numbers(number_);
-  }
-  entry.key = key.add(entry.request.is_null() ? std::string(trim(text)) : entry.request.dump()).value();
-  entry.dialect = dialect_of(entry.request);
-  if (entry.request.is_null() && !source_.is_text) salvage(text, entry);
+  return {};
+}
+
+std::optional<Entry> Input::next_csv_row() {
+  const std::optional<table::Row> row = csv_->next();
+  if (!row) return {};
+  Entry entry = {.place = fmt::format("line {}", csv_->line()), .custom_id = row_id(entries_), .row = *row};
+  table::Row cells;
+  for (const Index column : csv_columns_) cells.push_back((*row)[column]);
+  fill_template(entry, std::move(cells));
   return entry;
+}
+
+std::optional<Entry> Input::next_object() {
+  std::optional<Entry> entry = json_->next();
+  if (!entry || !source_.prompt()) return entry;
+  entry->dialect = api::Dialect::kOpenAi;
+  entry->row = std::exchange(entry->request, nullptr);
+  if (entry->failure) return entry;
+  if (member(entry->row, "custom_id").is_null()) entry->custom_id = row_id(entries_);
+  try {
+    fill_template(*entry, named_cells(entry->row, source_.prompt()->names()));
+  } catch (const Error& error) {
+    entry->failure = error.with_code(ErrorCode::kInvalidRequest);
+  }
+  return entry;
+}
+
+// The key leaves out the template, which `merge` is not given, and the columns that it does not name.
+void Input::fill_template(Entry& entry, table::Row cells) const {
+  Checksum key = Checksum().add(entry.custom_id);
+  for (std::string& cell : cells) {
+    cell = with_plain_newlines(cell);
+    key.add(cell);
+  }
+  entry.key = key.value();
+  entry.request = api::object_of({{"prompt", source_.prompt()->render(cells)}});
 }
 
 }  // namespace tarn::batch

@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include <optional>
 
 #include "app/terminal/streams.h"
+#include "core/os/file_version.h"
 #include "core/os/interruption.h"
 
 namespace tarn::batch {
@@ -14,19 +14,13 @@ namespace {
 
 constexpr double kSyncSeconds = 2;
 
-std::optional<struct stat> regular_file_at(const std::string& path, int for_dash) {
-  struct stat status {};
-  const bool exists = (path == "-" ? fstat(for_dash, &status) : stat(path.c_str(), &status)) == 0;
-  return exists && S_ISREG(status.st_mode) ? std::optional(status) : std::nullopt;
-}
-
 }  // namespace
 
 Output::Output(std::string path)
     : path_(std::move(path)),
       is_new_(access(path_.c_str(), F_OK) != 0),
       file_(path_ == "-" ? -1 : open_interruptibly(path_, O_WRONLY | O_CREAT | O_APPEND, 0666)),
-      is_file_(file_.is_open() && regular_file_at(path_, -1)) {
+      is_file_(file_.is_open() && file_version(file_.get())) {
   if (path_ != "-" && !file_.is_open())
     throw Error(At(path_), fmt::format("cannot write: {}", describe_errno(errno)), "give another path");
   // A file system without locks is no reason to refuse.
@@ -62,7 +56,13 @@ void Output::append(std::string_view line) {
 
 void Output::sync() {
   since_sync_ = {};
-  if (is_file_ && std::exchange(synced_, size_) != size_ && fdatasync(file_.get()) != 0) fail(errno);
+  if (!is_file_) return;
+  if (std::exchange(synced_, size_) != size_ && fdatasync(file_.get()) != 0) fail(errno);
+  const std::optional<FileVersion> own = file_version(file_.get());
+  const std::optional<FileVersion> named = file_version(path_);
+  if (own && named && own->is_same_file(*named) && own->size == size_) return;
+  throw Error(At(path_), "it was deleted, replaced or written to while the job ran, so answers are missing from it",
+              "run the same command again, which resumes from what it holds");
 }
 
 void Output::sync_if_due() {
@@ -75,9 +75,9 @@ void Output::fail(int cause) const {
 }
 
 bool is_same_file(const std::string& output, const std::string& input) {
-  const auto written = regular_file_at(output, STDOUT_FILENO);
-  const auto read = regular_file_at(input, STDIN_FILENO);
-  return written && read && written->st_dev == read->st_dev && written->st_ino == read->st_ino;
+  const auto written = output == "-" ? file_version(STDOUT_FILENO) : file_version(output);
+  const auto read = input == "-" ? file_version(STDIN_FILENO) : file_version(input);
+  return written && read && written->is_same_file(*read);
 }
 
 }  // namespace tarn::batch

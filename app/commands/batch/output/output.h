@@ -25,6 +25,7 @@ class Output {
   // If the disk is full, it leaves no part of the line.
   void append(std::string_view line);
 
+  // Throws if the file at the path is no longer this one, as this process has written it.
   void sync();
   void sync_if_due();
 
