@@ -135,10 +135,12 @@ def test_the_output_of_another_job_is_left_alone(job, synth, tmp_path):
     for flags, hint in [
         (("-m", synth(mix="q8_0")), "another model"),
         (("--kv", "f16"), "cache type"),
-        (("--temp", 0), "other settings"),
-        (("-s", 1), "other settings"),
-        (("-sys", "x"), "other settings"),
-        (("-c", 999), "other settings"),
+        (("--temp", 0), "with another --temp;"),
+        (("-s", 1, "--top-k", 3), "with another --seed and another --top-k;"),
+        (("-sys", "x", "--redo", "failed"), "with another --system-prompt;"),
+        (("-c", 999), "; give at least that"),
+        (("-n", 4000), "with -n 2048; add --redo"),
+        (("-n", 9, "--redo", "truncated"), "with -n 2048; give at least that"),
         (("-i", edited), "line 1 answers a request of another input"),
         (("--shard", "1/2"), "another input or shard"),
     ]:
@@ -147,6 +149,66 @@ def test_the_output_of_another_job_is_left_alone(job, synth, tmp_path):
     assert tarn_json(*job.command, "-m", shutil.copy(synth(), tmp_path), "-t", 1, "--allocator", "bfc")["resumed"] > 0
     assert tarn_json(*job.command, "--temp", 0, "--overwrite")["resumed"] == 0
     assert len(job.answers()) == 12
+
+
+def test_only_truncated_or_failed_requests_are_redone(model, tmp_path):
+    short = {"response_format": {"type": "json_schema", "json_schema": {"schema": {"const": 1}}}, "temperature": 0}
+    job = Job(model, tmp_path, [{"prompt": "a"}, {"prompt": "b"} | short, {"prompt": "7" * 300}, {"prompt": "d"}])
+    assert json.loads(job.run("-n", 30, "-c", 200, "--json").stdout)["truncated"] == 2
+    first = job.out.read_bytes().splitlines()
+    for kind, context, resumed, status in [("truncated", 200, 2, 3), ("failed", 500, 3, 0)]:
+        result = job.run("-n", 40, "-c", context, "--redo", kind, "--json")
+        assert (result.returncode, json.loads(result.stdout)["resumed"]) == (status, resumed)
+        assert job.out.read_bytes().splitlines()[1] == first[1]
+    assert job.answers() == list(choices_by_id(batch(model, job.requests, "-n", 40, "-c", 500)).items())
+    assert tarn_json(*job.command, "-n", 40, "-c", 500)["resumed"] == 4
+
+
+def test_a_corrected_request_is_redone_and_a_killed_redo_loses_nothing(model, tmp_path):
+    job = Job(model, tmp_path, [{"prompt": "a", "max_tokens": 2}, {"promt": "b"}])
+    job.run()
+    first = job.out.read_bytes()
+    write_lines(job.source, [{"prompt": "a", "max_tokens": 2}, {"prompt": "b", "max_tokens": 2}])
+    assert tarn_json(*job.command, "--redo", "failed")["resumed"] == 1
+    second = job.out.read_bytes()
+    # A redo appends its lines, and drops the old ones only at its end.
+    job.out.write_bytes(first + second)
+    assert tarn_json(*job.command, "--redo", "failed")["resumed"] == 2
+    assert job.out.read_bytes() == second
+
+
+def test_shards_with_truncated_answers_must_have_one_limit(model, tmp_path):
+    job = Job(model, tmp_path, [{"prompt": "a"}] * 2)
+    for shard, tokens in (("0/2", 2), ("1/2", 3)):
+        job.run("--shard", shard, "-n", tokens, "-o", tmp_path / "part{shard}")
+    merge = ("merge", "-i", job.source, "-o", job.out, tmp_path / "part0", tmp_path / "part1")
+    assert "part0: unlike other shards, it was made with -n 2" in error_of(tarn(*merge))
+    job.run("--shard", "0/2", "-n", 3, "-o", tmp_path / "part0", "--redo", "truncated")
+    assert tarn(*merge).returncode == 0
+
+
+CHANGES = {
+    "input cut": lambda job: job.source.write_bytes(job.source.read_bytes()[:999]),
+    "input replaced": lambda job: write_lines(job.source.with_name("new"), job.requests * 2).rename(job.source),
+    "output emptied": lambda job: job.out.write_bytes(b""),
+    "output deleted": lambda job: job.out.unlink(),
+    "output replaced": lambda job: shutil.copy(job.out, job.out.with_name("new")).rename(job.out),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_file_that_changes_under_a_job_is_no_success(long_job, long_answers, change):
+    with long_job.start("-np", 1, "-q") as process:
+        long_job.wait_for_more(process)
+        process.send_signal(signal.SIGSTOP)
+        CHANGES[change](long_job)
+        process.send_signal(signal.SIGCONT)
+        assert process.wait(120) == 1
+        assert b"while the job ran" in process.stderr.read()
+    write_lines(long_job.source, long_job.requests)
+    assert long_job.run().returncode == 0
+    assert long_job.answers() == long_answers
 
 
 def test_other_files_are_never_lost(job, tmp_path):
@@ -208,7 +270,7 @@ def test_merging_restores_the_order_and_names_what_is_missing(job, tmp_path):
     assert tarn_json(*merge, *parts[::-1]) == {"requests": 12, "failed": 0, "missing": []}
     assert job.answers() == expected
     job.run("--shard", "1/3", "-o", parts[1], "--overwrite", "-s", 9)
-    assert "other settings" in error_of(tarn(*merge, *parts, "--overwrite"))
+    assert "another --seed" in error_of(tarn(*merge, *parts, "--overwrite"))
 
 
 def test_an_output_of_version_1_resumes(model, tmp_path):
@@ -220,7 +282,11 @@ def test_an_output_of_version_1_resumes(model, tmp_path):
     assert b"lacked the BOS" in result.stderr  # this model's template has none
     assert job.out.read_bytes().startswith(old)
     assert [line["custom_id"] for line in read_lines(job.out)] == ["line-1", "line-2", "line-3"]
-    job.out.write_bytes(old.replace(b"tarn1_", b"tarn2_"))
+    job.out.write_bytes(old)
+    assert "with -n 2048; add --redo" in error_of(job.run("-n", 4000))
+    assert json.loads(job.run("-n", 4000, "--redo", "truncated", "--json").stdout)["resumed"] == 1
+    assert json.loads(job.run("-n", 4000, "--json").stdout)["resumed"] == 3
+    job.out.write_bytes(old.replace(b"tarn1_", b"tarn3_"))
     assert "upgrade" in error_of(job.run())
 
 
