@@ -1,7 +1,8 @@
 # One library of two translation units. What runs once for a model, a schema or a request is optimized less.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS
-  io/*.cpp hub/*.cpp service/*.cpp text/chat/*.cpp text/jinja/*.cpp tools/*.cpp grammar/json/*.cpp labels/*.cpp)
+  io/*.cpp hub/*.cpp service/*.cpp text/chat/*.cpp text/jinja/*.cpp tools/*.cpp grammar/json/*.cpp
+  grammar/schema/*.cpp labels/*.cpp)
 list(FILTER cold_sources EXCLUDE REGEX "/hf_experts\\.cpp$")  # it loops over weights
 list(REMOVE_ITEM sources ${cold_sources})
 

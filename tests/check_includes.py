@@ -26,7 +26,7 @@ LAYERS = [
     ["models/text/chat"],
     ["models/grammar", "models/checkpoint"],
     ["models/grammar/json", "models/layers", "models/families/common"],
-    ["models/families"],
+    ["models/grammar/schema", "models/families"],
     ["models/io/common"],
     ["models/io/gguf", "models/io/hf"],
     ["models/io"],

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <set>
 
-#include "models/grammar/json/grammar_cache.h"
+#include "models/grammar/schema/grammar_cache.h"
 #include "models/service/lazy.h"
 #include "models/service/request.h"
 #include "models/text/chat/chat_template.h"

@@ -7,7 +7,7 @@
 #include "core/error.h"
 #include "core/strings.h"
 #include "core/utf8.h"
-#include "models/grammar/json/json_schema.h"
+#include "models/grammar/schema/json_schema.h"
 #include "models/io/common/json_file.h"
 #include "models/io/common/user_json.h"
 #include "models/runtime/sampler.h"

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "core/strings.h"
-#include "models/grammar/json/json_schema.h"
+#include "models/grammar/schema/json_schema.h"
 #include "models/io/common/json_file.h"
 #include "models/tools/argument_grammar.h"
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "models/grammar/json/grammar_cache.h"
+#include "models/grammar/schema/grammar_cache.h"
 #include "models/tools/tool_set.h"
 
 namespace tarn::tools {

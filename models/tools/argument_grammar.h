@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "models/grammar/json/json_schema.h"
+#include "models/grammar/schema/json_schema.h"
 #include "models/tools/tool_set.h"
 
 namespace tarn::tools {

@@ -3,7 +3,8 @@
 #include <set>
 
 #include "core/strings.h"
-#include "models/grammar/json/schema_logic.h"
+
+#include "models/grammar/schema/document.h"
 #include "models/io/common/json_file.h"
 #include "models/tools/argument_grammar.h"
 
@@ -25,15 +26,17 @@ bool has_plain_types(const Tool& tool) {
 }
 
 // The first schema that is given for a property, also by way of references and combinations.
-const OrderedJson* find_property(const OrderedJson& root, const OrderedJson& schema, const std::string& name,
-                                 int& steps) {
+const OrderedJson* find_property(const grammar::schema::Document& document, const OrderedJson& schema,
+                                 const std::string& name, int& steps) {
   if (member(schema, "properties").contains(name)) return &schema["properties"][name];
   if (--steps < 0) return nullptr;
-  if (member(schema, "$ref").is_string())
-    return find_property(root, grammar::resolve(root, schema["$ref"]), name, steps);
+  if (const OrderedJson& reference = member(schema, "$ref"); reference.is_string()) {
+    const OrderedJson* target = document.resolve(schema, reference.get_ref<const std::string&>());
+    return target == nullptr ? nullptr : find_property(document, *target, name, steps);
+  }
   for (const char* keyword : {"allOf", "anyOf", "oneOf"}) {
     for (const OrderedJson& branch : member(schema, keyword)) {
-      if (const OrderedJson* found = find_property(root, branch, name, steps)) return found;
+      if (const OrderedJson* found = find_property(document, branch, name, steps)) return found;
     }
   }
   return member(schema, "additionalProperties").is_object() ? &schema["additionalProperties"] : nullptr;
@@ -43,10 +46,12 @@ const OrderedJson* find_property(const OrderedJson& root, const OrderedJson& sch
 bool is_declared_a_string(const Tool& tool, const std::string& key) {
   int steps = 100;
   try {
+    grammar::Effort effort;
+    const grammar::schema::Document document(tool.parameters, effort);
     const OrderedJson* found =
-        find_property(tool.parameters, tool.parameters, OrderedJson::parse(key).get<std::string>(), steps);
+        find_property(document, tool.parameters, OrderedJson::parse(key).get<std::string>(), steps);
     return found != nullptr && member(*found, "type") == "string";
-  } catch (const Error&) {  // a reference leads nowhere
+  } catch (const grammar::LimitError&) {
     return false;
   }
 }

@@ -160,8 +160,16 @@ BAD_LINES = [
     ('{"prompt": "a", "logit_bias": {"99999": 1}}', "invalid_request", "99999"),
     ('{"prompt": "a", "logit_bias": [1]}', "invalid_request", "logit_bias"),
     ('{"prompt": "a", "response_format": {"type": "xml"}}', "invalid_request", "response_format"),
-    ('{"prompt": "a", "response_format": {"type": "json_object", "schema": {"not": {}}}}', "invalid_request", '"not"'),
-    (json.dumps({"url": "/v1/completions", "prompt": [5] * 200, "max_tokens": 1}), "context_length_exceeded", "--redo failed"),
+    (
+        '{"prompt": "a", "response_format": {"type": "json_object", "schema": {"not": {}}}}',
+        "invalid_request",
+        "no value",
+    ),
+    (
+        json.dumps({"url": "/v1/completions", "prompt": [5] * 200, "max_tokens": 1}),
+        "context_length_exceeded",
+        "--redo failed",
+    ),
     (json.dumps({"prompt": "1" * 300}), "context_length_exceeded", "context of 200"),
 ]
 

@@ -84,17 +84,19 @@ def test_other_families_tags_set_reasoning_apart_with_a_schema_and_without(tmp_p
 @pytest.mark.parametrize(
     ("schema", "hint"),
     [
-        ({"not": {}}, '"not"'),
-        ({"properties": {"a": {"maxlength": 3}}}, '"maxlength"'),
-        ({"items": {"type": "integer"}, "uniqueItems": True}, '"uniqueItems"'),
-        ({"oneOf": [{"type": "number"}, {"type": "integer"}]}, '"oneOf"'),
+        ({"not": {}}, "no value"),
+        ({"oneOf": [{"type": "null"}, {"type": "null"}]}, "no value"),
+        ({"type": "string", "not": {"format": "uri"}}, 'the format "uri"'),
+        ({"$dynamicRef": "#a"}, '"$dynamicRef"'),
+        ({"type": "object", "minProperties": 2}, '"minProperties"'),
+        ({"properties": {"a": {"$ref": "#/b"}, "c": {"$ref": "#/d"}}, "required": ["c"]}, '"#/d"'),
         ({"multipleOf": 0}, '"multipleOf"'),
         ({"pattern": r"(a)\1"}, r"\1"),
         ({"pattern": "(?<!ab)c"}, "look-behind"),
         ({"pattern": "^a+b+$", "minLength": 100000}, "too complex"),
         ({"type": "string", "pattern": "^(?=a)b"}, "no value"),
-        ({"enum": ["a", "bb"], "minLength": 2}, '"minLength"'),
-        ({"allOf": [{"properties": {"a": {}}}, {"additionalProperties": False}]}, '"additionalProperties"'),
+        ({"enum": ["a", "bb"], "minLength": 3}, "no value"),
+        ({"allOf": [{"required": ["a"]}, {"additionalProperties": False}]}, "no value"),
         ({"$ref": "http://localhost/schema"}, "$defs"),
         ({"type": "text"}, '"type"'),
         ({"required": "a"}, '"required"'),
@@ -104,3 +106,34 @@ def test_other_families_tags_set_reasoning_apart_with_a_schema_and_without(tmp_p
 )
 def test_what_would_not_be_enforced_is_refused_by_name(schema, hint):
     assert hint in error_of(tarn("run", "-m", "x", "-j", json.dumps(schema)), status=2)
+
+
+def warnings_for(model, schemas):
+    formats = [{"type": "json_schema", "json_schema": {"name": "x", "schema": schema}} for schema in schemas]
+    requests = "\n".join(json.dumps({"prompt": "a", "response_format": wanted}) for wanted in formats)
+    result = tarn("batch", "-m", model, "-i", "-", "-o", "-", "-n", 1, stdin=requests.encode())
+    assert result.returncode == 0, result.stderr
+    return [line for line in result.stderr.decode().splitlines() if "warning" in line and "ran out" not in line]
+
+
+def test_a_likely_misspelling_is_warned_of_once(model):
+    meant = {"maxlength": "maxLength", "requried": "required", "min_items": "minItems", "tpye": "type", "ref": "$ref"}
+    harmless = dict.fromkeys(["xml", "id", "name", "readonly", "min", "x-pattern", "_format", "when", "self"], "a")
+    schemas = [harmless | {"properties": {"maxitems": {name: 3}}} for name in meant] * 3
+    found = warnings_for(model, schemas)
+    assert len(found) == len(meant)
+    assert all(f'"{name}"' in line and f'"{meant[name]}"' in line for name, line in zip(meant, found, strict=True))
+
+
+def test_what_cannot_be_enforced_in_an_optional_part_is_left_out_with_a_warning(model):
+    properties = {"a": {"$ref": "other.json"}, "b": {"type": "null", "enum": [1]}, "c": False}
+    properties["d"] = {"anyOf": [{"type": "string", "pattern": r"(a)\1"}, {"const": 7}]}
+    schema = {"properties": properties, "required": ["d"]}
+    causes = ['"a": the $ref "other.json"', '"b": no value', r"(a)\1"]
+    assert all(cause in line for cause, line in zip(causes, warnings_for(model, [schema] * 2), strict=True))
+    assert json.loads(tarn_json("run", "-m", model, "-p", "a", "-j", json.dumps(schema))["text"]) == {"d": 7}
+
+
+def test_a_schema_gets_only_a_few_warnings(model):
+    found = warnings_for(model, [{"properties": {f"a\n{i}": {"$ref": "b"} for i in range(100)}}])
+    assert (len(found), found[-1].endswith("(and 95 more warnings)")) == (5, True)

@@ -90,12 +90,17 @@ def test_wide_unions_are_within_the_limits(tmp_path):
     for branches in (kinds, [{"const": i, "title": f"Choice {i}"} for i in range(900)]):
         (tmp_path / "schema").write_text(json.dumps({"oneOf": branches}))
         tarn_json("run", "-m", model, "-p", "a", "-n", 1, "-j", tmp_path / "schema")
-    (tmp_path / "schema").write_text(json.dumps({"oneOf": [*kinds[:3], kinds[1]]}))
-    assert '"oneOf"' in error_of(tarn("run", "-m", model, "-j", tmp_path / "schema"), status=2)
+
+
+@pytest.mark.slow
+def test_ten_thousand_required_properties_are_within_the_limits(model, tmp_path):
+    properties = {f"p{i}": {"type": "integer", "title": f"Field {i}"} for i in range(10_000)}
+    (tmp_path / "schema").write_text(json.dumps({"properties": properties, "required": list(properties)}))
+    assert '"p0"' in tarn_json("run", "-m", model, "-p", "a", "-n", 40, "-j", tmp_path / "schema")["text"]
 
 
 def references(name, count):
-    return [{"$ref": f"#/$defs/{name}"}] * count
+    return [{"$ref": f"#/$defs/{name}", "minLength": i} for i in range(count)]
 
 
 LEVELS = {f"d{i}": {"anyOf": references(f"d{i + 1}", 200)} for i in range(3)} | {"d3": {"type": "null"}}
@@ -103,7 +108,13 @@ CHAIN = {f"d{i}": {"type": "array", "minItems": 1, "items": {"$ref": f"#/$defs/d
 SCHEMAS = {
     "long": ({"description": "a" * 2**20}, "too large"),
     "choices of choices": ({"oneOf": [LEVELS["d0"], {"type": "string"}], "$defs": LEVELS}, "too large"),
-    "copies": ({"enum": ["a" * 10000], "anyOf": [{}] * 10000}, "too large"),
+    "copies": ({"enum": ["a" * 10000], "oneOf": [{"maxLength": i} for i in range(10000)]}, "too large"),
+    "overlaps": ({"oneOf": [{"required": [f"p{i}"]} for i in range(10000)]}, "too large"),
+    "negations of itself": (
+        {"type": "object", "not": {"anyOf": [{"$ref": "#"}, {"not": {"$ref": "#"}}]}},
+        "the schema",
+    ),
+    "many matches": ({"contains": {"type": "null"}, "minContains": 2**31}, "too large"),
     "deep": ({"$ref": "#/$defs/d999", "$defs": CHAIN}, "too deeply"),
     "chain": ({"prefixItems": list(CHAIN.values()), "$defs": CHAIN | {"d0": {"type": "null"}}}, "too deeply"),
 }

@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "models/grammar/json/grammar_cache.h"
+#include "models/grammar/schema/grammar_cache.h"
 #include "models/io/common/user_json.h"
 #include "models/io/open.h"
 #include "models/text/chat/chat_template.h"

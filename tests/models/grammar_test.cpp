@@ -8,8 +8,8 @@
 #include "core/error.h"
 #include "core/ordered_json.h"
 #include "core/utf8.h"
-#include "models/grammar/json/json_schema.h"
 #include "models/grammar/matcher.h"
+#include "models/grammar/schema/json_schema.h"
 
 namespace tarn::test {
 namespace {

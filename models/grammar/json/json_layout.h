@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "models/grammar/grammar.h"
 
 namespace tarn::grammar {
@@ -29,14 +31,16 @@ class JsonLayout {
   // Some of `first`, from the start, and after them any number like `others`.
   Rule list(Brackets brackets, const std::vector<Rule>& first, Rule others, Index least, Index most);
 
-  // Each at most once, and in this order.
-  Rule selection(Brackets brackets, const std::vector<Element>& elements, Index least, Index most);
+  // Each at most once, and in this order. Any number like `others` may follow, of which one counts towards `least`.
+  Rule selection(Brackets brackets, const std::vector<Element>& elements, Index least, Index most,
+                 std::optional<Rule> others = {});
 
-  // Each at most once, in any order and number. It takes rules for every subset of them.
-  Rule permutation(Brackets brackets, const std::vector<Element>& elements);
+  // Each at most once, in any order and number, and then `others`. It takes rules for every subset of them.
+  Rule permutation(Brackets brackets, const std::vector<Element>& elements, std::optional<Rule> others);
 
  private:
   Rule separated(Index elements_before, Rule element);
+  Rule ending(Index elements_before, std::optional<Rule> others, Index least, Index room);
   Rule enclosed(Brackets brackets, Rule elements);
 
   Grammar& grammar_;

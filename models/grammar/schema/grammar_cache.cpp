@@ -1,9 +1,9 @@
-#include "models/grammar/json/grammar_cache.h"
+#include "models/grammar/schema/grammar_cache.h"
 
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
-#include "models/grammar/json/json_schema.h"
+#include "models/grammar/schema/json_schema.h"
 #include "models/text/chat/reasoning_parser.h"
 
 namespace tarn::grammar {

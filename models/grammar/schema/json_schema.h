@@ -17,7 +17,8 @@ struct SchemaOptions {
 };
 
 // JSON texts that satisfy a schema. Not all of them: properties come in the schema's order, and only those that it
-// names, if it names any. Throws if no value satisfies it, and for a keyword that would not be enforced.
+// names, if it names any. A part that cannot be enforced is left out, with a warning in the log. Throws if that leaves
+// no value, and for a malformed keyword.
 Rule json_schema(Grammar& grammar, const OrderedJson& schema, const SchemaOptions& options = {});
 
 }  // namespace tarn::grammar

@@ -1,0 +1,107 @@
+#include "models/grammar/schema/constraint.h"
+
+#include <cmath>
+
+#include "core/strings.h"
+
+namespace tarn::grammar::schema {
+namespace {
+
+// With its keys in order, and whole numbers as integers.
+nlohmann::json canonical(const Json& value) {
+  if (value.is_number_float() && type_of(value) == kInteger) {
+    const auto number = value.get<double>();
+    if (number >= 0 && number < 0x1p64) return static_cast<std::uint64_t>(number);
+    if (number < 0 && number >= -0x1p63) return static_cast<std::int64_t>(number);
+  }
+  if (value.is_primitive()) return nlohmann::json(value);
+  nlohmann::json result = value.is_array() ? nlohmann::json::array() : nlohmann::json::object();
+  for (const auto& entry : value.items()) {
+    (value.is_array() ? result.emplace_back() : result[entry.key()]) = canonical(entry.value());
+  }
+  return result;
+}
+
+}  // namespace
+
+Types type_of(const Json& value) {
+  if (value.is_number()) return value.get<double>() == std::trunc(value.get<double>()) ? kInteger : kFraction;
+  if (value.is_structured()) return value.is_object() ? kObject : kArray;
+  return value.is_string() ? kString : value.is_boolean() ? kBoolean : kNull;
+}
+
+Enum::Enum(const Json& values) : text_(values.dump()) {
+  for (const Json& value : values) {
+    if (keys_.insert(key_of(value)).second) values_.push_back(value);
+    types_ |= type_of(value);
+  }
+}
+
+std::string Enum::key_of(const Json& value) { return canonical(value).dump(); }
+
+Number number_of(const Json& value) {
+  if (value.is_number_integer() && value.get<double>() < 0x1p63) return value.get<std::int64_t>();
+  return value.get<double>();
+}
+
+long double Bound::exact() const {
+  return std::visit([](auto number) { return static_cast<long double>(number); }, value);
+}
+
+Types Constraint::subject() const {
+  if (const auto* count = as<Count>()) return count->type;
+  if (const auto* unevaluated = as<Unevaluated>()) return unevaluated->type;
+  if (as<Required>() || as<Members>() || as<Names>()) return kObject;
+  if (as<Items>() || as<Contains>() || as<Unique>()) return kArray;
+  if (as<Matches>() || as<Format>()) return kString;
+  return as<Bound>() || as<MultipleOf>() ? kNumber : 0;
+}
+
+const Constraint* ConstraintPool::add(Constraint::Form form) {
+  effort_.spend(0);
+  return &*constraints_.insert({std::move(form)}).first;
+}
+
+const Constraint* ConstraintPool::all_of(const Constraints& parts) {
+  if (contains(parts, nothing_)) return nothing_;
+  Constraints kept = distinct(parts, anything_);
+  const Not* last = kept.empty() ? nullptr : kept.back()->as<Not>();
+  if (last != nullptr && contains(kept, last->part)) return nothing_;
+  return kept.size() == 1 ? kept[0] : add(AllOf{std::move(kept)});
+}
+
+const Constraint* ConstraintPool::any_of(const Constraints& parts) {
+  Constraints kept = distinct(parts, nothing_);
+  return kept.size() == 1 ? kept[0] : add(AnyOf{std::move(kept)});
+}
+
+const Constraint* ConstraintPool::negated(const Constraint* part) {
+  if (part == anything_ || part == nothing_) return part == anything_ ? nothing_ : anything_;
+  if (const auto* typed = part->as<OfType>()) return add(OfType{kAnyType & ~typed->types});
+  return add(Not{part});
+}
+
+const Constraint* ConstraintPool::unsupported(std::string_view keyword, std::string_view when) {
+  const Error error = not_enforced(keyword, when);
+  return add(Unsupported{error.cause(), error.remedy()});
+}
+
+Constraints ConstraintPool::distinct(const Constraints& parts, const Constraint* left_out) {
+  effort_.spend(8 * parts.size());
+  std::set<const Constraint*> seen = {left_out};
+  Constraints kept;
+  for (const Constraint* part : parts) {
+    if (seen.insert(part).second) kept.push_back(part);
+  }
+  return kept;
+}
+
+Error not_enforced(std::string_view keyword, std::string_view when) {
+  return Error(fmt::format(R"(the schema keyword "{}" is not supported{})", keyword, when), "remove it");
+}
+
+std::string quote(std::string_view text) {
+  return Json(text.substr(0, 120)).dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::ignore);
+}
+
+}  // namespace tarn::grammar::schema

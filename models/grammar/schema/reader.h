@@ -1,0 +1,16 @@
+#pragma once
+
+#include "models/grammar/schema/constraint.h"
+
+namespace tarn::grammar::schema {
+
+struct Reading {
+  const Constraint* constraint;
+  std::vector<std::string> warnings;  // of likely misspellings
+};
+
+// Reads the parts of a schema that its root leads to. Throws for a malformed keyword, or if `is_lenient` passes over
+// it.
+Reading read_schema(const Json& root, ConstraintPool& pool, Effort& effort, bool is_lenient);
+
+}  // namespace tarn::grammar::schema
