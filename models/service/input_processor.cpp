@@ -113,7 +113,7 @@ Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request
   const std::string begun = chat.continues_last_message ? take_last_answer(variables["messages"]) : "";
   if (request.labelling.shows_schema) show_schema(variables["messages"], request.settings.json_schema->text);
   const bool has_labels = !request.labelling.labels.empty();
-  if (has_labels) variables.emplace(kThinkingVariable, false);
+  if (has_labels) variables[kThinkingVariable] = false;
   const bool may_think = variables.contains(kThinkingVariable) ? variables[kThinkingVariable] != false
                                                                : source.find(tags.closes) != std::string::npos;
 

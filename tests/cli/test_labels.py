@@ -6,6 +6,7 @@ import struct
 
 import pytest
 import synth_gguf
+from batches import batch, body
 from driver import commas, error_of, score, tarn, tarn_json, tokenize
 from scripted import SHAPE, write_model
 
@@ -79,6 +80,32 @@ def test_no_setting_changes_the_shares(synth, shape):
         assert (result["text"], result["choices"]) == (expected["text"], expected["choices"])
 
 
+@pytest.mark.parametrize("shape", ["micro-llama", "micro-gemma3", "micro-qwen35-mtp"])
+def test_a_batch_gives_what_each_request_gets_alone(synth, shape):
+    texts = ["7" * length for length in (1, 25, 26, 27, 90, 25)]
+    flags = ("-sys", "12345" * 14, *CHOICES)
+    alone = [run(synth(shape), *flags, prompt=text) for text in texts]
+    for others in ((), ("-np", 1), ("--no-prefix-cache", "-ub", 16), ("--memory-limit", "3MiB")):
+        lines = batch(synth(shape), [{"prompt": text, "logprobs": True} for text in texts], *flags, *others)
+        for line, expected in zip(lines, alone, strict=True):
+            choice = body(line)["choices"][0]
+            assert (choice["message"]["content"], choice["finish_reason"]) == (expected["text"], "stop")
+            assert [token["logprob"] for token in choice["logprobs"]["content"]] == expected["logprobs"][:-1]
+            assert body(line)["usage"]["completion_tokens"] == len(expected["ids"])
+
+
+def test_a_request_that_cannot_be_answered_with_a_label_fails_alone(model):
+    extras = {
+        "schema": {"response_format": {"type": "json_object"}},
+        "tool": {"tools": [{"type": "function", "function": {"name": "f"}}]},
+        "log-probabilities": {"logprobs": True, "top_logprobs": 2},
+    }
+    requests = [{"prompt": "Hi"} | extra for extra in extras.values()]
+    *failed, answered = batch(model, [*requests, {"prompt": "Hi"}], *CHOICES, status=3)
+    assert all(cause in line["error"]["message"] for cause, line in zip(extras, failed, strict=True))
+    assert body(answered)["choices"][0]["message"]["content"] in LABELS
+
+
 def test_a_tie_goes_to_the_first_label(tmp_path):
     model = write_model(tmp_path / "m.gguf", ["yes"])
     for first, second in ("12", "21"):
@@ -100,7 +127,7 @@ def test_a_tie_goes_to_the_first_label(tmp_path):
 def test_a_label_is_scored_where_the_answer_begins(synth, tmp_path, opens, answer, expected):
     model, template = synth("micro-llama"), tmp_path / "t.jinja"
     template.write_text(THINK.replace("OPENS", opens).replace("ANSWER", answer + "{{ messages[1].content }}"))
-    result = run(model, "--choices", "a,b", "--chat-template-file", template, prompt="Q")
+    result = run(model, "--choices", "a,b", "--chat-template-file", template, "--think", "on", prompt="Q")
     assert decode(model, result["prompt_ids"] + result["ids"][:-1]) == f"<s>Q\nA:\n{expected}{result['text']}"
     assert result["reasoning"] == ""
 

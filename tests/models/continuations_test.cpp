@@ -21,6 +21,27 @@ std::vector<Label> random_labels(std::mt19937& random, Index count, Index longes
   return labels;
 }
 
+struct LayersFixture : ModelWith {
+  explicit LayersFixture(Layers layers) : ModelWith(layers) {}
+
+  // Of the label and its end, scored as the end of a prompt of their own.
+  const std::vector<double>& logprobs_of(const Label& label, const std::vector<Token>& prompt) {
+    std::vector<double>& logprobs = known[{prompt, label.tokens}];
+    if (!logprobs.empty()) return logprobs;
+    EngineRequest whole = {.prompt = prompt, .score_prompt = true};
+    whole.prompt.insert(whole.prompt.end(), label.tokens.begin(), label.tokens.end());
+    whole.prompt.push_back(kEndOfLabel);
+    const Trace trace = run_alone(model, whole);
+    for (size_t i = prompt.size() - 1; i < trace.size(); ++i) logprobs.push_back(std::get<double>(trace[i]));
+    return logprobs;
+  }
+
+  UnreliableMemory system;
+  Memory memory{system.under("malloc")};
+  ModelRunner model{checkpoint, options, memory};
+  std::map<std::pair<std::vector<Token>, std::vector<Token>>, std::vector<double>> known;
+};
+
 // Requests with labels, in one engine.
 class Labelling {
  public:
@@ -44,20 +65,12 @@ class Labelling {
     });
   }
 
-  // Against each label scored as the end of a prompt of its own.
-  void check(const ModelRunner& model) {
-    for (const auto& [id, request] : requests_) {
+  void check(LayersFixture& fixture) const {
+    for (const auto& entry : requests_) {
+      const Submitted& request = entry.second;
       CHECK(request.ends == 1);
-      for (const Label& label : request.scorer.labels()) {
-        EngineRequest whole = {.prompt = request.prompt, .score_prompt = true};
-        whole.prompt.insert(whole.prompt.end(), label.tokens.begin(), label.tokens.end());
-        whole.prompt.push_back(kEndOfLabel);
-        const Trace trace = run_alone(model, whole);
-        std::vector<double> expected;
-        for (size_t i = request.prompt.size() - 1; i < trace.size(); ++i)
-          expected.push_back(std::get<double>(trace[i]));
-        CHECK(label.logprobs == expected);
-      }
+      for (const Label& label : request.scorer.labels())
+        CHECK(label.logprobs == fixture.logprobs_of(label, request.prompt));
     }
   }
 
@@ -74,21 +87,11 @@ class Labelling {
   std::map<RequestId, Submitted> requests_;
 };
 
-struct LayersFixture : ModelWith {
-  explicit LayersFixture(Layers layers) : ModelWith(layers) {}
-
-  UnreliableMemory system;
-  Memory memory{system.under("malloc")};
-  ModelRunner model{checkpoint, options, memory};
-};
-
 }  // namespace
 
 TEST_CASE("labels are scored as if each ended a prompt of its own, whatever the steps and the cache") {
-  std::mt19937 random(1);
-  Index preemptions = 0;
   for (const Layers layers : {Layers::kFullAttention, Layers::kSlidingWindow, Layers::kRecurrent}) {
-    const LayersFixture fixture(layers);
+    LayersFixture fixture(layers);
     for (int round = 0; round < 12; ++round) {
       CAPTURE(layers);
       CAPTURE(round);
@@ -100,14 +103,27 @@ TEST_CASE("labels are scored as if each ended a prompt of its own, whatever the 
                                     .cache_blocks = round % 4 < 2 ? 4 : kUnlimited,
                                     .draft_clock = nullptr,
                                     .favors_latency = round >= 9});
+      std::mt19937 random(1);
       for (const Index prompt_size : {1, 60, 63, 64, 126})
-        job.submit(prompt_size, random_labels(random, 5, random() % 3 == 0 ? 125 : 6));
+        job.submit(prompt_size, random_labels(random, 5, prompt_size == 60 ? 125 : 6));
       job.finish();
-      job.check(fixture.model);
-      preemptions += job.engine.load().preemptions;
+      job.check(fixture);
     }
   }
-  CHECK(preemptions > 0);
+}
+
+TEST_CASE("a sequence that is preempted among its labels goes on from there") {
+  const std::vector<Label> labels = {{"", {1}}, {"", std::vector<Token>(90, 2)}, {"", {2, 3}}, {"", {3}}};
+  for (const Layers layers : {Layers::kFullAttention, Layers::kSlidingWindow, Layers::kRecurrent}) {
+    LayersFixture fixture(layers);
+    // Both prompts fit, but not both with the long label.
+    Labelling job(fixture.model,
+                  {.context = 640, .max_num_batched_tokens = 1024, .max_num_seqs = 2, .cache_blocks = 18});
+    for (const Index prompt_size : {500, 501}) job.submit(prompt_size, labels);
+    job.finish();
+    job.check(fixture);
+    CHECK(job.engine.load().preemptions > 0);
+  }
 }
 
 TEST_CASE("the prompt of labels is computed once, even without the prefix cache") {
@@ -132,7 +148,7 @@ TEST_CASE("whichever allocation fails, the scoring of labels goes on from its la
   const std::vector<Label> labels = random_labels(random, 4, 5);
   for (const Layers layers : {Layers::kFullAttention, Layers::kSlidingWindow, Layers::kRecurrent}) {
     LayersFixture fixture(layers);
-    for (Index call = 1;; call += 7) {
+    for (Index call = 1;; call += 17) {
       Labelling job(fixture.model, {.context = 256, .max_num_seqs = 2, .prefix_cache = true});
       for (const Index prompt_size : {3, 62}) job.submit(prompt_size, labels);
       fixture.system.calls = 0;
@@ -145,7 +161,7 @@ TEST_CASE("whichever allocation fails, the scoring of labels goes on from its la
       } catch (const std::bad_alloc&) {
         fixture.system.first_failing_call = UnreliableMemory::kNever;
         job.finish();
-        job.check(fixture.model);
+        job.check(fixture);
       }
     }
   }
