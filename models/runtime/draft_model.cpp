@@ -31,10 +31,9 @@ std::unique_ptr<Proposer> make_draft_model_proposer(const ModelRunner& model, co
                                                     double cost) {
   const EngineOptions limits = draft_model_limits(engine);
   const KvLayout layout = limits.kv_layout(model.config());
-  const Index max_sequences =
-      std::min(limits.max_recurrent_seqs(layout), limits.sliding_parts_to_hold(layout) / parts_in_window(layout));
-  const DraftModelOptions options = {layout, limits.cache_options(model.config()), limits.max_num_batched_tokens,
-                                     max_sequences, cost};
+  const Index max_sequences = limits.max_long_seqs(layout);
+  const DraftModelOptions options = {layout, limits.cache_options(layout), limits.max_num_batched_tokens, max_sequences,
+                                     cost};
   return std::make_unique<DraftModelProposer>(model.decoder(), options, model.memory());
 }
 

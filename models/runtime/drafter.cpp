@@ -186,6 +186,10 @@ void Drafter::release(RequestId id) {
   }
 }
 
+void Drafter::clear_caches() {
+  for (const Source& source : sources_) source.proposer->clear_cache();
+}
+
 void Drafter::trim() {
   for (const Source& source : sources_) source.proposer->trim();
 }

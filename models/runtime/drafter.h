@@ -25,6 +25,7 @@ class Drafter {
   void observe(const Batch& batch, Tensor hidden, std::span<const VerifiedRun> runs);
   void release(RequestId id);
   void trim();
+  void clear_caches();
   Index kv_bytes() const;
 
  private:

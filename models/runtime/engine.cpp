@@ -38,7 +38,8 @@ Finish accept(EngineRequest& request, Token token) {
 Engine::Engine(const ModelRunner& model, const EngineOptions& options, std::unique_ptr<Proposer> proposer)
     : model_(model),
       options_(options),
-      cache_(options.kv_layout(model.config()), options.cache_options(model.config()), model.memory()),
+      cache_(options.kv_layout(model.config()),
+             options.for_short_sequences().cache_options(options.kv_layout(model.config())), model.memory()),
       drafter_(options.drafts ? std::make_unique<Drafter>(model, options.draft_clock, std::move(proposer)) : nullptr),
       scheduler_(options, options.kv_layout(model.config()), cache_, drafter_.get()) {}
 

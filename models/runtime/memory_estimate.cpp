@@ -120,16 +120,16 @@ Index MemoryEstimator::step_scratch_bytes(const EngineOptions& engine, Index row
 }
 
 Index cache_bytes(const ModelConfig& config, const EngineOptions& engine) {
-  const KvCacheOptions most = within_bounds(engine).cache_options(config);
   const KvLayout layout = engine.kv_layout(config);
+  const KvCacheOptions most = within_bounds(engine).cache_options(layout);
   return saturating_product(most.max_blocks, layout.block_bytes()) +
          saturating_product(most.max_sliding_parts, layout.sliding_bytes()) +
          saturating_product(most.max_states, layout.state_bytes);
 }
 
 Index bookkeeping_bytes(const ModelConfig& config, const EngineOptions& engine) {
-  const KvCacheOptions most = within_bounds(engine).cache_options(config);
   const KvLayout layout = engine.kv_layout(config);
+  const KvCacheOptions most = within_bounds(engine).cache_options(layout);
   const Index parts =
       (layout.sliding_bytes() > 0 ? most.max_sliding_parts : 0) + (layout.state_bytes > 0 ? most.max_states : 0);
   return saturating_product(most.max_blocks, kHeapBytesPerBlock) + saturating_product(parts, kHeapBytesPerPart);

@@ -1,5 +1,7 @@
 #include "models/runtime/request.h"
 
+#include <utility>
+
 #include "core/error.h"
 #include "core/units.h"
 
@@ -29,8 +31,7 @@ double steady_seconds() {
   return stopwatch.seconds();
 }
 
-KvCacheOptions EngineOptions::cache_options(const ModelConfig& config) const {
-  const KvLayout layout = kv_layout(config);
+KvCacheOptions EngineOptions::cache_options(const KvLayout& layout) const {
   const Index blocks = std::max(max_blocks(), retained_blocks);
   // The blocks of the first context bring no more parts, so that they do not shorten the longest context that fits.
   const Index retained = std::min(retained_blocks, blocks - ceil_div(context, kBlockTokens));
@@ -39,6 +40,15 @@ KvCacheOptions EngineOptions::cache_options(const ModelConfig& config) const {
   const Index checkpoints = parts_to_retain(retained, context, 1, layout.block_bytes(), layout.state_bytes);
   return {blocks, std::min(blocks, max_sliding_parts(layout) + sliding_parts), max_states(layout) + checkpoints,
           prefix_cache, retained_blocks};
+}
+
+EngineOptions EngineOptions::for_short_sequences() const {
+  if (short_cache_blocks == 0) return *this;
+  EngineOptions shorter = *this;
+  shorter.context = ceil_div(context, 2);
+  shorter.cache_blocks = std::exchange(shorter.short_cache_blocks, 0);
+  shorter.retained_blocks = std::min(retained_blocks, short_cache_blocks);
+  return shorter;
 }
 
 // A window may straddle blocks, and a sequence holds one block before it and the one that it is about to write.
@@ -67,6 +77,10 @@ Index EngineOptions::max_recurrent_seqs(const KvLayout& layout) const {
 // A sequence reads one and writes another, so that a step can be abandoned. The rest are checkpoints.
 Index EngineOptions::max_states(const KvLayout& layout) const {
   return 2 * max_recurrent_seqs(layout) + (prefix_cache ? 2 * max_recurrent_seqs(layout) + 2 : 0);
+}
+
+Index EngineOptions::max_long_seqs(const KvLayout& layout) const {
+  return std::min(max_recurrent_seqs(layout), sliding_parts_to_hold(layout) / parts_in_window(layout));
 }
 
 Index min_context(const EngineRequest& request) {

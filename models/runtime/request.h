@@ -36,10 +36,16 @@ struct EngineOptions {
   // The prefix cache evicts nothing until there are this many blocks, which may be more than sequences can hold. Its
   // sliding windows and recurrent states grow in proportion.
   Index retained_blocks = 0;
+  // If a full context leaves too little memory for the states or windows of other sequences, the cache has only this
+  // many blocks for as long as no sequence needs more. Zero if it always has them all.
+  Index short_cache_blocks = 0;
 
   KvLayout kv_layout(const ModelConfig& config) const { return config.kv_layout(key_type, value_type); }
 
-  KvCacheOptions cache_options(const ModelConfig& config) const;
+  KvCacheOptions cache_options(const KvLayout& layout) const;
+
+  // The limits of the cache while it has short_cache_blocks.
+  EngineOptions for_short_sequences() const;
 
   // The most rows that a step can have.
   Index longest_step() const {
@@ -62,6 +68,9 @@ struct EngineOptions {
   // For recurrent layers: the sequences that can run at once, and the states in all, checkpoints included.
   Index max_recurrent_seqs(const KvLayout& layout) const;
   Index max_states(const KvLayout& layout) const;
+
+  // The sequences that have room for a recurrent state and a whole sliding window each.
+  Index max_long_seqs(const KvLayout& layout) const;
 };
 
 // The most sliding-window parts that one sequence holds between steps.

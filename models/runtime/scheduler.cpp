@@ -48,7 +48,11 @@ RunSize size_of_run(const Sequence& sequence, Index rows) {
 }  // namespace
 
 Scheduler::Scheduler(const EngineOptions& options, const KvLayout& layout, KvCache& cache, Drafter* drafter)
-    : options_(options), cache_(cache), drafter_(drafter), step_times_(layout) {
+    : options_(options),
+      cache_limits_(options.for_short_sequences()),
+      cache_(cache),
+      drafter_(drafter),
+      step_times_(layout) {
   batch_.kv = layout;
 }
 
@@ -114,6 +118,7 @@ const Batch& Scheduler::schedule(Index horizon) {
   roll_back();
   preempt();
   admit();
+  if (options_.short_cache_blocks > 0) fit_cache_to_sequences();
   shares_.clear();
   own_rows_ = 0;
   options_.favors_latency ? share_by_time(horizon) : share_by_rows(horizon);
@@ -278,13 +283,28 @@ void Scheduler::preempt() {
   }
 }
 
+void Scheduler::fit_cache_to_sequences() {
+  if (running_.size() == sequences_.size()) return;
+  const bool is_whole = cache_limits_.context == options_.context;
+  const auto is_short = [&](const auto& entry) {
+    const Sequence& sequence = entry.second;
+    return missing_blocks(sequence, kBlockTokens) + std::ssize(sequence.table.blocks()) <= options_.short_cache_blocks;
+  };
+  if (is_whole ? !std::ranges::all_of(sequences_, is_short) : !running_.empty()) return;
+  for (; !running_.empty(); ++preemptions_) stop(*running_.back());
+  cache_limits_ = is_whole ? options_.for_short_sequences() : options_;
+  if (drafter_ != nullptr) drafter_->clear_caches();  // their blocks would leave holes in an arena
+  cache_.resize(cache_limits_.cache_options(batch_.kv));
+  admit();
+}
+
 void Scheduler::admit() {
   const auto sliding_parts_of = [&](const Sequence* sequence) {
     return std::min(parts_in_window(batch_.kv), ceil_div(sequence->max_length, kBlockTokens));
   };
-  Index free_slots = options_.max_recurrent_seqs(batch_.kv) - std::ssize(running_);
+  Index free_slots = cache_limits_.max_recurrent_seqs(batch_.kv) - std::ssize(running_);
   if (free_slots == 0) return;
-  Index free_parts = options_.sliding_parts_to_hold(batch_.kv);
+  Index free_parts = cache_limits_.sliding_parts_to_hold(batch_.kv);
   for (const Sequence* sequence : running_) free_parts -= sliding_parts_of(sequence);
   for (Sequence* sequence : next_in_line(std::min(free_slots, std::ssize(sequences_)) + 1)) {
     if (sliding_parts_of(sequence) <= free_parts && admit_or_defer(*sequence)) {

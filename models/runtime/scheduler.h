@@ -24,6 +24,9 @@ struct EngineLoad {
 // rejected draft, what the next one does not share is never committed, so the prompt's blocks and state stay as they
 // are.
 //
+// With EngineOptions::short_cache_blocks, a sequence that outgrows those gets the whole cache once no other can run.
+// The cache is divided as before when only short ones are left, and one of them has to wait.
+//
 // With EngineOptions::favors_latency, the budget is one of time, and the prompt with the fewest tokens left goes first,
 // both into a slot and into a step. The oldest prompt is passed only a few times in a row, so none starves.
 class Scheduler {
@@ -74,6 +77,7 @@ class Scheduler {
   void roll_back();
   Index missing_blocks_of_running(Index tokens_ahead) const;
   void preempt();
+  void fit_cache_to_sequences();
 
   void admit();
   std::vector<Sequence*> next_in_line(Index count);
@@ -92,6 +96,7 @@ class Scheduler {
   void add_run(const Share& share);
 
   EngineOptions options_;
+  EngineOptions cache_limits_;  // those, or for short sequences
   KvCache& cache_;
   Drafter* drafter_;
   StepTimes step_times_;

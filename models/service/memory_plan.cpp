@@ -154,36 +154,44 @@ Index MemoryPlan::blocks_that_fit(EngineOptions engine) const {
   });
 }
 
+// Each further sequence needs a recurrent state or a sliding window of its own, so a context that takes all the room
+// would leave one sequence alone. Those can have up to half of the context's memory, until a sequence needs it.
+Index MemoryPlan::short_cache_blocks(EngineOptions engine) const {
+  const KvLayout layout = engine.kv_layout(checkpoint_.config);
+  const Index at_once = engine.max_long_seqs(layout);
+  if (at_once == engine.max_num_seqs) return 0;
+  const Index bytes = cache_bytes(checkpoint_.config, engine);
+  engine.short_cache_blocks = largest(engine.max_blocks(), [&](Index blocks) {
+    engine.short_cache_blocks = blocks;
+    return cache_bytes(checkpoint_.config, engine.for_short_sequences()) <= bytes;
+  });
+  const EngineOptions shorter = engine.for_short_sequences();
+  return shorter.max_long_seqs(layout) > at_once ? shorter.max_blocks() : 0;
+}
+
 EngineOptions MemoryPlan::settle() const {
   EngineOptions engine = with_context(settle_context());
   if (!options_.shares_kv_cache) return engine;
   engine.cache_blocks = blocks_that_fit(engine);
   // Running sequences may need all that is available, but old prefixes must not take it from other programs.
   if (options_.fills_memory) engine.retained_blocks = engine.cache_blocks / (options_.memory_limit ? 1 : 2);
+  engine.short_cache_blocks = short_cache_blocks(engine);
   const KvLayout layout = engine.kv_layout(checkpoint_.config);
-  const Index windows = engine.sliding_parts_to_hold(layout) / parts_in_window(layout);
-  if (windows < engine.max_num_seqs) {
-    log::info("there is memory for the sliding windows of {} long sequences at once; a shorter context allows more",
-              windows);
-  }
-  if (const Index sequences = engine.max_recurrent_seqs(layout); sequences < engine.max_num_seqs) {
-    log::info("there is memory for the states of {} at once; a shorter context allows more",
-              count_of(sequences, "sequence"));
+  if (const Index sequences = engine.for_short_sequences().max_long_seqs(layout); sequences < engine.max_num_seqs) {
+    const bool has_states = layout.state_bytes > 0;
+    log::info("there is memory for the {} of {} at once; a shorter context allows more",
+              has_states ? "states" : "sliding windows",
+              count_of(sequences, has_states ? "sequence" : "long sequence"));
   }
   return engine;
 }
 
 Index MemoryPlan::settle_context() const {
   const Index wanted = options_.engine.context;
-  Index context = longest_context();
+  const Index context = longest_context();
   if (context == wanted) return wanted;
   const Index least = std::min(options_.min_context, wanted);
   if (context < least) throw refusal(least);
-  // Each further sequence needs its own recurrent state, so a context that took all the room would leave one alone.
-  // The same holds for the sliding windows of a server's clients.
-  const KvLayout layout = options_.engine.kv_layout(checkpoint_.config);
-  if ((options_.shares_kv_cache && layout.state_bytes > 0) || (options_.fills_memory && layout.sliding_layers > 0))
-    context = std::max(least, context / 2);
   const Index graphs = reserved_bytes(with_context(context)).graphs;
   log::info("the context is lowered from {} to {} tokens, to fit {}{}", wanted, context, describe_limit(),
             graphs > 0 ? fmt::format("; without graphs there would be {} more", format_bytes(graphs)) : "");

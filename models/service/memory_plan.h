@@ -6,7 +6,8 @@
 namespace tarn {
 
 // Fits a load to the memory limit. What gives way, in this order, is an optional MTP layer, the weights that stay
-// resident, the size of a step, the context, and the number of KV blocks. None of these changes a result.
+// resident, the size of a step, the context, and the number of KV blocks. None of these changes a result, and
+// asking for a longer context never gets a shorter one.
 class MemoryPlan {
  public:
   MemoryPlan(const Checkpoint& checkpoint, const LoadOptions& options);
@@ -34,6 +35,7 @@ class MemoryPlan {
   MemoryEstimate reserved_bytes(const EngineOptions& engine) const;  // with the allocator's overhead
   Index uncounted_bytes(const EngineOptions& engine) const;
   Index blocks_that_fit(EngineOptions engine) const;
+  Index short_cache_blocks(EngineOptions engine) const;
   bool fits(const EngineOptions& engine, Index other_bytes = 0) const;
   void shorten_step();
   Index settle_context() const;

@@ -28,6 +28,15 @@ void BlockPool::grow_or_evict(FunctionRef<void(BlockHandle)> evict) {
   free_.splice(free_.end(), cached_, cached_.begin());
 }
 
+void BlockPool::evict_all(FunctionRef<void(BlockHandle)> evict) {
+  for (; !cached_.empty(); free_.splice(free_.end(), cached_, cached_.begin())) evict(cached_.begin());
+}
+
+void BlockPool::set_limits(Index max_blocks, Index retained_blocks) {
+  max_blocks_ = max_blocks;
+  retained_blocks_ = retained_blocks;
+}
+
 void BlockPool::acquire(BlockHandle block) {
   if (block->ref_count++ == 0) in_use_.splice(in_use_.end(), cached_, block);
 }

@@ -32,6 +32,11 @@ class BlockPool {
   bool is_unused() const { return in_use_.empty() && cached_.empty(); }
   void clear() { free_.clear(); }
 
+  // Evicts every block, none of which may be in use.
+  void evict_all(FunctionRef<void(BlockHandle)> evict);
+  // For a pool that has been cleared.
+  void set_limits(Index max_blocks, Index retained_blocks);
+
   Index available_blocks() const { return max_blocks_ - std::ssize(in_use_); }
   Index block_bytes() const { return block_bytes_; }
   Index bytes() const { return size() * block_bytes_; }

@@ -22,6 +22,7 @@ struct HeldBlocks {
 
 KvCache::KvCache(const KvLayout& layout, const KvCacheOptions& options, Memory& memory)
     : prefix_cache_(options.prefix_cache),
+      memory_(memory),
       device_(memory.device()),
       pool_(layout.block_bytes(), options.max_blocks, options.retained_blocks, memory.cache()),
       windows_(layout, options.max_sliding_parts, memory),
@@ -229,6 +230,19 @@ void KvCache::trim() {
   windows_.clear();
   states_.clear();
   pool_.clear();
+}
+
+void KvCache::clear() {
+  pool_.evict_all([&](BlockHandle evicted) { unpublish(evicted); });
+  trim();
+}
+
+void KvCache::resize(const KvCacheOptions& options) {
+  clear();
+  memory_.trim();
+  pool_.set_limits(options.max_blocks, options.retained_blocks);
+  windows_.set_max_parts(options.max_sliding_parts);
+  states_.set_max_states(options.max_states);
 }
 
 void KvCache::unpublish(BlockHandle block) {

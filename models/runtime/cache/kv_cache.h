@@ -84,6 +84,10 @@ class KvCache {
   // Gives the blocks back to the allocator, if none holds anything: an arena could neither reuse nor release holes.
   void trim();
 
+  // These two evict every prefix, and give all blocks back. No table may hold anything.
+  void clear();
+  void resize(const KvCacheOptions& options);
+
   Index available_blocks() const { return pool_.available_blocks(); }
   Index first_window_block(Index position) const { return windows_.first_block(position); }
   Device& device() const { return device_; }
@@ -105,6 +109,7 @@ class KvCache {
   void unpublish(BlockHandle block);
 
   bool prefix_cache_;
+  Memory& memory_;
   Device& device_;
   BlockPool pool_;
   PrefixTree tree_;

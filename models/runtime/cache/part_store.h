@@ -44,6 +44,7 @@ class PartStore {
 
   // No part may be in use, and no slot is touched.
   void clear();
+  void set_max_parts(Index parts) { max_parts_ = parts; }
 
   Index part_bytes() const { return part_bytes_; }
   Index bytes() const { return parts() * part_bytes_; }

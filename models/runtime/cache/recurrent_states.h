@@ -40,6 +40,7 @@ class RecurrentStates {
   void drop_checkpoint(KvBlock& block);
 
   void clear() { parts_.clear(); }
+  void set_max_states(Index states) { parts_.set_max_parts(states); }
   Index state_bytes() const { return parts_.part_bytes(); }
   Index bytes() const { return parts_.bytes(); }
 

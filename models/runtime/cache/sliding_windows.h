@@ -43,6 +43,7 @@ class SlidingWindows {
   void drop(KvBlock& block) { parts_.drop(block.sliding_part); }
 
   void clear() { parts_.clear(); }
+  void set_max_parts(Index parts) { parts_.set_max_parts(parts); }
   Index part_bytes() const { return parts_.part_bytes(); }
   Index bytes() const { return parts_.bytes(); }
 

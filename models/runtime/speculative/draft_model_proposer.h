@@ -29,6 +29,7 @@ class DraftModelProposer final : public Proposer {
   void catch_up(const Draft& draft) override;
   void release(RequestId id) override;
   void trim() override { cache_.trim(); }
+  void clear_cache() override { cache_.clear(); }
   Index kv_bytes() const override { return cache_.bytes(); }
 
  private:

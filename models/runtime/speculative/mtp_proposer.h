@@ -38,6 +38,7 @@ class MtpProposer final : public Proposer {
 
   void release(RequestId id) override;
   void trim() override { cache_.trim(); }
+  void clear_cache() override { cache_.clear(); }
   Index kv_bytes() const override;
 
  private:

@@ -84,6 +84,8 @@ class Proposer {
 
   // Gives back the memory that holds nothing of use.
   virtual void trim() {}
+  // Gives back all of its KV cache, once every sequence has been released.
+  virtual void clear_cache() {}
   virtual Index kv_bytes() const { return 0; }
 };
 
