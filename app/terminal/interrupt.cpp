@@ -8,7 +8,7 @@
 #include <csignal>
 #include <string_view>
 
-#include "core/os/atomic_file.h"
+#include "core/os/temporary_file.h"
 
 namespace tarn {
 namespace {
@@ -33,7 +33,7 @@ void exit_from_signal(std::string_view message, int status) {
   // Several threads can fault at once, and only one may print the error.
   static std::atomic_flag is_exiting;
   while (is_exiting.test_and_set()) pause();
-  AtomicFile::remove_unfinished();
+  TemporaryFile::remove_unfinished();
   exit_within_a_second(status);
   if (last_act != nullptr) last_act.load()();
   [[maybe_unused]] const auto written = write(STDERR_FILENO, message.data(), message.size());

@@ -2,8 +2,7 @@
 
 #include <fcntl.h>
 
-#include <atomic>
-#include <filesystem>
+#include <cerrno>
 
 #include "core/error.h"
 #include "core/os/interruption.h"
@@ -11,58 +10,66 @@
 namespace tarn {
 namespace {
 
-std::atomic<const char*> unfinished_file = nullptr;
-
-// Even where the last link dangles.
-std::string behind_links(std::filesystem::path path) {
-  std::error_code failure;
-  for (int links = 0; links < 40 && is_symlink(path, failure); ++links) path = path.parent_path() / read_symlink(path);
-  return path;
-}
-
 std::filesystem::file_status status_of(const std::string& path) {
   std::error_code ignored;
   return std::filesystem::status(path, ignored);
 }
 
-bool is_written_in_place(const std::string& path) {
-  return exists(status_of(path)) && !is_regular_file(status_of(path));
-}
-
-int open_like(const std::string& path, const std::string& model) {
-  const auto mode = exists(status_of(model)) ? static_cast<mode_t>(status_of(model).permissions()) & 0777 : 0666;
-  return open_interruptibly(path, O_WRONLY | O_CREAT | O_TRUNC, mode);
-}
-
-int open_draft(const std::string& draft, const std::string& model) {
-  unfinished_file = draft.c_str();
-  const int number = open_like(draft, model);
-  if (number < 0) unfinished_file = nullptr;
-  return number;
+// Enough of them to tell one kind of file from another.
+std::optional<std::string> first_bytes(const Descriptor& file) {
+  std::string bytes(8, '\0');
+  const ssize_t count = pread(file.get(), bytes.data(), bytes.size(), 0);
+  return count < 0 ? std::nullopt : std::optional(bytes.substr(0, count));
 }
 
 }  // namespace
 
-AtomicFile::AtomicFile(std::string path)
-    : path_(std::move(path)),
-      target_(behind_links(path_)),
-      draft_(is_written_in_place(path_) ? "" : fmt::format("{}.{}.tmp", target_, getpid())),
-      file_(draft_.empty() ? open_like(path_, path_) : open_draft(draft_, path_)) {
-  check(file_.is_open());
+std::filesystem::path behind_links(std::filesystem::path path) {
+  std::error_code failure;
+  for (int links = 0; links < 40 && is_symlink(path, failure); ++links) path = path.parent_path() / read_symlink(path);
+  return path;
 }
 
-AtomicFile::~AtomicFile() {
-  if (!draft_.empty()) unlink(draft_.c_str());
-  unfinished_file = nullptr;
-}
-
-void AtomicFile::remove_unfinished() {
-  if (const char* path = unfinished_file) unlink(path);
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), target_(behind_links(path_)) {
+  const std::filesystem::file_status older = status_of(path_);
+  if (is_regular_file(older) || older.type() == std::filesystem::file_type::not_found) {
+    sweep_folder();
+    temporary_.emplace(target_, exists(older) ? static_cast<mode_t>(older.permissions()) & 0777 : 0666);
+  } else {
+    in_place_.emplace(open_interruptibly(path_, O_WRONLY));
+  }
+  check(file().is_open());
 }
 
 void AtomicFile::commit() {
-  check(draft_.empty() || (fsync(file_.get()) == 0 && rename(draft_.c_str(), target_.c_str()) == 0));
-  draft_.clear();
+  if (in_place_) return;
+  check(fsync(file().get()) == 0 && temporary_->rename_to(target_));
+  remove_old_releases_files();
+}
+
+void AtomicFile::sweep_folder() {
+  const std::string stem = target_.filename();
+  const std::string old_prefix = stem + ".";
+  std::error_code failure;
+  std::filesystem::directory_iterator entry(target_.parent_path() / ".", failure);
+  for (; !failure && entry != std::filesystem::directory_iterator(); entry.increment(failure)) {
+    const std::string name = entry->path().filename();
+    if (TemporaryFile::is_named_for(stem, name)) TemporaryFile::remove_if_abandoned(entry->path());
+    std::error_code ignored;
+    if (names_ended_process(name, old_prefix, ".tmp"))
+      suspects_.emplace_back(entry->path(), entry->last_write_time(ignored));
+  }
+}
+
+// A user may have chosen such a name too, and the process may be on another machine. So the file must also begin as
+// the new one does, and not have changed while that was written.
+void AtomicFile::remove_old_releases_files() const {
+  for (const auto& [path, written] : suspects_) {
+    const auto start = first_bytes(Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)));
+    std::error_code ignored;
+    if (start && first_bytes(file()).value_or("").starts_with(*start) && last_write_time(path, ignored) == written)
+      TemporaryFile::remove_if_abandoned(path);
+  }
 }
 
 void AtomicFile::check(bool succeeded) const {

@@ -1,39 +1,47 @@
 #pragma once
 
+#include <filesystem>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "core/os/descriptor.h"
+#include "core/os/temporary_file.h"
 
 namespace tarn {
 
 // A file being written anew. Until commit() has succeeded, an older one of that name stays whole, even if the machine
 // fails. A link stays one, and a private file stays private. A device or a pipe is written in place.
-// There is one at a time.
+//
+// It also removes the temporary files that killed processes have left for the same path.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile();
 
-  void write(std::string_view bytes) const { check(file_.write_all(bytes)); }
+  void write(std::string_view bytes) const { check(file().write_all(bytes)); }
   void commit();
 
-  // Removes the temporary file of the one being written, if any. It is safe in a signal handler.
-  static void remove_unfinished();
-
  private:
+  const Descriptor& file() const { return in_place_ ? *in_place_ : temporary_->file(); }
+  void sweep_folder();
+  void remove_old_releases_files() const;
   void check(bool succeeded) const;
 
   std::string path_;
-  std::string target_;
-  std::string draft_;  // empty when writing in place, or once committed
-  Descriptor file_;
+  std::filesystem::path target_;
+  std::optional<Descriptor> in_place_;
+  std::optional<TemporaryFile> temporary_;
+
+  // Files that are named as earlier releases named theirs, and when each was last written.
+  std::vector<std::pair<std::filesystem::path, std::filesystem::file_time_type>> suspects_;
 };
 
 void write_file(const std::string& path, std::string_view bytes);
 
-// Throws now if write_file() would be refused later. Changes nothing.
+// Throws now if write_file() would be refused later. It leaves the file as it is.
 void check_writable(const std::string& path);
+
+// The file that writing to this path would make or replace, even where the last link dangles.
+std::filesystem::path behind_links(std::filesystem::path path);
 
 }  // namespace tarn

@@ -1,11 +1,9 @@
 #include "models/hub/hub_cache.h"
 
-#include <fcntl.h>
-
 #include <fstream>
 #include <set>
 
-#include "core/os/descriptor.h"
+#include "core/os/temporary_file.h"
 #include "core/strings.h"
 #include "models/hub/hub_settings.h"
 #include "models/io/common/json_file.h"
@@ -18,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kRepoPrefix = "models--";
+constexpr std::string_view kRefStem = ".main";  // outside refs/, where huggingface_hub takes every file for one
 
 std::string read_ref(const fs::path& path) {
   std::string commit;
@@ -28,6 +27,17 @@ std::string read_ref(const fs::path& path) {
 // One step only: a blob may itself be a link, into a store that repositories share.
 fs::path target_of(const fs::path& link) {
   return fs::is_symlink(link) ? (link.parent_path() / fs::read_symlink(link)).lexically_normal() : fs::path();
+}
+
+// Of processes that were killed.
+void remove_leftovers(const fs::path& root) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(root, ignored)) {
+    const std::string name = entry.path().filename();
+    if (TemporaryFile::is_named_for(kRefStem, name)) TemporaryFile::remove_if_abandoned(entry.path());
+    if (names_ended_process(name, ".main.", "") || names_ended_process(name, ".link.", ""))
+      fs::remove(entry.path(), ignored);
+  }
 }
 
 }  // namespace
@@ -52,12 +62,13 @@ fs::path CachedRepo::partial(const std::string& file, const std::string& hash) c
 std::string CachedRepo::main_commit() const { return read_ref(root_ / "refs" / "main"); }
 
 void CachedRepo::set_main_commit(const std::string& commit) const {
+  remove_leftovers(root_);
   if (commit == main_commit()) return;
   fs::create_directories(root_ / "refs");
-  const fs::path fresh = root_ / fmt::format(".main.{}", getpid());
-  const Descriptor out(open(fresh.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (!out.is_open() || !out.write_all(commit)) throw cannot_write_cache(fresh, errno);
-  fs::rename(fresh, root_ / "refs" / "main");
+  const fs::path ref = root_ / "refs" / "main";
+  TemporaryFile fresh(root_ / kRefStem, 0666);
+  if (!fresh.file().is_open() || !fresh.file().write_all(commit) || !fresh.rename_to(ref))
+    throw cannot_write_cache(ref, errno);
 }
 
 std::vector<std::string> CachedRepo::commits() const {
@@ -88,11 +99,10 @@ std::vector<CachedRepo::Partial> CachedRepo::partials() const {
 void CachedRepo::link(const std::string& commit, const std::string& file, const std::string& hash) const {
   const fs::path link = snapshot(commit) / file;
   fs::create_directories(link.parent_path());
-  // Renaming replaces one that dangles, or that another process has just made.
-  const fs::path fresh = root_ / fmt::format(".link.{}", getpid());
-  fs::remove(fresh);
-  fs::create_symlink(blob(hash).lexically_relative(link.parent_path()), fresh);
-  fs::rename(fresh, link);
+  if (fs::is_symlink(link) && !fs::exists(link)) fs::remove(link);
+  const fs::path target = blob(hash).lexically_relative(link.parent_path());
+  // Another process may just have made it.
+  if (symlink(target.c_str(), link.c_str()) != 0 && errno != EEXIST) throw cannot_write_cache(link, errno);
 }
 
 // A cache that cannot be written to is still good for reading, so this may fail.

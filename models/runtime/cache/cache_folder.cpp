@@ -12,6 +12,7 @@
 #include "core/checksum.h"
 #include "core/error.h"
 #include "core/os/descriptor.h"
+#include "core/os/temporary_file.h"
 
 namespace tarn {
 namespace {
@@ -19,7 +20,6 @@ namespace {
 // A file is this line, the contents, and a checksum of the key and the contents.
 constexpr std::string_view kFileHeading = "tarn prefix cache, version 1\n";
 constexpr std::string_view kFileSuffix = ".tarn-cache";
-constexpr std::string_view kDraftPattern = ".XXXXXX";  // follows the suffix until the file is complete
 constexpr Index kFramingBytes = std::ssize(kFileHeading) + Index{sizeof(std::uint64_t)};
 
 constexpr Index kDiskBlock = 4096;
@@ -31,12 +31,19 @@ constexpr Index kShares = 16;
 // A count remembers this many of the oldest files, so that its memory does not grow with the folder.
 constexpr size_t kMaxEvictionCandidates = 8192;
 
-bool is_cache_file_name(std::string_view name) {
-  if (name.find_first_not_of("0123456789abcdef") != CacheFolder::kKeyDigits) return false;
-  name.remove_prefix(CacheFolder::kKeyDigits);
-  if (!name.starts_with(kFileSuffix)) return false;
-  name.remove_prefix(kFileSuffix.size());
-  return name.empty() || (name.starts_with('.') && name.size() == kDraftPattern.size());
+// Another machine's lock may not show here, but no file takes this long to write.
+constexpr std::chrono::minutes kTimeToWrite(1);
+
+// Empty unless the name starts as a cache file's does.
+std::string_view cache_file_stem(std::string_view name) {
+  if (name.find_first_not_of("0123456789abcdef") != CacheFolder::kKeyDigits) return {};
+  if (!name.substr(CacheFolder::kKeyDigits).starts_with(kFileSuffix)) return {};
+  return name.substr(0, CacheFolder::kKeyDigits + kFileSuffix.size());
+}
+
+// Earlier releases added a dot and six random characters.
+bool is_temporary_name(std::string_view stem, std::string_view name) {
+  return TemporaryFile::is_named_for(stem, name) || (name.size() == stem.size() + 7 && name[stem.size()] == '.');
 }
 
 // A checksum cannot tell forgery, so another user's files are never read.
@@ -114,25 +121,21 @@ void CacheFolder::write(std::string_view key, std::span<const std::byte> bytes, 
     allowance_ = std::max(share, size);
   }
   const std::string path = path_of(key);
-  std::string draft = path + std::string(kDraftPattern);
   const std::uint64_t sum = file_checksum(key, bytes);
-  const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));  // for this user alone
+  TemporaryFile temporary(path, 0600);  // for this user alone
+  const Descriptor& file = temporary.file();
   // On some network file systems. Such files would never be counted, and so would fill the disk.
-  if (struct stat status{}; file.is_open() && fstat(file.get(), &status) == 0 && !is_own_file(status)) {
-    unlink(draft.c_str());
+  if (struct stat status{}; file.is_open() && fstat(file.get(), &status) == 0 && !is_own_file(status))
     throw Error(At(options_.folder), "cannot write: its file system gives new files to another user");
-  }
   if (file.is_open() && file.write_all(kFileHeading) &&
       file.write_all({reinterpret_cast<const char*>(bytes.data()), bytes.size()}) &&
       file.write_all({reinterpret_cast<const char*>(&sum), sizeof sum}) &&
-      futimens(file.get(), file_times(used).data()) == 0 && rename(draft.c_str(), path.c_str()) == 0) {
+      futimens(file.get(), file_times(used).data()) == 0 && temporary.rename_to(path)) {
     allowance_ -= size;
     bytes_ += size;
     return;
   }
-  const int failure = errno;
-  if (file.is_open()) unlink(draft.c_str());
-  throw Error(At(options_.folder), fmt::format("cannot write: {}", describe_errno(failure)));
+  throw Error(At(options_.folder), fmt::format("cannot write: {}", describe_errno(errno)));
 }
 
 void CacheFolder::enforce_limit() { evict_down_to(options_.max_bytes); }
@@ -141,7 +144,7 @@ Index CacheFolder::disk_bytes(Index contents) { return round_up(contents + kFram
 
 Index CacheFolder::capacity() const { return options_.max_bytes - 2 * (options_.max_bytes / kShares); }
 
-// The oldest is first. Drafts that a killed process has left behind age like any other file.
+// The oldest is first. It removes the temporary files that killed processes have left.
 std::vector<CacheFolder::File> CacheFolder::count_and_list_oldest() {
   const auto close_folder = [](DIR* folder) { closedir(folder); };
   const std::unique_ptr<DIR, decltype(close_folder)> folder(opendir(options_.folder.c_str()), close_folder);
@@ -152,8 +155,13 @@ std::vector<CacheFolder::File> CacheFolder::count_and_list_oldest() {
   while (const dirent* entry = readdir(folder.get())) {  // NOLINT(concurrency-mt-unsafe): the stream is not shared
     if (is_interrupted_) return {};
     struct stat status {};
-    if (!is_cache_file_name(entry->d_name) ||
+    const std::string_view stem = cache_file_stem(entry->d_name);
+    const bool is_temporary = !stem.empty() && is_temporary_name(stem, entry->d_name);
+    if ((stem != entry->d_name && !is_temporary) ||
         fstatat(dirfd(folder.get()), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 || !is_own_file(status))
+      continue;
+    if (is_temporary && std::chrono::system_clock::now() - modification_time(status) > kTimeToWrite &&
+        TemporaryFile::remove_if_abandoned(std::filesystem::path(options_.folder) / entry->d_name))
       continue;
     oldest.push_back({modification_time(status), round_up(status.st_size, kDiskBlock), entry->d_name});
     total += oldest.back().bytes;
