@@ -101,11 +101,15 @@ AllocatorChoice choose_cuda_pool(const AllocatorOptions& options, Device& device
 
 constexpr std::array kPluginOptions = {Option{"KEY", "VALUE", "after the path; passed on to the library"}};
 
-AllocatorChoice choose_plugin(const AllocatorOptions& options, Device& /*device*/) {
-  // The path may have colons in it too.
-  const std::string_view text = options.text();
+// The path may have colons in it too.
+size_t end_of_plugin_path(std::string_view text) {
   const size_t equals = text.find('=', text.find(':'));
-  const size_t end = equals == std::string_view::npos ? text.size() : text.rfind(':', equals);
+  return equals == std::string_view::npos ? text.size() : text.rfind(':', equals);
+}
+
+AllocatorChoice choose_plugin(const AllocatorOptions& options, Device& /*device*/) {
+  const std::string_view text = options.text();
+  const size_t end = end_of_plugin_path(text);
   if (end == 0) throw UsageError("plugin needs a library", "write plugin:PATH");
   return load_plugin(std::string(text.substr(0, end)), std::string(text.substr(std::min(end + 1, text.size()))));
 }
@@ -132,6 +136,13 @@ constexpr auto kKinds = std::to_array<AllocatorKind>({
 }  // namespace
 
 std::span<const AllocatorKind> allocator_kinds() { return kKinds; }
+
+std::optional<std::string> plugin_path(std::string_view allocator) {
+  constexpr std::string_view kPrefix = "plugin:";
+  if (!allocator.starts_with(kPrefix)) return {};
+  allocator.remove_prefix(kPrefix.size());
+  return std::string(allocator.substr(0, end_of_plugin_path(allocator)));
+}
 
 AllocatorChoice choose_allocator(std::string_view text, std::shared_ptr<Device> device) {
   const std::string_view name = text.substr(0, text.find(':'));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -23,6 +24,9 @@ struct AllocatorKind {
   bool is_built_in;
   AllocatorChoice (*choose)(const AllocatorOptions& options, Device& device);
 };
+
+// The PATH of plugin:PATH[:KEY=VALUE]…, and nothing for any other allocator.
+std::optional<std::string> plugin_path(std::string_view allocator);
 
 inline constexpr std::string_view kDefaultAllocator = "arena";
 inline constexpr std::string_view kCudaPool = "cuda-pool";  // the one that needs a GPU

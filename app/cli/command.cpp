@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "app/cli/file_uses.h"
 #include "app/terminal/streams.h"
 
 namespace tarn::cli {
@@ -38,6 +39,19 @@ CLI::App* move_command_first(CLI::App& app, std::vector<std::string>& arguments)
     throw UsageError(fmt::format("'{}' is not a command", *word), fmt::format("choose from {}", choices));
   std::rotate(arguments.begin(), word, word + 1);
   return *found;
+}
+
+void note_named_files(const CLI::App& command) {
+  note_file("standard input", "/dev/stdin");
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->count() == 0) continue;
+    const Outline::Flag flag = flag_of(*option);
+    if (!flag.takes_path()) continue;
+    const std::string& name = flag.names.empty() ? flag.kind : flag.names.back();
+    for (const std::string& path : option->reduced_results()) {
+      if (path != "-") note_file(name, path);
+    }
+  }
 }
 
 std::string examples_block(const std::vector<std::string>& lines) {
@@ -101,6 +115,7 @@ Command* CommandLine::parse() {
     throw UsageError(cause,
                      fmt::format("see tarn {}--help", subcommand == nullptr ? "" : subcommand->get_name() + " "));
   }
+  if (subcommand != nullptr) note_named_files(*subcommand);
   return command;
 }
 

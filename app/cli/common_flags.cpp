@@ -1,5 +1,6 @@
 #include "app/cli/common_flags.h"
 
+#include "app/cli/file_uses.h"
 #include "app/terminal/progress.h"
 #include "core/log.h"
 
@@ -19,9 +20,12 @@ void CommonFlags::define(const Flags& flags, ModelFlag model_flag) {
 Model open_model(OpenOptions options) {
   if (options.model.empty())
     throw UsageError("--model is empty", "give it a .gguf file, a Hugging Face folder, owner/repo, or ollama:NAME");
+  for (const LoraSpec& lora : options.loras) note_model_files("part of an adapter", lora.path);
   ProgressBar bar;
-  return {std::move(options),
-          [&](std::string_view file, Index done, Index total) { bar.show_transfer(file, done, total); }};
+  const auto show = [&](std::string_view file, Index done, Index total) { bar.show_transfer(file, done, total); };
+  ModelLocation location = locate_model(options.model, options.need, show);
+  note_model_files("part of the model itself", location.path);
+  return {std::move(options), std::move(location)};
 }
 
 }  // namespace tarn::cli

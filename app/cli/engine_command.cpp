@@ -1,5 +1,7 @@
 #include "app/cli/engine_command.h"
 
+#include "app/cli/file_uses.h"
+
 namespace tarn::cli {
 
 Parser<std::string> allocator_name() {
@@ -32,7 +34,11 @@ void EngineCommand::define_engine(const Flags& flags, Sweep* sweep) {
 ExitStatus EngineCommand::run(const CommandLine& /*command_line*/) {
   engine_.settle({&allocator_name_, 1}, trace_path_.has_value());
   allocator_ = choose_allocator_on(*engine_.device, allocator_name_);
-  if (trace_path_) trace_.emplace(*trace_path_);
+  note_plugin(allocator_name_);
+  if (trace_path_) {
+    claim_output("--alloc-trace", *trace_path_);
+    trace_.emplace(*trace_path_);
+  }
   const ExitStatus status = execute();
   if (trace_) trace_->finish();
   return status;

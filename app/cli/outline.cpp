@@ -7,23 +7,6 @@
 namespace tarn::cli {
 namespace {
 
-Outline::Flag flag_of(const CLI::Option& option) {
-  Outline::Flag flag = {.names = {}, .kind = {}, .suggestions = {}, .help = option.get_description()};
-  for (const std::string& letter : option.get_snames()) flag.names.push_back("-" + letter);
-  for (const std::string& word : option.get_lnames()) {
-    for (const auto& [short_form, long_form] : kShortForms) {
-      if (long_form == "--" + word) flag.names.push_back(short_form);
-    }
-    flag.names.push_back("--" + word);
-  }
-  if (option.get_items_expected_min() == 0) return flag;
-  const std::string type = option.get_type_name();
-  const size_t end = type.rfind(kBeforeSuggestions);
-  flag.kind = flag.names.empty() ? option.get_name() : type.substr(0, end);
-  if (end != std::string::npos) flag.suggestions = type.substr(end + 1);
-  return flag;
-}
-
 std::string usage_of(const CLI::App& app) {
   if (app.get_parent() == nullptr) return "tarn COMMAND [OPTIONS]";
   std::string usage = "tarn " + app.get_name();
@@ -70,6 +53,23 @@ std::vector<Outline::Flag> Outline::all_flags() const {
   std::vector<Flag> all;
   for (const Section& section : sections) all.insert(all.end(), section.flags.begin(), section.flags.end());
   return all;
+}
+
+Outline::Flag flag_of(const CLI::Option& option) {
+  Outline::Flag flag = {.names = {}, .kind = {}, .suggestions = {}, .help = option.get_description()};
+  for (const std::string& letter : option.get_snames()) flag.names.push_back("-" + letter);
+  for (const std::string& word : option.get_lnames()) {
+    for (const auto& [short_form, long_form] : kShortForms) {
+      if (long_form == "--" + word) flag.names.push_back(short_form);
+    }
+    flag.names.push_back("--" + word);
+  }
+  if (option.get_items_expected_min() == 0) return flag;
+  const std::string type = option.get_type_name();
+  const size_t end = type.rfind(kBeforeSuggestions);
+  flag.kind = flag.names.empty() ? option.get_name() : type.substr(0, end);
+  if (end != std::string::npos) flag.suggestions = type.substr(end + 1);
+  return flag;
 }
 
 Outline outline_of(const CLI::App& app) {

@@ -6,7 +6,8 @@
 
 namespace CLI {
 class App;
-}
+class Option;
+}  // namespace CLI
 
 namespace tarn::cli {
 
@@ -46,6 +47,7 @@ struct Outline {
 };
 
 // Of the program, or of one command.
+Outline::Flag flag_of(const CLI::Option& option);
 Outline outline_of(const CLI::App& app);
 
 std::string help_text(const Outline& outline);

@@ -4,6 +4,7 @@
 
 #include "app/cli/common_flags.h"
 #include "app/cli/engine_flags.h"
+#include "app/cli/file_uses.h"
 #include "app/commands/commands.h"
 #include "app/terminal/progress.h"
 #include "app/terminal/streams.h"
@@ -12,7 +13,6 @@
 #include "core/os/machine.h"
 #include "models/io/generation_config.h"
 #include "models/io/gguf/gguf_export.h"
-#include "models/io/gguf/gguf_model.h"
 #include "models/io/open.h"
 #include "ops/cpu/isa.h"
 
@@ -25,21 +25,6 @@ void require_floats(const Checkpoint& checkpoint, const std::string& path) {
     if (!is_quantized(tensor.type) || tensor.type == DType::kMXFP4) continue;
     throw Error(At(path), fmt::format("the model is quantized already ({} is {})", name, layout_of(tensor.type).name),
                 "convert its safetensors, or a GGUF in f16 or bf16");
-  }
-}
-
-void refuse_own_source(const std::string& path, const std::string& output) {
-  const auto refuse = [&](const std::filesystem::path& source) {
-    std::error_code ignored;
-    if (std::filesystem::equivalent(source, output, ignored))
-      throw Error(At(output), "this is part of the model itself, which would be lost", "give -o another path");
-  };
-  if (!std::filesystem::is_directory(path)) {
-    std::ranges::for_each(gguf_shards(path), refuse);
-    return;
-  }
-  for (const auto& file : std::filesystem::directory_iterator(path)) {
-    if (file.path().extension() != ".gguf") refuse(file.path());
   }
 }
 
@@ -67,12 +52,10 @@ class ConvertCommand final : public cli::Command {
   }
 
   ExitStatus run(const cli::CommandLine& /*command_line*/) override {
-    if (is_in_ollama_store(output_))
-      throw Error(At(output_), "this is among Ollama's files, where tarn never writes", "give -o another path");
+    cli::claim_output("--output", output_);
     check_writable(output_);
     const Model model = cli::open_model({common_.model});
     const Checkpoint& checkpoint = model.checkpoint();
-    refuse_own_source(model.path(), output_);
     if (std::filesystem::is_regular_file(output_) && !overwrites_)
       throw Error(At(output_), "the file exists", "give another path, or --overwrite");
     require_floats(checkpoint, model.path());

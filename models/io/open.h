@@ -13,4 +13,7 @@ Checkpoint open_checkpoint(const std::string& path);
 bool has_vocabulary(const std::string& path);
 Vocabulary open_vocabulary(const std::string& path);
 
+// All that a model or an adapter consists of. Its folder may hold other files too.
+std::vector<std::string> model_files(const std::string& path);
+
 }  // namespace tarn

@@ -10,8 +10,11 @@
 
 namespace tarn {
 
-Model::Model(OpenOptions options, DownloadProgress progress)
-    : options_(std::move(options)), location_(locate_model(options_.model, options_.need, progress)) {
+Model::Model(const OpenOptions& options, DownloadProgress progress)
+    : Model(options, locate_model(options.model, options.need, progress)) {}
+
+Model::Model(OpenOptions options, ModelLocation location)
+    : options_(std::move(options)), location_(std::move(location)) {
   log::debug("model: {}", path());
   if (!ollama()) return;
   for (auto place = options_.loras.begin(); const std::string& adapter : ollama()->adapters)

@@ -26,7 +26,8 @@ struct OpenOptions {
 class Model {
  public:
   // Downloads what is missing.
-  Model(OpenOptions options, DownloadProgress progress);
+  Model(const OpenOptions& options, DownloadProgress progress);
+  Model(OpenOptions options, ModelLocation location);
 
   const std::string& name() const { return options_.model; }
   const std::string& path() const { return location_.path; }

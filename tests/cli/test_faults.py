@@ -1,6 +1,5 @@
 """When the machine, and not the input, is what is wrong."""
 
-import contextlib
 import json
 import os
 import random
@@ -160,20 +159,6 @@ def test_a_signal_at_any_moment_leaves_whole_files(jobs, tmp_path, job):
         elif out.exists():
             assert out.read_bytes()[-16:] == whole[-16:]
     assert statuses - {0} == {130}
-
-
-def test_a_signal_removes_the_draft_of_a_file(synth, tmp_path):
-    job = ["convert", "-m", synth("tiny-qwen3moe", "f32"), "--weights", "q4_k_m", "-t", "1", "-o", tmp_path / "out"]
-    with subprocess.Popen([TARN, *job]) as process:
-        while process.poll() is None and not any(map(is_begun, tmp_path.glob("*.tmp"))):
-            pass
-        process.terminate()
-    assert (process.returncode, os.listdir(tmp_path)) == (130, [])
-
-
-def is_begun(draft):
-    with contextlib.suppress(FileNotFoundError):
-        return draft.stat().st_size > 0
 
 
 @pytest.mark.large

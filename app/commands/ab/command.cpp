@@ -1,10 +1,10 @@
 #include <csignal>
-#include <filesystem>
 #include <random>
 #include <sstream>
 
 #include "alloc/adaptors/trace.h"
 #include "alloc/cuda/gpus.h"
+#include "app/cli/file_uses.h"
 #include "app/commands/ab/child.h"
 #include "app/commands/ab/report.h"
 #include "app/commands/ab/sample.h"
@@ -25,22 +25,19 @@ constexpr Index kMaxRounds = 50;
 
 // Before the work, so that none is lost.
 void check_outputs(const AbFlags& flags) {
-  std::vector<std::string> taken = {flags.common.model, flags.replay.value_or(""), flags.text.file.value_or("")};
-  for (const std::optional<std::string>& path : {flags.html, flags.csv, flags.trace}) {
-    if (!path) continue;
-    for (const std::string& other : taken) {
-      std::error_code ignored;
-      const auto whole = [&](const std::string& name) {
-        return std::filesystem::weakly_canonical(std::filesystem::absolute(name, ignored), ignored);
-      };
-      if (other.empty() || (whole(*path) != whole(other) && !std::filesystem::equivalent(*path, other, ignored)))
-        continue;
-      throw UsageError(fmt::format("'{}' is named twice, and would be overwritten", *path),
-                       "give each output a file of its own");
+  std::ranges::for_each(flags.arms, cli::note_plugin);
+  const auto check = [](const std::string& flag, const std::optional<std::string>& path) {
+    if (!path) return;
+    try {
+      cli::claim_output(flag, *path);
+    } catch (const Error& error) {
+      throw UsageError(error);
     }
     check_writable(*path);
-    taken.push_back(*path);
-  }
+  };
+  check("--html", flags.html);
+  check("--csv", flags.csv);
+  check("--alloc-trace", flags.trace);
   if (flags.trace) TraceWriter(*flags.trace).finish();  // refuses a file that is something else
 }
 

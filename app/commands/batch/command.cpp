@@ -1,4 +1,5 @@
 #include "app/cli/engine_command.h"
+#include "app/cli/file_uses.h"
 #include "app/cli/generate_flags.h"
 #include "app/cli/label_flags.h"
 #include "app/cli/text_flags.h"
@@ -83,7 +84,7 @@ class BatchCommand final : public cli::EngineCommand {
     const std::string output = replace_all(files_.output, "{shard}", std::to_string(shard_.index));
     if (common().json && output == "-")
       throw UsageError("--json and -o - would both write to standard output", "drop one");
-    if (is_same_file(output, files_.input)) throw Error(At(output), "this is the input itself", "give another -o");
+    cli::claim_output("--output", output);
 
     Destination destination(output, files_.overwrite);
     // An input must be checked before anything is added to its answers, and so be read twice.

@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "app/cli/common_flags.h"
+#include "app/cli/file_uses.h"
 #include "app/commands/batch/file_flags.h"
 #include "app/commands/batch/output/answer_table.h"
 #include "app/commands/batch/output/output.h"
@@ -20,6 +21,7 @@ Answers read_part(const std::string& path) {
   const std::string answers_path = answers_path_for(path);
   if (!file_version(answers_path))
     throw Error(At(path), fmt::format("its answers are in {}, which is missing", answers_path), "copy that file too");
+  cli::note_file("SHARD", answers_path);
   Answers answers(answers_path);
   require_unedited_table(path, answers, fmt::format("name {} to merge without the changes", answers_path));
   return answers;
@@ -57,12 +59,8 @@ TablePlan table_plan_of(const std::vector<Answers>& parts) {
   return {};
 }
 
-void check_destination(const FileFlags& flags, const std::vector<std::string>& parts) {
-  if (is_same_file(flags.output, flags.input))
-    throw Error(At(flags.output), "this is the input itself", "give another -o");
-  for (const std::string& part : parts) {
-    if (is_same_file(flags.output, part)) throw Error(At(flags.output), "this is one of the shards", "give another -o");
-  }
+void check_destination(const FileFlags& flags) {
+  cli::claim_output("--output", flags.output);
   std::error_code ignored;
   if (!flags.overwrite && std::filesystem::is_regular_file(flags.output, ignored) &&
       !std::filesystem::is_empty(flags.output))
@@ -105,7 +103,7 @@ class MergeCommand final : public cli::Command {
   ExitStatus run(const cli::CommandLine& /*command_line*/) override {
     if (common_.json && files_.output == "-")
       throw UsageError("--json and -o - would both write to standard output", "drop one");
-    check_destination(files_, parts_);
+    check_destination(files_);
     std::optional<Output> lock;
     if (files_.output != "-" && std::filesystem::is_regular_file(files_.output)) lock.emplace(files_.output);
     std::vector<Answers> parts;

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "app/api/choices.h"
+#include "app/cli/file_uses.h"
 #include "app/terminal/usage_report.h"
 #include "core/log.h"
 #include "core/os/atomic_file.h"
@@ -227,7 +228,9 @@ std::optional<PromptCacheFile> Chat::snapshot_beside(const std::string& path) {
     identity_ = kv_identity(model_.checkpoint(), runner_options_, service_.engine_options(),
                             service_.runner().memory().device());
   }
-  return PromptCacheFile(path + ".tarn-kv", *identity_);
+  const std::string snapshot = path + ".tarn-kv";
+  cli::claim_output("the chat's snapshot", snapshot);
+  return PromptCacheFile(snapshot, *identity_);
 }
 
 void Chat::save_snapshot(std::optional<PromptCacheFile>& snapshot) {

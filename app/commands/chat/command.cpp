@@ -1,5 +1,6 @@
 #include "app/cli/engine_command.h"
 #include "app/cli/error_message.h"
+#include "app/cli/file_uses.h"
 #include "app/cli/generate_flags.h"
 #include "app/cli/text_flags.h"
 #include "app/commands/chat/editor.h"
@@ -132,6 +133,7 @@ class ChatCommand final : public cli::EngineCommand {
   ExitStatus execute() override {
     if (generate_.raw) throw UsageError("a chat needs a template", "use tarn run --raw to continue a text");
     std::optional<Entry> first = first_entry(text_);
+    if (session_path_) cli::claim_output("--session", *session_path_);
     std::optional<SessionFile> session(session_path_);
     Conversation conversation =
         session && session->has_contents() ? Conversation::read(session->path()) : Conversation();

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "app/cli/file_uses.h"
 #include "app/commands/batch/output/answer_table.h"
 #include "app/table/file_kind.h"
 #include "core/os/atomic_file.h"
@@ -12,7 +13,10 @@ Destination::Destination(std::string path, bool overwrites)
     : path_(std::move(path)),
       is_table_(overwrites ? table::has_table_name(path_) : is_table_output(path_)),
       lines_(std::in_place, is_table_ ? answers_path_for(path_) : path_) {
-  if (is_table_) check_writable(path_);
+  if (is_table_) {
+    cli::claim_output("the table's answers", lines_->path());
+    check_writable(path_);
+  }
   if (!lines_->is_file() || overwrites) return;
   try {
     earlier_ = Answers(lines_->path());

@@ -74,10 +74,4 @@ void Output::fail(int cause) const {
               "free some space and run the same command again, which resumes");
 }
 
-bool is_same_file(const std::string& output, const std::string& input) {
-  const auto written = output == "-" ? file_version(STDOUT_FILENO) : file_version(output);
-  const auto read = input == "-" ? file_version(STDIN_FILENO) : file_version(input);
-  return written && read && written->is_same_file(*read);
-}
-
 }  // namespace tarn::batch

@@ -41,7 +41,4 @@ class Output {
   Stopwatch since_sync_;
 };
 
-// Whether writing to the one would destroy the other. "-" is standard output, or standard input.
-bool is_same_file(const std::string& output, const std::string& input);
-
 }  // namespace tarn::batch
