@@ -9,6 +9,23 @@
 namespace tarn {
 namespace {
 
+void for_each_part(std::span<const Token> ids, FunctionRef<void(std::span<const Token>)> on_part) {
+  constexpr size_t kPartTokens = 4096;
+  for (size_t at = 0; at < ids.size(); at += kPartTokens)
+    on_part(ids.subspan(at, std::min(kPartTokens, ids.size() - at)));
+}
+
+void write_json_array(std::span<const Token> ids, FunctionRef<OrderedJson(Token)> value_of) {
+  write_output("[");
+  for_each_part(ids, [&](std::span<const Token> part) {
+    OrderedJson values = OrderedJson::array();
+    for (const Token id : part) values.push_back(value_of(id));
+    const std::string line = json_line(values);
+    write_output((part.data() == ids.data() ? "" : ",") + line.substr(1, line.rfind(']') - 1));
+  });
+  write_output("]");
+}
+
 class TokenizeCommand final : public cli::Command {
   Description describe() const override {
     return {"tokenize",
@@ -36,11 +53,11 @@ class TokenizeCommand final : public cli::Command {
       model.input_processor().warn_of_unused(generate_.settings);
       const ChatInput chat = read_chat();
       const Prompt prompt = model.input_processor().render({chat, generate_.settings, options});
-      list(tokenizer, prompt.tokens, {{"text", prompt.text}});
+      list(tokenizer, prompt.tokens, prompt.text);
     } else if (text_.ids) {
       decode(tokenizer, *text_.ids);
     } else {
-      list(tokenizer, tokenizer.encode(text_.read(), options.controls(), options.add_bos), OrderedJson::object());
+      list(tokenizer, tokenizer.encode(text_.read(), options.controls(), options.add_bos));
     }
     return kDone;
   }
@@ -66,16 +83,21 @@ class TokenizeCommand final : public cli::Command {
     write_text(output_is_terminal() ? text + "\n" : text);
   }
 
-  void list(const Tokenizer& tokenizer, const std::vector<Token>& ids, const OrderedJson& more) const {
-    std::vector<std::string> pieces;
-    pieces.reserve(ids.size());
-    for (const Token id : ids) pieces.push_back(to_valid_utf8(tokenizer.piece(id, Tokenizer::Controls::kAsTokens)));
-    OrderedJson document = {{"ids", ids}, {"pieces", pieces}};
-    document.update(more);
-    if (common_.json) return write_json(document);
-    std::string table;
-    for (size_t i = 0; i < ids.size(); ++i) table += fmt::format("{:>6} '{}'\n", ids[i], escape_controls(pieces[i]));
-    write_output(table);
+  // Part by part, since a token takes many times its own size as a JSON value.
+  void list(const Tokenizer& tokenizer, std::span<const Token> ids, const std::optional<std::string>& text = {}) const {
+    const auto piece = [&](Token id) { return to_valid_utf8(tokenizer.piece(id, Tokenizer::Controls::kAsTokens)); };
+    if (!common_.json) {
+      return for_each_part(ids, [&](std::span<const Token> part) {
+        std::string rows;
+        for (const Token id : part) rows += fmt::format("{:>6} '{}'\n", id, escape_controls(piece(id)));
+        write_output(rows);
+      });
+    }
+    write_output(R"({"ids":)");
+    write_json_array(ids, [](Token id) { return OrderedJson(id); });
+    write_output(R"(,"pieces":)");
+    write_json_array(ids, [&](Token id) { return OrderedJson(piece(id)); });
+    write_output(text ? "," + json_line({{"text", *text}}).substr(1) : "}\n");
   }
 
   cli::CommonFlags common_;

@@ -38,6 +38,19 @@ void check_labelling(const Request& request) {
     refuse("with labels, only the label's own log-probabilities are reported", "ask for no others");
 }
 
+// A template may cut messages short, so they are judged by themselves only once it has failed on them.
+void refuse_long_contents(const Tokenizer& tokenizer, const OrderedJson& messages, Index context) {
+  if (context == kUnlimited) return;
+  std::string contents;
+  const auto add = [&](const auto& self, const OrderedJson& value) -> void {
+    if (value.is_string()) contents += value.get_ref<const std::string&>();
+    if (!value.is_structured()) return;
+    for (const OrderedJson& item : value) self(self, item);
+  };
+  add(add, messages);
+  tokenizer.encode(contents, Tokenizer::Controls::kAsText, /*bos=*/false, context);
+}
+
 }  // namespace
 
 InputProcessor::InputProcessor(std::string model_name, const Tokenizer& tokenizer, GenerationConfig generation_config,
@@ -95,15 +108,25 @@ void InputProcessor::warn_once(const std::string& warning) const {
   if (warnings_.size() < kMaxWarnings && warnings_.insert(warning).second) log::warn("{}", warning);
 }
 
-Prompt InputProcessor::render(const Request& request) const {
+Prompt InputProcessor::render(const Request& request, Index context) const {
   check_labelling(request);
-  if (const auto* chat = std::get_if<ChatInput>(&request.input)) return render_chat(*chat, request);
+  if (const auto* chat = std::get_if<ChatInput>(&request.input)) {
+    try {
+      return render_chat(*chat, request, context);
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::kBadChatTemplate) refuse_long_contents(tokenizer_, chat->messages, context);
+      throw;
+    } catch (const std::bad_alloc&) {
+      refuse_long_contents(tokenizer_, chat->messages, context);
+      throw;
+    }
+  }
   if (const auto* text = std::get_if<std::string>(&request.input))
-    return {*text, tokenizer_.encode(*text, request.tokenizer.controls(), request.tokenizer.add_bos)};
+    return {*text, tokenizer_.encode(*text, request.tokenizer.controls(), request.tokenizer.add_bos, context)};
   return {"", std::get<std::vector<Token>>(request.input)};
 }
 
-Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request) const {
+Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request, Index context) const {
   const std::string& source = chat_template().source();
   const ReasoningTags& tags = tokenizer_.reasoning_tags();
   std::vector<tools::Tool> offered = tools::read_tools(chat.tools, chat.tool_choice);
@@ -134,7 +157,7 @@ Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request
     prompt.may_reason = tags.has_headers() || (may_think && !trim_right(rendering.text).ends_with(tags.closes));
   }
   if (request.tokenizer.special_tokens) rendering.is_quoted.assign(rendering.text.size(), false);
-  prompt.tokens = tokenizer_.encode_quoting(rendering.text, rendering.is_quoted);
+  prompt.tokens = tokenizer_.encode_quoting(rendering.text, rendering.is_quoted, context);
   if (request.tokenizer.add_bos) tokenizer_.ensure_bos(prompt.tokens);
   prompt.text = std::move(rendering.text);
   prompt.is_quoted = std::move(rendering.is_quoted);

@@ -50,13 +50,14 @@ class InputProcessor {
   // Warns of each of these settings that will not do what it says, unless it has already.
   void warn_of_unused(const Settings& settings) const;
 
-  Prompt render(const Request& request) const;
+  // Throws kContextLengthExceeded, without tokenizing it all, if the prompt is far longer than `context`.
+  Prompt render(const Request& request, Index context = kUnlimited) const;
   // `prompt` is what render() gave for this request.
   PreparedRequest prepare(const Request& request, Prompt prompt) const;
 
  private:
   void warn_once(const std::string& warning) const;
-  Prompt render_chat(const ChatInput& chat, const Request& request) const;
+  Prompt render_chat(const ChatInput& chat, const Request& request, Index context) const;
   OrderedJson messages_of(const ChatInput& chat) const;
   jinja::Rendering render_messages(const OrderedJson& variables, const std::vector<tools::Tool>& offered,
                                    bool has_tools, const std::tm& date) const;

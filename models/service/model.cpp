@@ -88,7 +88,7 @@ PreparedRequest Model::prepare(const Request& request, Index context) const {
   const InputProcessor& input = input_processor();
   const ModelConfig& sizes = config();
   return with_default_code(ErrorCode::kInvalidRequest, [&] {
-    Prompt prompt = input.render(request);
+    Prompt prompt = input.render(request, context);
     // Compiling the tools of a prompt that does not fit would be much work for nothing.
     if (prompt.tools) check_request({.prompt = prompt.tokens, .max_new_tokens = 0}, {.context = context}, sizes);
     PreparedRequest prepared = input.prepare(request, std::move(prompt));

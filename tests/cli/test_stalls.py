@@ -90,7 +90,7 @@ def test_a_stalled_reader_of_answers_gets_whole_lines(start, tmp_path, way, id_s
         assert process.wait(60) == 130
         lines = reader.read().splitlines(keepends=True)
     assert 0 < len(lines) < 40
-    assert [int(json.loads(line)["custom_id"]) for line in lines] == list(range(len(lines)))
+    assert [json.loads(line)["custom_id"] for line in lines] == [f"{i:0{id_size}}" for i in range(len(lines))]
     assert lines[-1].endswith(b"\n")
 
 

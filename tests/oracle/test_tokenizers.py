@@ -1,5 +1,7 @@
 import io
+import itertools
 import json
+import random
 
 import pytest
 import sentencepiece
@@ -24,6 +26,14 @@ PATTERNS = {
     + SPACES,
 }
 CORPUS = random_texts(60)
+
+
+def long_texts():
+    """Each spans several of the windows in which tarn merges, and all but the first are one word."""
+    rng, text = random.Random(2), "".join(random_texts(70))
+    letters = [c for c in text if c.isalpha()]
+    runs = "".join(rng.choice("aeé你") * rng.randrange(1, 9000) for _ in range(16))
+    return [text, "".join(letters * 2), runs, " " * 70_001, "e\u0301" * 30_000]
 
 
 def train_byte_bpe(name):
@@ -82,6 +92,31 @@ def test_long_runs_take_near_linear_time(tmp_path, name):
         text = unit * (2**20 // len(unit.encode()))
         pieces = tarn_json("tokenize", "-m", folder, stdin=text.encode(), timeout=45)["pieces"]
         assert "".join(pieces) == text if text.isascii() else len(pieces) > 2**20 / 10
+
+
+@pytest.mark.parametrize("name", ["gpt-2", "llama-bpe", "qwen35"])
+def test_long_texts_with_byte_level_bpe(tmp_path, name):
+    tokenizer = train_byte_bpe(name)
+    for text in long_texts():
+        assert tokenize(save(tokenizer, tmp_path), text, "--no-bos") == tokenizer.encode(text).ids
+
+
+@pytest.mark.parametrize("size", [15_000, 15_001])
+def test_a_text_whose_first_token_depends_on_its_last_character(tmp_path, size):
+    """Each pair merges before the one on its left, so no window can be joined to the next by guessing."""
+    characters = [chr(0x4E00 + i) for i in range(size)]
+    merges = list(itertools.pairwise(characters))[::-1]
+    vocab = {piece: i for i, piece in enumerate(["<unk>", *characters, *map("".join, merges)])}
+    keys = {
+        "tokenizer.ggml.model": "llama",
+        "tokenizer.ggml.tokens": list(vocab),
+        "tokenizer.ggml.scores": [float(-i) for i in vocab.values()],
+        "tokenizer.ggml.token_type": [2] + [1] * (len(vocab) - 1),
+        "tokenizer.ggml.add_space_prefix": False,
+    }
+    synth_gguf.write(tmp_path / "vocab.gguf", keys, [], 1)
+    text = "".join(characters)
+    assert tokenize(tmp_path / "vocab.gguf", text, "--no-bos") == Tokenizer(models.BPE(vocab, merges)).encode(text).ids
 
 
 def test_added_tokens_and_bos(tmp_path):
@@ -143,21 +178,44 @@ def test_an_unknown_pre_tokenizer_is_refused_by_name(tmp_path):
     assert "Punctuation" in error_of(tarn("tokenize", "-m", save(tokenizer, tmp_path), "-p", "a"))
 
 
-@pytest.fixture(scope="module")
-def sentence_piece():
+def train_sentence_piece(**changes):
     model = io.BytesIO()
+    options = {
+        "model_type": "bpe",
+        "vocab_size": 1500,
+        "byte_fallback": True,
+        "character_coverage": 0.98,
+        "normalization_rule_name": "identity",
+        "remove_extra_whitespaces": False,
+    }
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(CORPUS),
-        model_writer=model,
-        model_type="bpe",
-        vocab_size=1500,
-        byte_fallback=True,
-        character_coverage=0.98,
-        normalization_rule_name="identity",
-        remove_extra_whitespaces=False,
-        minloglevel=2,
+        sentence_iterator=iter(CORPUS), model_writer=model, minloglevel=2, **options | changes
     )
     return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+
+
+@pytest.fixture(scope="module")
+def sentence_piece():
+    return train_sentence_piece()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"split_by_whitespace": False, "user_defined_symbols": ["aaa", "ee"], "add_dummy_prefix": False},
+        {"byte_fallback": False},
+        {"normalization_rule_name": "nmt_nfkc"},
+        {"remove_extra_whitespaces": True},
+        {"treat_whitespace_as_suffix": True},
+    ],
+    ids=lambda changes: next(iter(changes), "as llama"),
+)
+def test_long_texts_with_a_tokenizer_model(tmp_path, changes):
+    processor = train_sentence_piece(**changes)
+    (tmp_path / "tokenizer.model").write_bytes(processor.serialized_model_proto())
+    for text in long_texts():
+        assert tokenize(tmp_path, text) == processor.encode(text, add_bos=True)
 
 
 def test_tokenizer_model_without_a_space_prefix(tmp_path, sentence_piece):

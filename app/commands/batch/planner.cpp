@@ -121,6 +121,9 @@ Task Planner::plan(const Entry& entry) const {
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kContextLengthExceeded) throw;
     throw error.with_remedy("shorten it or raise the context size, and give --redo failed");
+  } catch (const std::bad_alloc&) {
+    throw Error("there is not enough memory to prepare it", "shorten it or free some memory, and give --redo failed",
+                ErrorCode::kMemoryLimit);
   }
 }
 

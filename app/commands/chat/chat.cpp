@@ -138,6 +138,8 @@ Prompt Chat::fit(Conversation& conversation) const {
   const Index asked = conversation.settings.max_tokens.value_or(-1);
   const Index most =
       context() - std::clamp<Index>(std::min(asked < 0 ? kUnlimited : asked, context() / 4), 1, kMaxRoomForAnswer);
+  // A message that could never fit is refused before anything is tokenized in full.
+  model_.input_processor().render(request_for(conversation, conversation.turns() - 1), context());
   Prompt prompt = render(conversation, conversation.dropped_turns);
   if (std::ssize(prompt.tokens) <= most) return prompt;
 

@@ -205,9 +205,11 @@ void Interpreter::undo(const std::string& /*nothing*/) {
 void Interpreter::file(const std::string& path) {
   const std::string text = read_text_file(path);
   if (trim(text).empty()) throw Error(At(path), "the file is empty", "give another");
-  const Index tokens = std::ssize(
-      chat_.model().input_processor().render({.input = text, .tokenizer = chat_.options().tokenizer}).tokens);
-  if (const Index context = chat_.conversation().context; tokens >= context)
+  const Index context = chat_.conversation().context;
+  const Request request = {.input = text, .tokenizer = chat_.options().tokenizer};
+  const Index tokens =
+      at_place(path, [&] { return std::ssize(chat_.model().input_processor().render(request, context).tokens); });
+  if (tokens >= context)
     throw Error(fmt::format("{} has {} tokens, and the context holds {}", path, tokens, context),
                 "shorten it, or raise -c");
   attached_ += fmt::format("{}:\n{}\n\n", std::filesystem::path(path).filename().string(), trim_right(text));

@@ -42,7 +42,10 @@ void append_lower(Text& result, TextView text, size_t from) {
 
 Text from_utf8(std::string_view bytes, char32_t mark) {
   if (valid_utf8_prefix(bytes) < bytes.size()) return from_utf8(to_valid_utf8(bytes), mark);
+  const size_t size = std::ranges::count_if(bytes, [](char byte) { return (byte & 0xC0) != 0x80; });
+  check_characters(size);
   Text text;
+  text.reserve(size);
   for (int32_t c = 0; !bytes.empty(); text += static_cast<char32_t>(c | mark)) {
     bytes.remove_prefix(utf8proc_iterate(reinterpret_cast<const uint8_t*>(bytes.data()), std::ssize(bytes), &c));
   }

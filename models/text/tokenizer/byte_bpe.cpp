@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <iterator>
 #include <unordered_map>
 
 #include "core/error.h"
 #include "core/log.h"
 #include "models/text/tokenizer/encoder.h"
+#include "models/text/tokenizer/long_text.h"
 #include "models/text/tokenizer/nfc.h"
 #include "models/text/tokenizer/pre_tokenizer.h"
 
@@ -79,11 +81,13 @@ class ByteBpe final : public Encoder {
   }
 
   void encode(std::string_view text, After /*after*/, std::vector<Token>& out) const override {
-    const std::string normal = vocabulary_.nfc ? to_nfc(text) : std::string(text);
+    const std::string normal = vocabulary_.nfc ? to_nfc(text) : "";
     Workspace workspace;
-    splitter_.split(normal, [&](std::string_view word) {
+    splitter_.split(vocabulary_.nfc ? normal : text, [&](std::string_view word) {
+      if (word.size() > kMergeWindowBytes) return merge_long_word(word, workspace, out);
       const Token whole = vocabulary_.prefers_whole_words ? find(spelling_.spell(word)) : kNoToken;
-      whole == kNoToken ? merge_word(word, workspace, out) : out.push_back(whole);
+      if (whole != kNoToken) return out.push_back(whole);
+      merge_word(word, workspace, [&](Token token, size_t /*start*/) { out.push_back(token); });
     });
   }
 
@@ -126,7 +130,18 @@ class ByteBpe final : public Encoder {
     return false;
   }
 
-  void merge_word(std::string_view word, Workspace& workspace, std::vector<Token>& out) const {
+  void merge_long_word(std::string_view word, Workspace& workspace, std::vector<Token>& out) const {
+    std::string known;
+    known.reserve(word.size());
+    std::ranges::copy_if(word, std::back_inserter(known), [&](unsigned char byte) { return has_byte(byte); });
+    const auto merge = [&](std::string_view window, std::vector<PlacedToken>& tokens) {
+      merge_word(window, workspace, [&](Token token, size_t start) { tokens.push_back({token, start}); });
+    };
+    merge_in_windows(known, merge, out);
+  }
+
+  // A token's start does not count the bytes that are left out.
+  void merge_word(std::string_view word, Workspace& workspace, FunctionRef<void(Token, size_t start)> on_token) const {
     std::vector<Symbol>& symbols = workspace.symbols;
     auto& heap = workspace.heap;
     symbols.clear();
@@ -161,7 +176,7 @@ class ByteBpe final : public Encoder {
       consider(symbols[left].previous);
       consider(left);
     }
-    for (Index at = 0; at < end; at = symbols[at].next) out.push_back(symbols[at].token);
+    for (Index at = 0; at < end; at = symbols[at].next) on_token(symbols[at].token, at);
   }
 
   const Vocabulary& vocabulary_;

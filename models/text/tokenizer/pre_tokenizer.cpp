@@ -66,14 +66,14 @@ Owned<T> own(T* object, void (*release)(T*)) {
 // What PCRE2 writes to while it matches. Each thread has its own, and all share the compiled patterns.
 struct MatchScratch {
   MatchScratch() {
-    // One word may be as long as the text. The stack is only address space until it is used.
+    // One word may be as long as the text. These patterns repeat only single characters, which takes no stack.
     pcre2_set_match_limit(context.get(), std::numeric_limits<std::uint32_t>::max());
     pcre2_jit_stack_assign(context.get(), nullptr, stack.get());
   }
 
   Owned<pcre2_match_data> match = own(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
   Owned<pcre2_match_context> context = own(pcre2_match_context_create(nullptr), pcre2_match_context_free);
-  Owned<pcre2_jit_stack> stack = {pcre2_jit_stack_create(32768, 256 * kMiB, nullptr), pcre2_jit_stack_free};
+  Owned<pcre2_jit_stack> stack = {pcre2_jit_stack_create(32768, kMiB, nullptr), pcre2_jit_stack_free};
 };
 
 }  // namespace

@@ -8,41 +8,25 @@
 
 #include "core/error.h"
 #include "core/strings.h"
+#include "core/utf8.h"
 #include "models/text/tokenizer/encoder.h"
+#include "models/text/tokenizer/long_text.h"
+#include "models/text/tokenizer/protobuf.h"
 
 namespace tarn {
 namespace {
 
 using Kind = Vocabulary::Kind;
+using Message = protobuf::Writer;
 
 constexpr std::string_view kSpace = "\u2581";
 
+size_t character_start(std::string_view text, size_t at) {
+  while (at > 0 && at < text.size() && (text[at] & 0xC0) == 0x80) --at;
+  return at;
+}
+
 std::string byte_piece(int byte) { return fmt::format("<0x{:02X}>", byte); }
-
-// Just enough of protobuf's wire format to write the library's ModelProto, whose header is not installed.
-class Message {
- public:
-  Message& number(int field, std::uint64_t value) { return varint(field << 3).varint(value); }
-  Message& real(int field, float value) {
-    return varint(field << 3 | 5).append({reinterpret_cast<const char*>(&value), sizeof value});
-  }
-  Message& text(int field, std::string_view value) { return varint(field << 3 | 2).varint(value.size()).append(value); }
-  Message& message(int field, const Message& value) { return text(field, value.bytes_); }
-  const std::string& bytes() const { return bytes_; }
-
- private:
-  Message& varint(std::uint64_t value) {
-    for (; value >= 0x80; value >>= 7) bytes_ += static_cast<char>(value | 0x80);
-    bytes_ += static_cast<char>(value);
-    return *this;
-  }
-  Message& append(std::string_view bytes) {
-    bytes_ += bytes;
-    return *this;
-  }
-
-  std::string bytes_;
-};
 
 // The library sees only the normal pieces. All others get a name that no text can match, which also covers the empty
 // and repeated pieces that it would refuse. After them come an unknown piece and the bytes: without those, it takes
@@ -72,6 +56,27 @@ std::string serialize(const Vocabulary& vocabulary) {
   return model.message(3, Message().text(1, "identity").number(3, 0).number(4, 0).number(5, 1)).bytes();
 }
 
+// A protobuf's later fields override its earlier ones. This is the normalizer's add_dummy_prefix.
+std::string without_dummy_prefix(const std::string& serialized) {
+  return serialized + Message().message(3, Message().number(3, 0)).bytes();
+}
+
+// Whether a file's model does nothing to a text but escape its spaces, perhaps put one first, and merge pairs. Llama's,
+// Mistral's and Gemma's are such.
+bool is_plain_bpe(std::string_view serialized) {
+  using protobuf::read_bytes;
+  using protobuf::read_number;
+  const std::string trainer = read_bytes(serialized, 2);
+  const std::string normalizer = read_bytes(serialized, 3);
+  const bool is_bpe = read_number(trainer, 3) == 2U;
+  const bool puts_spaces_last = read_number(trainer, 24).value_or(0) != 0;
+  const bool maps_characters = !read_bytes(normalizer, 2).empty();
+  const bool removes_spaces = read_number(normalizer, 4) != 0U;
+  const bool escapes_spaces = read_number(normalizer, 5) != 0U;
+  const bool tests_itself = !read_bytes(serialized, 4).empty();  // and would fail without its prefix
+  return is_bpe && escapes_spaces && !puts_spaces_last && !maps_characters && !removes_spaces && !tests_itself;
+}
+
 void load(sentencepiece::SentencePieceProcessor& processor, const std::string& serialized) {
   const auto status = processor.LoadFromSerializedProto(serialized);
   if (!status.ok())
@@ -81,7 +86,16 @@ void load(sentencepiece::SentencePieceProcessor& processor, const std::string& s
 class SentencePiece final : public Encoder {
  public:
   explicit SentencePiece(const Vocabulary& vocabulary) : vocabulary_(vocabulary) {
-    load(processor_, vocabulary.serialized_model.empty() ? serialize(vocabulary) : vocabulary.serialized_model);
+    const std::string& file = vocabulary.serialized_model;
+    if (file.empty()) {
+      load(processor_, serialize(vocabulary));
+    } else {
+      is_plain_bpe_ = is_plain_bpe(file);
+      has_dummy_prefix_ = is_plain_bpe_ && protobuf::read_number(protobuf::read_bytes(file, 3), 3) != 0U;
+      load(processor_, has_dummy_prefix_ ? without_dummy_prefix(file) : file);
+      // The library splits an unused piece again after merging.
+      for (int id = 0; is_plain_bpe_ && id < processor_.GetPieceSize(); ++id) is_plain_bpe_ = !processor_.IsUnused(id);
+    }
     for (int byte = 0; byte < 256; ++byte) bytes_[byte_piece(byte)] = static_cast<unsigned char>(byte);
     for (Token id = 0; vocabulary.has(id); ++id) {
       const Vocabulary::Piece& piece = vocabulary.pieces[id];
@@ -91,19 +105,20 @@ class SentencePiece final : public Encoder {
   }
 
   void encode(std::string_view text, After after, std::vector<Token>& out) const override {
-    const std::string prefixed = std::string(wants_prefix(text, after) ? " " : "").append(text);
-    std::vector<std::string> pieces;
-    const auto status = processor_.Encode(prefixed, &pieces);
-    if (!status.ok())
-      throw Error(fmt::format("sentencepiece cannot encode the text ({})", status.message()),
-                  "check the model's vocabulary");
+    const std::string prefix = wants_prefix(text, after) ? " " : "";
+    std::vector<Token> ids;  // the library's
+    if (is_plain_bpe_) {
+      const auto merge = [&](std::string_view window, std::vector<PlacedToken>& tokens) { place(window, tokens); };
+      merge_in_windows(replace_all(prefix + std::string(text), " ", kSpace), merge, ids);
+    } else {
+      for (const std::string& piece : pieces_of(prefix + std::string(text))) ids.push_back(processor_.PieceToId(piece));
+    }
     bool follows_byte = false;
-    for (const std::string& piece : pieces) {
-      const int id = processor_.PieceToId(piece);
+    for (const Token id : ids) {
       if (!processor_.IsByte(id)) {
         out.push_back(id);
       } else if (!byte_ids_.empty() || !follows_byte) {  // without bytes, a whole run is one unknown token
-        encode_byte(bytes_.at(piece), out);
+        encode_byte(bytes_.at(std::string(processor_.IdToPiece(id))), out);
       }
       follows_byte = processor_.IsByte(id);
     }
@@ -120,9 +135,28 @@ class SentencePiece final : public Encoder {
   }
 
  private:
+  std::vector<std::string> pieces_of(std::string_view text) const {
+    std::vector<std::string> pieces;
+    const auto status = processor_.Encode(text, &pieces);
+    if (!status.ok())
+      throw Error(fmt::format("sentencepiece cannot encode the text ({})", status.message()),
+                  "check the model's vocabulary");
+    return pieces;
+  }
+
+  // The window's spaces are escaped already, so its pieces spell it exactly.
+  void place(std::string_view window, std::vector<PlacedToken>& tokens) const {
+    for (size_t at = 0; const std::string& piece : pieces_of(window.substr(0, valid_utf8_prefix(window)))) {
+      const int id = processor_.PieceToId(piece);
+      tokens.push_back({id, character_start(window, at)});
+      at += processor_.IsByte(id) ? 1 : piece.size();
+    }
+  }
+
   bool wants_prefix(std::string_view text, After after) const {
     const Vocabulary::SpacePrefix& prefix = vocabulary_.space_prefix;
-    if (!vocabulary_.serialized_model.empty() || after == After::kText) return false;
+    if (!vocabulary_.serialized_model.empty()) return has_dummy_prefix_;
+    if (after == After::kText) return false;
     if (!prefix.even_before_a_space && (text.starts_with(' ') || text.starts_with(kSpace))) return false;
     return after == After::kNothing ? prefix.at_start : prefix.after_added_token;
   }
@@ -135,6 +169,8 @@ class SentencePiece final : public Encoder {
 
   const Vocabulary& vocabulary_;
   sentencepiece::SentencePieceProcessor processor_;
+  bool is_plain_bpe_ = true;
+  bool has_dummy_prefix_ = false;  // which is then added here, since a window must not get one
   std::unordered_map<std::string, unsigned char> bytes_;
   std::unordered_map<unsigned char, Token> byte_ids_;
   std::optional<Token> unknown_;
@@ -160,8 +196,7 @@ void score_by_merges(Vocabulary& vocabulary) {
 
 void remove_space_prefix(Vocabulary& vocabulary) {
   vocabulary.space_prefix = {};
-  // A protobuf's later fields override its earlier ones. This is the normalizer's add_dummy_prefix.
-  vocabulary.serialized_model += Message().message(3, Message().number(3, 0)).bytes();
+  vocabulary.serialized_model = without_dummy_prefix(vocabulary.serialized_model);
 }
 
 Vocabulary parse_sentence_piece_model(std::string serialized) {

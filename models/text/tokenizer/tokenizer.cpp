@@ -45,19 +45,22 @@ Tokenizer::Tokenizer(Vocabulary vocabulary)
   }
 }
 
-std::vector<Token> Tokenizer::encode(std::string_view text, Controls controls, bool bos) const {
-  std::vector<Token> tokens = encode(text, [&](const char& /*byte*/) { return controls == Controls::kAsText; });
+std::vector<Token> Tokenizer::encode(std::string_view text, Controls controls, bool bos, Index context) const {
+  std::vector<Token> tokens = encode(
+      text, [&](const char& /*byte*/) { return controls == Controls::kAsText; }, context);
   if (bos) ensure_bos(tokens);
   return tokens;
 }
 
-std::vector<Token> Tokenizer::encode_quoting(std::string_view text, const std::vector<bool>& is_quoted) const {
-  return encode(text, [&](const char& byte) { return is_quoted[&byte - text.data()]; });
+std::vector<Token> Tokenizer::encode_quoting(std::string_view text, const std::vector<bool>& is_quoted,
+                                             Index context) const {
+  return encode(
+      text, [&](const char& byte) { return is_quoted[&byte - text.data()]; }, context);
 }
 
 std::vector<Token> Tokenizer::encode_continuation(std::string_view text) const {
   const auto is_quoted = [](const char& /*byte*/) { return false; };
-  return encode(text, is_quoted, /*is_continuation=*/true);
+  return encode(text, is_quoted, kUnlimited, /*is_continuation=*/true);
 }
 
 void Tokenizer::ensure_bos(std::vector<Token>& tokens) const {
@@ -68,7 +71,8 @@ void Tokenizer::ensure_bos(std::vector<Token>& tokens) const {
   if (first == tokens.end() || *first != vocabulary_.bos) tokens.insert(tokens.begin(), *vocabulary_.bos);
 }
 
-std::vector<Token> Tokenizer::encode(std::string_view text, IsQuoted is_quoted, bool is_continuation) const {
+std::vector<Token> Tokenizer::encode(std::string_view text, IsQuoted is_quoted, Index context,
+                                     bool is_continuation) const {
   std::vector<Token> tokens;
   auto after = is_continuation ? Encoder::After::kText : Encoder::After::kNothing;
   for (size_t at = 0; at < text.size();) {
@@ -79,14 +83,15 @@ std::vector<Token> Tokenizer::encode(std::string_view text, IsQuoted is_quoted, 
     }
     const Vocabulary::Piece& piece = vocabulary_.pieces[*added];
     const std::string_view before = text.substr(0, at);
-    encode_plain(piece.strips_left ? trim_right(before) : before, after, tokens);
+    encode_plain(piece.strips_left ? trim_right(before) : before, after, context, tokens);
     tokens.push_back(*added);
+    refuse_if_far_too_long(std::ssize(tokens), "", context);
     text.remove_prefix(at + piece.text.size());
     if (piece.strips_right) text = trim_left(text);
     if (!is_continuation) after = Encoder::After::kAddedToken;
     at = 0;
   }
-  encode_plain(text, after, tokens);
+  encode_plain(text, after, context, tokens);
   return tokens;
 }
 
@@ -126,11 +131,33 @@ std::optional<Token> Tokenizer::longest_added_token(std::string_view text, IsQuo
   return longest;
 }
 
-void Tokenizer::encode_plain(std::string_view text, Encoder::After after, std::vector<Token>& out) const {
+void Tokenizer::encode_plain(std::string_view text, Encoder::After after, Index context,
+                             std::vector<Token>& out) const {
   for (; !text.empty(); after = Encoder::After::kText) {
     const size_t valid = valid_utf8_prefix(text);
+    refuse_if_far_too_long(std::ssize(out), text.substr(0, valid), context);
     valid > 0 ? encoder_->encode(text.substr(0, valid), after, out) : encoder_->encode_byte(text[0], out);
     text.remove_prefix(std::max<size_t>(valid, 1));
+  }
+}
+
+// A text's size says too little, since normalizing may shrink it to nothing. So its tokens are counted, slice by slice.
+// Each cut may add a few, for which the margin is ample.
+void Tokenizer::refuse_if_far_too_long(Index tokens_before, std::string_view text, Index context) const {
+  constexpr size_t kSliceBytes = 32768;
+  constexpr Index kMarginTokens = 65536;
+  if (context == kUnlimited) return;
+  const Index most = context + context / 4 + kMarginTokens;
+  std::vector<Token> tokens;
+  for (Index count = tokens_before; count + std::ssize(text) > most; count += std::ssize(tokens)) {
+    if (count > most) {
+      throw Error(fmt::format("the prompt has far more tokens than the context of {} holds", context),
+                  "shorten it, or raise the context size", ErrorCode::kContextLengthExceeded);
+    }
+    const size_t size = valid_utf8_prefix(text.substr(0, kSliceBytes));
+    tokens.clear();
+    encoder_->encode(text.substr(0, size), Encoder::After::kText, tokens);
+    text.remove_prefix(size);
   }
 }
 

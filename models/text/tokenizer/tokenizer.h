@@ -23,10 +23,14 @@ class Tokenizer {
   const ReasoningTags& reasoning_tags() const { return reasoning_tags_; }
 
   // Takes any bytes. With `bos`, the result starts with BOS, once, if the vocabulary asks for that.
-  std::vector<Token> encode(std::string_view text, Controls controls, bool bos) const;
+  //
+  // If the text has far more tokens than `context`, this throws kContextLengthExceeded as soon as that is plain. Any
+  // other gets all its tokens, so the caller must still compare their number.
+  std::vector<Token> encode(std::string_view text, Controls controls, bool bos, Index context = kUnlimited) const;
 
   // For a chat template's output, which has a flag for each byte. A control token is one only if none of it is quoted.
-  std::vector<Token> encode_quoting(std::string_view text, const std::vector<bool>& is_quoted) const;
+  std::vector<Token> encode_quoting(std::string_view text, const std::vector<bool>& is_quoted,
+                                    Index context = kUnlimited) const;
 
   // For text that a model would write in the midst of an answer: with control tokens, and no space put before any part.
   std::vector<Token> encode_continuation(std::string_view text) const;
@@ -43,9 +47,11 @@ class Tokenizer {
  private:
   using IsQuoted = FunctionRef<bool(const char& byte)>;
 
-  std::vector<Token> encode(std::string_view text, IsQuoted is_quoted, bool is_continuation = false) const;
+  std::vector<Token> encode(std::string_view text, IsQuoted is_quoted, Index context,
+                            bool is_continuation = false) const;
   std::optional<Token> longest_added_token(std::string_view text, IsQuoted is_quoted) const;
-  void encode_plain(std::string_view text, Encoder::After after, std::vector<Token>& out) const;
+  void encode_plain(std::string_view text, Encoder::After after, Index context, std::vector<Token>& out) const;
+  void refuse_if_far_too_long(Index tokens_before, std::string_view text, Index context) const;
 
   Vocabulary vocabulary_;
   const ReasoningTags& reasoning_tags_ = reasoning_tags_of(vocabulary_);
