@@ -200,6 +200,8 @@ SCHEMAS = [
     {"anyOf": [{"type": "integer", "minimum": -17, "maximum": 950, "multipleOf": 7}, {"exclusiveMaximum": 0.25}]},
     {"oneOf": [{"$ref": "#/$defs/a"}, {"type": "string", "format": "date-time"}], "$defs": {"a": {"type": "null"}}},
     {"allOf": [{"pattern": r"^(?:[^a-fé\d]|\x41{2,5}|\w+)?.$"}, {"type": "string"}]},
+    {"items": {"pattern": r"^(?!\s*$)(?=.*\d)\b.+(?<!a)", "format": "email", "maxLength": 9}, "uniqueItems": True},
+    {"items": {"type": "number", "multipleOf": 0.05, "maximum": 300}, "uniqueItems": True},
     {"patternProperties": {"^a+$": {"minLength": 2, "maxLength": 4}}, "minProperties": 1},
 ]
 

@@ -57,6 +57,24 @@ TEST_CASE("numbers are taken exactly within their bounds") {
   for (const char* text : {"99.999999999999999", "01", "1.", "-", "1e1"}) CHECK(!takes(below, text));
 }
 
+TEST_CASE("nearly all prices that a division of doubles takes can be written, and no others") {
+  Automaton prices = automaton_of({{"type", "number"}, {"multipleOf", 0.01}});
+  std::mt19937 random(5);
+  int valid = 0;
+  int taken = 0;
+  for (int trial = 0; trial < 20000; ++trial) {
+    const Index cents = trial < 10000 ? trial : random() >> random() % 20;
+    const std::string text = fmt::format("{}.{:02}", cents / 100, cents % 100);
+    const double quotient = std::stod(text) / 0.01;
+    const bool is_valid = quotient == std::trunc(quotient);
+    const bool is_taken = takes(prices, text);
+    if (is_taken != is_valid && (is_taken || trial < 10000)) FAIL(text);
+    valid += is_valid ? 1 : 0;
+    taken += is_taken ? 1 : 0;
+  }
+  CHECK(taken > 0.99 * valid);
+}
+
 TEST_CASE("a pattern takes what std::regex finds a match in") {
   std::mt19937 random(2);
   const auto check = [&](const char* pattern, size_t shortest = 0, size_t longest = grammar::kUnbounded) {
@@ -73,6 +91,9 @@ TEST_CASE("a pattern takes what std::regex finds a match in") {
     check(pattern);
   check(R"(^[^a-b"]{2}\\?$)", 3);
   check("^a|^(..)+$", 2, 3);
+  for (const char* pattern : {R"(^(?=.*\d)(?!.*ab)\w+$)", "(^a|b)(c|1$)", "^(a?b?){2,3}$", R"(\ba\b)", "^((?!bc)[a-c])*$"})
+    check(pattern);
+  check("^a+b*c+", 3, 4);
 }
 
 TEST_CASE("a string is well-formed, and its length counts characters") {
@@ -101,10 +122,36 @@ TEST_CASE("arrays and objects take each count and choice that they should") {
   check(R"({"properties": {"a": {}, "b": {}, "c": {}}, "required": ["b"]})",
         {R"({"b":1})", R"({"a": [], "b": {"x": null}})", R"({"b":"","c":-1e5})"},
         {"{}", R"({,"b":1})", R"({"a":1,"c":1})"});
-  check(R"({"items": {"enum": [1, 2, 3]}, "uniqueItems": true, "minItems": 2, "maxItems": 2})",
-        {"[1,2]", "[1,3]", "[2,3]"}, {"[1]", "[1,1]", "[1,2,3]"});
   check(R"({"anyOf": [{"$ref": "#"}, {"type": "null"}, {"type": "array", "items": {"$ref": "#"}}]})",
         {"null", "[[],[null]]"}, {"[1]", "[[]"});
+}
+
+TEST_CASE("a set takes its items in any order, but none twice however it is spelled") {
+  std::vector<std::string> spellings = {R"(a","a)", R"(","b"])", "[0,0"};
+  for (char byte = ' '; byte <= '~'; ++byte) spellings.emplace_back(1, byte);
+  const auto trie = std::make_shared<grammar::TokenTrie>(spellings, std::vector<Token>());
+  // What remains of the text at the first token that is forbidden.
+  const auto refused = [&](const Schema& items, std::string_view text) {
+    grammar::Grammar rules;
+    const grammar::Rule root = grammar::json_schema(rules, {{"items", items}, {"uniqueItems", true}});
+    grammar::GrammarMatcher matcher(std::make_shared<grammar::CompiledGrammar>(trie, std::move(rules), root));
+    for (std::optional<Token> token; (token = trie->longest_token(text)) && matcher.allows(*token);) {
+      matcher.accept(*token);
+      text.remove_prefix(spellings[*token].size());
+    }
+    return std::string(text);
+  };
+  const Schema word = {{"type", "string"}, {"maxLength", 7}};
+  CHECK(refused(word, R"(["bug", "billing", "account", "bugs", "bu"])").empty());
+  CHECK(refused(word, R"(["bug", "bug"])") == R"("])");
+  CHECK(refused(word, R"(["billing", "\u0062illing"])") == R"(g"])");
+  CHECK(refused(word, R"(["b", "c","b"])") == R"(","b"])");
+  CHECK(refused({{"maxLength", 1}}, R"(["a","a"])") == R"(a","a"])");
+  CHECK(refused({{"enum", {"ab", "cd"}}}, R"(["cd", "cd"])") == R"(cd"])");
+  CHECK(refused({{"enum", {"ab", "cd"}}}, R"(["cd", "ab", "ab"])") == R"(, "ab"])");
+  CHECK(refused(true, "[0,0]") == "]");
+  CHECK(refused(true, "[10, true, 1, 1.0e1]") == "]");
+  CHECK(refused(true, R"([{"x": 1, "y": [2]}, {"y":[ 2 ],"x":1}])") == "}]");
 }
 
 TEST_CASE("no alternative of a wide choice is lost") {
