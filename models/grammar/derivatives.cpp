@@ -34,6 +34,7 @@ Derivatives::Term Derivatives::derivative(Term term, char32_t previous, char32_t
   const std::tuple key = {term, previous, next};
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   const Term result = derive(*nodes_[term], {previous, next});
+  if (known_.size() == kMostKnown) known_.clear();
   return known_[key] = result;
 }
 

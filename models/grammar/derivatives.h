@@ -32,6 +32,8 @@ class Derivatives {
   size_t steps() const { return steps_; }
 
  private:
+  static constexpr size_t kMostKnown = 1 << 18;
+
   // Unions hold intersections, which hold the other kinds. In this normal form a term has finitely many derivatives.
   struct Node {
     enum Kind { kUnion, kIntersection, kComplement, kSearch, kMatch, kNothingMore };

@@ -74,7 +74,7 @@ FiniteAutomaton explore(Derivatives& terms, Derivatives::Term start, const std::
       if (next.first == Derivatives::kNoText) continue;
       const auto [number, is_new] = numbers.try_emplace(next, positions.size());
       if (is_new) positions.push_back(next);
-      effort.spend_steps(symbol.characters.size());
+      effort.spend_steps(4 * symbol.characters.size());  // which also bounds their memory
       Characters& characters = edges[number->second];
       characters.insert(characters.end(), symbol.characters.begin(), symbol.characters.end());
     }

@@ -7,8 +7,8 @@
 namespace tarn::grammar {
 namespace {
 
-// A search that goes further takes the way to be open. If it is not, the answer is cut off there.
-constexpr int kMostPositionsSearched = 4096;
+// For one mask. Beyond that, a way is taken to be open; if it is not, the answer is cut off there.
+constexpr int kMostPositionsSearched = 1 << 15;
 
 }  // namespace
 
@@ -22,12 +22,13 @@ void Position::forbid_repeats(Automaton& automaton, const TokenTrie& trie, Token
   const auto is_allowed = [&](Token token) { return token < trie.size() && (mask[token / 8] >> token % 8 & 1) != 0; };
   const auto forbid = [&](Token token) { mask[token / 8] &= ~(1 << token % 8); };
   const bool is_in_string = std::ranges::all_of(sets_, &JsonSet::is_in_string);
+  int searched = 0;
   for (const Token token : trie.closing_tokens()) {
     const std::string& text = trie.spelling(token);
     if (!is_allowed(token) || (is_in_string && !contains(text, sets_.empty() ? '[' : '"'))) continue;
     Position after = *this;
     const bool is_valid = std::ranges::all_of(text, [&](char byte) { return after.advance(automaton, byte); });
-    if (!is_valid || !after.can_avoid_repeat(automaton)) forbid(token);
+    if (!is_valid || !after.can_avoid_repeat(automaton, searched)) forbid(token);
   }
   if (!may_repeat()) return;
   std::vector<Position> path = {*this};
@@ -36,7 +37,7 @@ void Position::forbid_repeats(Automaton& automaton, const TokenTrie& trie, Token
     path.resize(depth + 2);
     Position& after = path.back() = path[depth];
     if (!after.advance(automaton, byte) || !after.may_repeat()) return false;
-    if (is_allowed(token) && !after.can_avoid_repeat(automaton)) forbid(token);
+    if (is_allowed(token) && !after.can_avoid_repeat(automaton, searched)) forbid(token);
     return true;
   });
 }
@@ -59,10 +60,10 @@ bool Position::advance(Automaton& automaton, char byte, bool ends_at_item) {
 bool Position::may_repeat() const { return std::ranges::any_of(sets_, &JsonSet::may_repeat); }
 
 // Searches for an end of the item, or for a byte that sets it apart from the earlier ones.
-bool Position::can_avoid_repeat(Automaton& automaton) const {
+bool Position::can_avoid_repeat(Automaton& automaton, int& searched) const {
   if (!may_repeat()) return true;
   std::vector<Position> open = {*this};
-  for (int searched = 0; !open.empty() && searched < kMostPositionsSearched; ++searched) {
+  for (; !open.empty() && searched < kMostPositionsSearched; ++searched) {
     Position from = std::move(open.back());
     open.pop_back();
     from.sets_.erase(from.sets_.begin(), std::ranges::find_if(from.sets_, &JsonSet::may_repeat));

@@ -24,7 +24,7 @@ class Position {
   // dropped once it has a new item.
   bool advance(Automaton& automaton, char byte, bool ends_at_item = false);
   bool may_repeat() const;
-  bool can_avoid_repeat(Automaton& automaton) const;
+  bool can_avoid_repeat(Automaton& automaton, int& searched) const;
 
   Automaton::State state_ = Automaton::kStart;
   std::vector<JsonSet> sets_;  // the outermost first

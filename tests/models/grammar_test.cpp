@@ -91,7 +91,8 @@ TEST_CASE("a pattern takes what std::regex finds a match in") {
     check(pattern);
   check(R"(^[^a-b"]{2}\\?$)", 3);
   check("^a|^(..)+$", 2, 3);
-  for (const char* pattern : {R"(^(?=.*\d)(?!.*ab)\w+$)", "(^a|b)(c|1$)", "^(a?b?){2,3}$", R"(\ba\b)", "^((?!bc)[a-c])*$"})
+  for (const char* pattern :
+       {R"(^(?=.*\d)(?!.*ab)\w+$)", "(^a|b)(c|1$)", "^(a?b?){2,3}$", R"(\ba\b)", "^((?!bc)[a-c])*$"})
     check(pattern);
   check("^a+b*c+", 3, 4);
 }

@@ -202,12 +202,16 @@ class FractionalMultiples {
   std::vector<Fixed> stretches(Fixed first, Fixed last) {
     std::set<Fixed> starts = {first, first + 1, last, last + 1};
     for (int whole = 1; whole <= 128 && one_ / step_ <= 100; ++whole) starts.insert(whole);
+    const int parts = one_ / step_ <= 20 ? 8 : 1;  // shorter stretches lose fewer multiples
     for (int exponent = 0; exponent <= 50; ++exponent) {
       starts.insert(Fixed{1} << exponent);
-      effort_.spend_steps(range_.divisors.size());
+      effort_.spend_steps(parts * range_.divisors.size());
       for (const double divisor : range_.divisors) {
-        const auto edge = static_cast<Fixed>(std::min(std::ldexp(divisor, exponent), 0x1p60));
-        starts.insert({edge, edge + 1});
+        for (int part = 0; part < parts; ++part) {
+          const double quotient = std::ldexp(1 + static_cast<double>(part) / parts, exponent);
+          const auto edge = static_cast<Fixed>(std::min(quotient * divisor, 0x1p60));
+          starts.insert({edge, edge + 1});
+        }
       }
     }
     return {starts.find(first), std::next(starts.find(last + 1))};
