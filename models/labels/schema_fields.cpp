@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "models/grammar/schema/document.h"
 #include "models/io/common/user_json.h"
 
 namespace tarn {
@@ -74,13 +75,12 @@ ListedValues own_values(const OrderedJson& schema) {
 
 class SchemaOutliner {
  public:
-  explicit SchemaOutliner(const OrderedJson& root) : root_(root) {}
+  explicit SchemaOutliner(const OrderedJson& root) : document_(root, effort_) {}
 
   // Each part is outlined once. One that refers to itself finds there an outline that says nothing.
   const SchemaOutline& outline(const OrderedJson& schema, bool is_top_level, int depth = 0) {
-    constexpr int kMaxDepth = 256;
     const auto [known, is_new] = outlines_.try_emplace({&schema, is_top_level});
-    if (is_new && schema.is_object() && depth < kMaxDepth)
+    if (is_new && schema.is_object() && depth < grammar::kDeepestSchema)
       known->second = make_outline(schema, is_top_level, depth + 1);
     return known->second;
   }
@@ -93,7 +93,7 @@ class SchemaOutliner {
       if (keyword == "properties" && value.is_object() && is_top_level) {
         for (const auto& [name, property] : value.items())
           all.add(name, outline(property, /*is_top_level=*/false, depth).values, Combination::kAll);
-      } else if (const OrderedJson* target = keyword == "$ref" ? target_of(value) : nullptr) {
+      } else if (const OrderedJson* target = keyword == "$ref" ? target_of(schema, value) : nullptr) {
         all.combine(outline(*target, is_top_level, depth), Combination::kAll);
       } else if (keyword == "allOf" && value.is_array()) {
         for (const OrderedJson& part : value) all.combine(outline(part, is_top_level, depth), Combination::kAll);
@@ -104,20 +104,28 @@ class SchemaOutliner {
         all.combine(any, Combination::kAll);
       }
     }
-    if (all.values && schema.contains("nullable") && schema["nullable"] == true) all.values->insert("null");
+    if (is_top_level) add_conditional(schema, depth, all);
     return all;
   }
 
-  const OrderedJson* target_of(const OrderedJson& reference) const {
-    if (!reference.is_string() || !reference.get_ref<const std::string&>().starts_with('#')) return nullptr;
-    try {
-      return &root_.at(OrderedJson::json_pointer(reference.get<std::string>().substr(1)));
-    } catch (const OrderedJson::exception&) {
-      return nullptr;
+  // A property that only a condition brings.
+  void add_conditional(const OrderedJson& schema, int depth, SchemaOutline& all) {
+    SchemaOutline any;
+    for (const char* keyword : {"then", "else"}) {
+      if (schema.contains(keyword))
+        any.combine(outline(schema[keyword], /*is_top_level=*/true, depth), Combination::kAny);
+    }
+    for (const std::string& name : any.names) {
+      if (!all.properties.contains(name)) all.add(name, any.properties.at(name), Combination::kAll);
     }
   }
 
-  const OrderedJson& root_;
+  const OrderedJson* target_of(const OrderedJson& schema, const OrderedJson& reference) const {
+    return reference.is_string() ? document_.resolve(schema, reference.get_ref<const std::string&>()) : nullptr;
+  }
+
+  grammar::Effort effort_;
+  grammar::schema::Document document_;
   std::map<std::pair<const OrderedJson*, bool>, SchemaOutline> outlines_;
 };
 

@@ -14,8 +14,8 @@ struct SchemaField {
   std::set<std::string> values = {};  // if so, as compact JSON; other keywords may rule out some of them
 };
 
-// In the schema's order, through $ref, allOf, and every branch of anyOf and oneOf. `schema` is valid JSON; whatever is
-// malformed in it is passed over, for the schema's compiler to report.
+// In the schema's order, through $ref, allOf, and every branch of anyOf, oneOf and if. Whatever is malformed is passed
+// over, for the schema's compiler to report. Throws if it is not JSON, or is beyond that compiler's limits.
 std::vector<SchemaField> top_level_fields(std::string_view schema);
 
 }  // namespace tarn

@@ -86,9 +86,8 @@ struct EngineRequest {
   std::optional<grammar::GrammarMatcher> constraint = {};  // it must allow at least one token
   std::optional<ReasoningBudget> reasoning_budget = {};
   AdapterSet adapters = kAllAdapters;
-  // If there are any, nothing is sampled. Each follows the prompt in turn, and none may be the start of another. There
-  // is an event for each of its tokens and for the position after them, but for those whose logits the one before it
-  // had.
+  // If there are any, nothing is sampled. Each follows the prompt in turn, and none may be the start of another. Each
+  // of its tokens has an event, as has the position after them, unless the one before it had the same logits there.
   std::vector<std::vector<Token>> continuations = {};
 };
 

@@ -1,5 +1,8 @@
 #include "models/runtime/scheduler.h"
 
+#include <tuple>
+#include <utility>
+
 #include "core/strings.h"
 
 namespace tarn {

@@ -21,8 +21,7 @@ struct EngineLoad {
 // preempted: they release their blocks, and are recomputed later.
 //
 // A sequence's continuations are scored one after another in its own block table, each in one step if it fits. Like a
-// rejected draft, what the next one does not share is never committed, so the prompt's blocks and state stay as they
-// are.
+// rejected draft, what the next one does not share is never committed, so the prompt's blocks and state serve all.
 //
 // With EngineOptions::short_cache_blocks, a sequence that outgrows those gets the whole cache once no other can run.
 // The cache is divided as before when only short ones are left, and one of them has to wait.

@@ -248,6 +248,17 @@ def test_which_properties_have_a_confidence(synth):
     assert tarn_json(*flags, "-n", len(result["ids"]) - 1)["confidence"] == {}
 
 
+def test_properties_are_found_through_references_and_branches(synth):
+    def branch(tag, name):
+        return {"properties": {"tag": {"const": tag}, name: {"type": "boolean"}}, "required": ["tag", name]}
+
+    parts = {"a b": branch("a", "x"), "other": branch("b", "y") | {"$anchor": "B"}}
+    schema = json.dumps({"allOf": [{"oneOf": [{"$ref": "#/$defs/a%20b"}, {"$ref": "#B"}]}], "$defs": parts})
+    result = run(synth("micro-llama"), "-j", schema, "-s", 1)
+    assert list(result["confidence"]) == list(json.loads(result["text"]))
+    assert len(result["confidence"]) == 2
+
+
 def test_json_in_the_reasoning_is_not_the_answer(tmp_path):
     model = write_model(tmp_path / "m.gguf", ["<think>", '{"k":false}', "</think>", '{"k":', "true", "}"])
     result = run(model, "-j", '{"properties": {"k": {"type": "boolean"}}}', "--think", "on", "--temp", 0)
