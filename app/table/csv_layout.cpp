@@ -1,6 +1,7 @@
 #include "app/table/csv_layout.h"
 
 #include "app/table/header_search.h"
+#include "app/table/prompt_template.h"
 #include "core/log.h"
 #include "core/strings.h"
 #include "core/units.h"
@@ -50,23 +51,44 @@ std::vector<CsvLayout> possible_layouts(const std::string& path, const std::stri
   return layouts;
 }
 
+// Rows that are read, but perhaps not as they were meant.
+struct OddRows {
+  void add(Index line) { first_line = count++ == 0 ? line : first_line; }
+  void warn(std::string_view what, std::string_view outcome) const {
+    if (count > 0) log::warn("{} in {}, first in line {}; {}", what, count_of(count, "row"), first_line, outcome);
+  }
+
+  Index count = 0;
+  Index first_line = 0;
+};
+
 void check_rows(const std::string& path, const CsvLayout& layout) {
-  Index padded = 0;
-  Index first_padded = 0;
-  for (CsvRows rows(path, layout); rows.next();) {
-    if (rows.was_padded() && padded++ == 0) first_padded = rows.line();
+  OddRows padded;
+  OddRows blank;
+  for (CsvRows rows(path, layout); const std::optional<Row> row = rows.next();) {
+    if (rows.was_padded()) padded.add(rows.line());
+    if (is_blank(layout.named_cells(*row))) blank.add(rows.line());
   }
-  if (padded > 0) {
-    log::warn("the header has more cells than {}, from line {} on; the missing cells count as empty",
-              count_of(padded, "row"), first_padded);
-  }
+  padded.warn("cells are missing", "they count as empty");
+  blank.warn("the template's columns are empty", "such a row is answered all the same, so its answer means little");
 }
 
 }  // namespace
 
+Row CsvLayout::named_cells(const Row& row) const {
+  const auto starts_with_space = [](const std::string& cell) { return cell.starts_with(' '); };
+  const bool is_spaced = std::all_of(header.begin() + 1, header.end(), starts_with_space);
+  Row cells;
+  for (const Index column : named_columns)
+    cells.push_back(row[column].substr(is_spaced && column > 0 && starts_with_space(row[column]) ? 1 : 0));
+  return cells;
+}
+
 CsvLayout find_layout(const std::string& path, const std::string& encoding, const std::string& template_text) {
   std::vector<Error> failures;
-  for (const CsvLayout& layout : possible_layouts(path, encoding, HeaderSearch(template_text))) {
+  for (CsvLayout& layout : possible_layouts(path, encoding, HeaderSearch(template_text))) {
+    const PromptTemplate prompt(template_text, layout.header);
+    for (const std::string& name : prompt.names()) layout.named_columns.push_back(column_named(layout.header, name));
     try {
       check_rows(path, layout);
       return layout;

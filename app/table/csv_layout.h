@@ -10,6 +10,10 @@ struct CsvLayout {
   char separator = ',';
   Index header_line = 0;
   Row header = {};
+  std::vector<Index> named_columns = {};  // one for each of the template's names
+
+  // The cells of those columns, without the space that a file such as "id, text" has after each separator.
+  Row named_cells(const Row& row) const;
 };
 
 // The header is the first row that has every column that the prompt template names, under any separator. This reads the

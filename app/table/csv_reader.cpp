@@ -2,7 +2,6 @@
 
 #include "app/terminal/streams.h"
 #include "core/strings.h"
-#include "core/utf8.h"
 
 namespace tarn::table {
 namespace {
@@ -10,6 +9,10 @@ namespace {
 constexpr unsigned char kStrict = CSV_STRICT | CSV_REPALL_NL;
 
 }  // namespace
+
+bool is_blank(const Row& row) {
+  return std::ranges::all_of(row, [](const std::string& cell) { return trim(cell).empty(); });
+}
 
 CsvReader::CsvReader(const std::string& path, const std::string& encoding, char separator) : lines_(path, encoding) {
   csv_init(&parser_, kStrict);
@@ -20,7 +23,7 @@ CsvReader::CsvReader(const std::string& path, const std::string& encoding, char 
 
 std::optional<Row> CsvReader::next() {
   while (read_row()) {
-    if (std::ranges::any_of(row_, [](const std::string& cell) { return !trim(cell).empty(); })) return row_;
+    if (!is_blank(row_)) return row_;
   }
   return {};
 }
@@ -37,8 +40,7 @@ bool CsvReader::read_row() {
                   "close it, or check that the file is complete");
     }
     ++lines_read_;
-    if (valid_utf8_prefix(*text) < text->size() || contains(*text, '\0'))
-      throw Error(At(fmt::format("line {}", lines_read_)), "it is not text in UTF-8", std::string(kEncodingRemedy));
+    at_place(fmt::format("line {}", lines_read_), [&] { require_decoded(*text); });
     if (!text->ends_with('\n') && !text->ends_with('\r')) *text += '\n';
     bytes += std::ssize(*text);
     parse(*text);

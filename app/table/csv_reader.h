@@ -7,6 +7,8 @@
 
 namespace tarn::table {
 
+bool is_blank(const Row& row);
+
 // The rows of a CSV or TSV file, with every cell exactly as it was saved.
 class CsvReader {
  public:

@@ -6,6 +6,7 @@
 
 #include "app/terminal/streams.h"
 #include "core/strings.h"
+#include "core/utf8.h"
 
 namespace tarn {
 namespace {
@@ -62,6 +63,14 @@ void LineReader::read_more() {
     throw StreamError(At(name_), fmt::format("a line passes the limit of {} MiB", kMaxTextBytes / kMiB),
                       "check that this is text");
   text_ += at_end_ ? decoder_.finish() : decoder_.push(bytes);
+}
+
+void require_decoded(std::string_view line) {
+  if (valid_utf8_prefix(line) < line.size())
+    throw Error("it is not text in UTF-8",
+                "save the file as UTF-8, or name its encoding, as in --encoding windows-1252");
+  if (contains(line, '\0'))
+    throw Error("it has a NUL byte", "remove that, or name the file's encoding, as in --encoding utf-16le");
 }
 
 Spool::Spool(const std::string& source) : file_(open_nameless()) {

@@ -8,10 +8,6 @@
 
 namespace tarn {
 
-// For text that is not UTF-8, in a file that a flag can give the encoding of.
-inline constexpr std::string_view kEncodingRemedy =
-    "save the file as UTF-8, or name its encoding, as in --encoding windows-1252";
-
 // The text of a file or a pipe in any usual encoding, as it comes. It may be ill-formed UTF-8.
 class LineReader {
  public:
@@ -39,6 +35,9 @@ class LineReader {
   size_t start_ = 0;  // of what has not been taken
   bool at_end_ = false;
 };
+
+// Throws unless a line is UTF-8 with no NUL, and names the flag that gives a file's encoding.
+void require_decoded(std::string_view line);
 
 // A copy of a pipe in a nameless temporary file, which can be read more than once.
 class Spool {

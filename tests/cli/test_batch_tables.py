@@ -1,6 +1,7 @@
 """Batches on tables: what is read from them, and what is written."""
 
 import json
+import unicodedata
 from collections import Counter
 
 import pytest
@@ -32,7 +33,9 @@ def answers(model):
 
 
 WINDOWS_ROWS = [[cell.replace("\n", "\r\n") for cell in row] for row in ROWS]
+DECOMPOSED_ROWS = [[unicodedata.normalize("NFD", cell) for cell in row] for row in ROWS]
 SAVED = {
+    "decomposed": (csv_text([HEADER, *DECOMPOSED_ROWS]).encode(), ",", DECOMPOSED_ROWS),
     "plain": (csv_text().encode(), ",", ROWS),
     "excel": (csv_text([HEADER, *WINDOWS_ROWS], lineterminator="\r\n").encode("utf-8-sig"), ",", WINDOWS_ROWS),
     "semicolons": (csv_text(delimiter=";", quoting=1).encode(), ";", ROWS),
@@ -101,6 +104,12 @@ def test_braces_in_a_template(model, tmp_path, template, prompt):
     assert read_table(out)[1][3:] == labelled(model, [prompt])[0]
 
 
+def test_a_space_after_each_separator_stays_out_of_the_prompt(model, tmp_path):
+    (tmp_path / "in.csv").write_text("subject, body\nHi, there\n")
+    run(model, tmp_path / "in.csv", tmp_path / "out.csv", *LABELS)
+    assert read_table(tmp_path / "out.csv")[1] == ["Hi", " there", *labelled(model, ["Subject: Hi\nthere"])[0]]
+
+
 def test_one_column_may_hold_bare_commas(model, tmp_path):
     (tmp_path / "in.csv").write_text("text\nYes, please\nNo\n")
     assert run(model, tmp_path / "in.csv", tmp_path / "out.tsv", *LABELS, template="{text}").returncode == 0
@@ -126,6 +135,7 @@ def test_another_encoding_is_named_by_a_flag(model, tmp_path):
         (b"subject,body\na,b\nc,d, e\n", "line 3: the row has 3 cells, and the header only 2"),
         (b'subject,body\na,"b\nc,d\n', "line 2: a cell in this row opens a quote and never closes it"),
         (b'subject,body\na,"b\nc,"d"\n', "line 2: a cell in this row starts with a quote"),
+        (b"subject,body\na,b\0\n", "line 2: it has a NUL byte"),
         (b"", "it has no rows"),
         (b"PK\x03\x04\x14\x00", "a workbook"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", "Excel workbook"),
@@ -159,7 +169,7 @@ def test_an_answer_is_no_formula(tmp_path, answer, cell):
 SCHEMA = {
     "properties": {
         "kind": {"$ref": "#/$defs/kind"},
-        "body": {"const": "=x"},
+        "body": {"type": "string", "pattern": "^=x$"},
         "urgent": {"type": "boolean"},
         "tags": {"type": "array", "items": {"type": "integer", "minimum": -9, "maximum": 9}, "maxItems": 2},
     },
@@ -193,14 +203,14 @@ def test_a_schemas_fields_become_columns(model, tmp_path):
 
 
 def test_the_summary_counts_labels_and_doubts_a_single_one(tmp_path):
-    model = write_model(tmp_path / "m.gguf", ["b"])
-    source = write_table(tmp_path / "in.csv", [["text"], *([f"row {i}"] for i in range(12))])
-    command = ("batch", "-m", model, "-i", source, "-p", "{text}", "-o", tmp_path / "out.csv", "--choices", "a,b")
-    assert tarn_json(*command, "--limit", 5)["counts"] == {"a": 0, "b": 5}
+    model = write_model(tmp_path / "m.gguf", ["ß"])
+    source = write_table(tmp_path / "in.csv", [["id", "text"], *([i, f"row {i}"] for i in range(11)), ["Total", ""]])
+    command = ("batch", "-m", model, "-i", source, "-p", "A {text}", "-o", tmp_path / "out.csv", "--choices", "a,ß")
+    assert tarn_json(*command, "--limit", 5)["counts"] == {"a": 0, "ß": 5}
     result = tarn(*command, "--json")
-    assert json.loads(result.stdout)["counts"] == {"a": 0, "b": 12}
-    assert b"labels: b 12, a 0" in result.stderr
-    assert b"every row got 'b'" in result.stderr
+    assert json.loads(result.stdout)["counts"] == {"a": 0, "ß": 12}
+    for message in ("labels: ß 12, a 0", "every row got 'ß'", "are empty in 1 row, first in line 13"):
+        assert message in result.stderr.decode()
 
 
 def test_answers_of_every_api_go_into_a_table(tmp_path):

@@ -243,6 +243,8 @@ def batch(_):
     ]
     yield from map(files, requests)
     yield files([{"prompt": "a"}, {"custom_id": 7, "prompt": "b"}], (DATA / "batch-v1.jsonl").read_bytes())
+    line = {"id": "batch_req_tarn2_2025-01-01_1_2_3_16_99_4_00ff", "table": {"reads": ["a"]}, "error": None}
+    yield files(b'Title\nA;"b,c"\r\n1;"x\n""y"""\n\n2;5" z', json.dumps(line).encode() + b"\nc")
     yield '{"prompt": "é"}\r\n\r\n{"prompt": "b"}'.encode("utf-16")
     yield b"one prompt\nanother prompt"
 

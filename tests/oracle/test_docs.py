@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 from dataclasses import replace
 
 import huggingface_hub.constants
@@ -45,6 +46,7 @@ def folder(tmp_path):
     (tmp_path / "build").symlink_to(BUILD)
     for name in ("notes.txt", "prompts.txt"):
         (tmp_path / name).write_text("The soup was cold.\nThe room was warm.\n")
+    (tmp_path / "tickets.csv").write_text("subject,body\nRefund,I was charged twice.\n")
     (tmp_path / "schema.json").write_text('{"enum": ["yes", "no"]}')
     (tmp_path / "messages.json").write_text(json.dumps([{"role": "user", "content": "Hello"}]))
     for name in ("in.jsonl", "requests.jsonl"):
@@ -72,10 +74,10 @@ def test_as_written(script, folder, request, monkeypatch):
         pytest.skip(next(reason for pattern, reason in LEFT_OUT.items() if re.search(pattern, script)))
     if "HuggingFaceTB/" in script:
         request.getfixturevalue("real_model")
-    if script.lstrip().startswith(("tarn merge", "grep")):
-        kept.insert(0, f"tarn batch -m model.gguf -i in.jsonl -o {'answers' if 'grep' in script else 'out-0'}.jsonl")
+    if script.lstrip().startswith("tarn merge"):
+        kept.insert(0, "tarn batch -m model.gguf -i in.jsonl -o out-0.jsonl")
     cache = {"HF_HUB_CACHE": huggingface_hub.constants.HF_HUB_CACHE}
-    env = os.environ | cache | {"PATH": f"{BUILD}:{os.environ['PATH']}", "HOME": str(folder)}
+    env = os.environ | cache | {"PATH": f"{BUILD}:{sys.prefix}/bin:{os.environ['PATH']}", "HOME": str(folder)}
     monkeypatch.chdir(folder)
     with contextlib.ExitStack() as servers:
         command = ["bash", "-euo", "pipefail", "-c", "\n".join(with_servers_started(kept, servers, env))]

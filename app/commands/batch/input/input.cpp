@@ -2,7 +2,7 @@
 
 #include "app/api/output.h"
 #include "core/checksum.h"
-#include "core/strings.h"
+#include "models/text/tokenizer/nfc.h"
 
 namespace tarn::batch {
 namespace {
@@ -21,13 +21,11 @@ table::Row named_cells(const OrderedJson& object, std::span<const std::string> n
 }  // namespace
 
 Input::Input(const Source& source) : source_(source) {
-  if (!source.csv()) {
+  if (source.csv()) {
+    csv_.emplace(source.path(), *source.csv());
+  } else {
     json_.emplace(source.path(), source.options().encoding, source.options().is_text);
-    return;
   }
-  csv_.emplace(source.path(), *source.csv());
-  for (const std::string& name : source.prompt()->names())
-    csv_columns_.push_back(table::column_named(source.csv()->header, name));
 }
 
 std::optional<Entry> Input::next() {
@@ -55,9 +53,7 @@ std::optional<Entry> Input::next_csv_row() {
   const std::optional<table::Row> row = csv_->next();
   if (!row) return {};
   Entry entry = {.place = fmt::format("line {}", csv_->line()), .custom_id = row_id(entries_), .row = *row};
-  table::Row cells;
-  for (const Index column : csv_columns_) cells.push_back((*row)[column]);
-  fill_template(entry, std::move(cells));
+  fill_template(entry, source_.csv()->named_cells(*row));
   return entry;
 }
 
@@ -80,7 +76,7 @@ std::optional<Entry> Input::next_object() {
 void Input::fill_template(Entry& entry, table::Row cells) const {
   Checksum key = Checksum().add(entry.custom_id);
   for (std::string& cell : cells) {
-    cell = with_plain_newlines(cell);
+    cell = to_nfc(with_plain_newlines(cell));  // as Windows and macOS save the same text differently
     key.add(cell);
   }
   entry.key = key.value();

@@ -25,8 +25,7 @@ class Input {
   const Source& source_;
   std::optional<JsonReader> json_;  // one of these two
   std::optional<table::CsvRows> csv_;
-  std::vector<Index> csv_columns_;  // for each of the template's names
-  Index entries_ = 0;               // of all shards
+  Index entries_ = 0;  // of all shards
   Index own_entries_ = 0;
 };
 

@@ -2,14 +2,12 @@
 
 #include "core/checksum.h"
 #include "core/strings.h"
-#include "core/utf8.h"
 
 namespace tarn::batch {
 namespace {
 
 OrderedJson read_request(const std::string& text, bool is_text) {
-  if (valid_utf8_prefix(text) < text.size() || (is_text && contains(text, '\0')))
-    throw Error("it is not text in UTF-8", std::string(kEncodingRemedy));
+  require_decoded(text);
   if (!is_text) return parse_user_json(text);
   return {{"prompt", text}};
 }

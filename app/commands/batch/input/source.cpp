@@ -57,8 +57,7 @@ table::Row Source::find_keys() const {
 void Source::read_table() {
   const std::string& text = *options_.prompt_template;
   if (!options_.is_text && !is_json()) csv_ = table::find_layout(path(), options_.encoding, text);
-  const table::Row header = csv_ ? csv_->header : find_keys();
-  for (const std::string& name : prompt_.emplace(text, header).names()) table::column_named(header, name);
+  prompt_.emplace(text, csv_ ? csv_->header : find_keys());
 }
 
 }  // namespace tarn::batch
