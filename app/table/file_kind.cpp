@@ -15,7 +15,8 @@ struct BinaryFormat {
 };
 
 constexpr std::string_view kWorkbookRemedy =
-    "save the sheet as CSV in UTF-8, or convert it with `soffice --headless --convert-to csv FILE`";
+    "save the sheet as CSV in UTF-8, or run "
+    "`soffice --headless --convert-to 'csv:Text - txt - csv (StarCalc):44,34,76' FILE`";
 
 constexpr auto kBinaryFormats = std::to_array<BinaryFormat>({
     {"PK\x03\x04", "a workbook (.xlsx or .ods) or another zip archive", kWorkbookRemedy},

@@ -1,5 +1,6 @@
 """Tables that other programs write for `tarn batch`, and read from it."""
 
+import re
 import shutil
 import subprocess
 import xml.etree.ElementTree as ET
@@ -28,11 +29,13 @@ def test_pandas_reads_back_its_own_cells_and_the_answers(command, tmp_path, name
     assert found.equals(frame.assign(answer="'" + ANSWER, finish_reason="stop", error=""))
 
 
-def convert(path, kind):
-    profile = f"-env:UserInstallation=file://{path.parent}/profile"
-    into = path.parent / kind
-    subprocess.run(["soffice", profile, "--headless", "--convert-to", kind, "--outdir", into, path], check=True)
-    return into / f"{path.stem}.{kind}"
+def convert(path, target):
+    kind = target.partition(":")[0]
+    flags = [f"-env:UserInstallation=file://{path.parent}/profile", "--headless", "--outdir", path.parent / kind]
+    if path.suffix == ".csv":
+        flags.append("--infilter=CSV:44,34,76")  # commas, quotes and UTF-8
+    subprocess.run(["soffice", "--convert-to", target, *flags, path], check=True)
+    return path.parent / kind / f"{path.stem}.{kind}"
 
 
 @pytest.mark.exhaustive
@@ -40,11 +43,13 @@ def test_libreoffice_shows_answers_as_text(command, tmp_path):
     if not shutil.which("soffice"):
         pytest.skip("needs LibreOffice")
     workbook = convert(write_table(tmp_path / "t.csv", [HEADER, *PLAIN_ROWS]), "xlsx")
-    assert "a workbook" in error_of(tarn(*command, "-i", workbook, "-o", "-"))
-    tarn_json(*command, "-i", convert(workbook, "csv"), "-o", tmp_path / "out.csv")
+    advice = re.search("a workbook.*--convert-to '(.*)'", error_of(tarn(*command, "-i", workbook, "-o", "-")))[1]
+    tarn_json(*command, "-i", convert(workbook, advice), "-o", tmp_path / "out.csv")
     sheet = ET.parse(convert(tmp_path / "out.csv", "fods")).getroot()
     cells = [row.findall("{*}table-cell") for row in sheet.findall(".//{*}table-row")]
     assert not [name for row in cells for cell in row for name in cell.attrib if name.endswith("formula")]
     texts = [["\n".join("".join(part.itertext()) for part in cell) for cell in row] for row in cells]
+    assert texts[2][2] == ROWS[1][2]
+    assert "Café ☕" in texts[2][1]
     assert texts[1][1:5] == [*ROWS[0][1:], "'" + ANSWER, "stop"]
     assert [row[3] for row in texts[: len(PLAIN_ROWS) + 1]] == ["answer"] + ["'" + ANSWER] * len(PLAIN_ROWS)
