@@ -23,8 +23,9 @@ import synth_gguf
 from measuring import TARN, TOOLS, run
 
 SHAPE = "micro-llama"
+TEMPERATURE = 10  # so that the biases decide, and not what the random weights happen to prefer
 # Left alone, a random model would seldom close a string. These end an answer soon, or try more of its optional parts.
-BIASES = [
+BIASES: list[dict[str, float]] = [
     {'"': 5, "}": 7, "]": 7, ",": 4, "{": 4, "[": 4, " \t\n": -3},
     {'"': 5, "}": 5, "]": 5, ",": 4.5, "{": 4.5, "[": 4, "-.0123456789ftn": 2, " \t\n": -3},
     {'"': 5, "}": 3, "]": 5, ",": 4.5, "{": 5, "[": 3, "-.0123456789ftn": 2.5, " \t\n": -3},
@@ -44,7 +45,8 @@ def logit_bias(by_characters: dict[str, float]) -> dict[int, float]:
     by_piece = {}
     for characters, bias in by_characters.items():
         for character in characters:
-            by_piece[character.replace(" ", "▁")] = by_piece[f"<0x{ord(character):02X}>"] = bias
+            by_piece[character.replace(" ", "▁")] = by_piece[f"<0x{ord(character):02X}>"] = bias * TEMPERATURE
+
     return {token: by_piece[piece] for token, piece in enumerate(tokens) if piece in by_piece}
 
 
@@ -57,7 +59,22 @@ def answer(schemas: list[Any], model: Path, tarn: Path, each: int, tokens: int) 
         for number, schema in enumerate(schemas)
         for seed, bias in enumerate(biases, start=number * len(biases))
     ]
-    flags = ["--temp", 1, "--top-k", 0, "--top-p", 1, "--min-p", 0, "-c", tokens + 64, "-t", 1, "--draft", "off"]
+    flags = [
+        "--temp",
+        TEMPERATURE,
+        "--top-k",
+        0,
+        "--top-p",
+        1,
+        "--min-p",
+        0,
+        "-c",
+        tokens + 64,
+        "-t",
+        1,
+        "--draft",
+        "off",
+    ]
     command = [str(word) for word in (tarn, "batch", "-m", model, "-i", "-", "-o", "-", *flags)]
     done = subprocess.run(command, input="\n".join(map(json.dumps, requests)).encode(), capture_output=True)
     log = done.stderr.decode(errors="replace")
@@ -77,9 +94,12 @@ def answer(schemas: list[Any], model: Path, tarn: Path, each: int, tokens: int) 
 
 
 def validator_for(schema: Any) -> Any:
-    """An empty registry keeps jsonschema from fetching what a $ref names."""
+    """With every format that jsonschema can check, and an empty registry, so that it fetches nothing."""
+    formats = jsonschema.FormatChecker()
+    # That has draft 3's "time", which forbids the offset that every later draft requires.
+    formats.checkers["time"] = jsonschema.Draft202012Validator.FORMAT_CHECKER.checkers["time"]
     kind = jsonschema.validators.validator_for(schema)
-    return kind(schema, format_checker=jsonschema.FormatChecker(), registry=referencing.Registry())
+    return kind(schema, format_checker=formats, registry=referencing.Registry())
 
 
 def kind_of(message: str) -> str:

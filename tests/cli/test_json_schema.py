@@ -137,3 +137,15 @@ def test_what_cannot_be_enforced_in_an_optional_part_is_left_out_with_a_warning(
 def test_a_schema_gets_only_a_few_warnings(model):
     found = warnings_for(model, [{"properties": {f"a\n{i}": {"$ref": "b"} for i in range(100)}}])
     assert (len(found), found[-1].endswith("(and 95 more warnings)")) == (5, True)
+
+
+@pytest.mark.parametrize(
+    "needed", [lambda i: 0, lambda i: i - 1, lambda i: i - i % 2], ids=["the first", "the one before", "in pairs"]
+)
+def test_properties_with_many_dependencies_can_be_written(tmp_path, needed):
+    names = [f"p{i}" for i in range(40)]
+    dependencies = {names[i]: [names[needed(i)]] for i in range(1, 40) if needed(i) != i}
+    schema = {"properties": dict.fromkeys(names, {"type": "null"}), "dependentRequired": dependencies}
+    wanted = dict.fromkeys(names)
+    model = write_model(tmp_path / "m.gguf", [json.dumps(wanted)])
+    assert json.loads(tarn_json("run", "-m", model, "-p", "a", "--temp", 0, "-j", json.dumps(schema))["text"]) == wanted

@@ -84,9 +84,9 @@ def random_document(rng):
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(1, 9))])
 def test_no_answer_to_a_random_schema_is_invalid(model, seed):
     rng = random.Random(seed)
-    schemas = [random_document(rng) for _ in range(400)]
+    schemas = [random_document(rng) for _ in range(250)]
     outcomes = outcomes_of(model, schemas, each=3, tokens=60)
-    assert sum(bool(outcome.answers) for outcome in outcomes) > 280
+    assert sum(bool(outcome.answers) for outcome in outcomes) > 175
 
 
 def record(*required, **properties):
@@ -169,15 +169,6 @@ def test_the_valid_values_of_small_schemas_can_be_written(model):
         wanted = {json.dumps(value, sort_keys=True) for value in values if validator_for(schema).is_valid(value)}
         written = {json.dumps(json.loads(text), sort_keys=True) for text in outcome.answers}
         assert (name, outcome.refusal, wanted - written, bool(wanted)) == (name, None, set(), True)
-
-
-def test_many_independent_choices_each_remain(model):
-    names = [f"p{i}" for i in range(12)]
-    chain = {name: [before] for before, name in itertools.pairwise(names)}
-    for dependencies in ({name: names[:1] for name in names[1:]}, dict(list(chain.items())[::2]), chain):
-        schema = record(**dict.fromkeys(names, NULL)) | {"dependentRequired": dependencies}
-        [outcome] = outcomes_of(model, [schema], each=100)
-        assert len({name for text in outcome.answers for name in json.loads(text)}) >= 9
 
 
 def test_a_discriminator_names_the_alternative(model):

@@ -446,8 +446,9 @@ def test_only_a_strict_tool_needs_a_schema_that_can_be_enforced(source):
     bad = [{"negated": "a"}, {"ahead": 1}, {"format": "long"}, {"overlap": "a"}, {"tuple": 1}]
     chats = [{"tools": [tool("f", ODD_SCHEMAS)], "answer": hermes("f", arguments)} for arguments in [good, *bad]]
     assert [result["allowed"] for result in follow(template, chats)] == [True] + [False] * len(bad)
-    strict = [{"messages": [USER], "tools": [tool("f", {"a": odd}, strict=True)]} for odd in ODD_SCHEMAS.values()]
-    assert all(result["error"].startswith("tools[0]: ") for result in ask(template, strict))
+    strict = [{"messages": [USER], "tools": [tool("f", {"a": odd}, "a", strict=True)]} for odd in ODD_SCHEMAS.values()]
+    errors = {name: result.get("error", "") for name, result in zip(ODD_SCHEMAS, ask(template, strict), strict=True)}
+    assert [name for name, error in errors.items() if error.startswith("tools[0]: ")] == ["nowhere", "unknown"]
 
 
 @pytest.mark.parametrize("name", TEMPLATES)

@@ -22,6 +22,25 @@ nlohmann::json canonical(const Json& value) {
   return result;
 }
 
+// What it takes to copy or compare it, beyond its own size.
+size_t bytes_in(const Constraint& constraint) {
+  size_t bytes = 0;
+  const auto add_names = [&](const auto& by_name) {
+    for (const auto& entry : by_name) bytes += sizeof(entry) + entry.first.size();
+  };
+  if (const auto* members = constraint.as<Members>()) {
+    add_names(members->named);
+    add_names(members->patterns);
+  }
+  if (const auto* required = constraint.as<Required>()) {
+    for (const std::string& name : required->order) bytes += sizeof(name) + name.size();
+  }
+  if (const auto* listed = constraint.as<Enum>()) {
+    for (const std::string& key : listed->keys()) bytes += sizeof(key) + key.size();
+  }
+  return constraint.as<Matches>() ? constraint.as<Matches>()->pattern.size() : bytes;
+}
+
 }  // namespace
 
 Types type_of(const Json& value) {
@@ -58,8 +77,9 @@ Types Constraint::subject() const {
 }
 
 const Constraint* ConstraintPool::add(Constraint::Form form) {
-  effort_.spend(0);
-  return &*constraints_.insert({std::move(form)}).first;
+  const auto [kept, is_new] = constraints_.insert({std::move(form)});
+  effort_.spend(bytes_in(*kept) + (is_new ? sizeof(Constraint) : 0));
+  return &*kept;
 }
 
 const Constraint* ConstraintPool::all_of(const Constraints& parts) {

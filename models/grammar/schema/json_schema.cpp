@@ -49,6 +49,7 @@ class Compiler {
     }
     std::set<const Json*> listed;
     for (const Case& one : solution.cases) {
+      effort_.spend(one.bytes());
       if (!one.values) grammar_.add_alternative(rule, rule_of(one, place));
       for (const Json* value : one.values.value_or(std::vector<const Json*>())) {
         if (listed.insert(value).second) grammar_.add_alternative(rule, notation_.literal(*value, place));
@@ -67,8 +68,8 @@ class Compiler {
       throw;
     } catch (const Error& error) {
       if (!options_.is_lenient) return omissions_.left_out(error);
-      return one.types == kString ? string(lengths_of(strings_in(one)), place)
-                                  : number(numbers_in({.types = one.types, .parts = one.parts}));
+      if (one.types == kString) return string(lengths_of(strings_in(one)), place);
+      return number(numbers_in({.types = one.types | kInteger, .parts = one.parts}));
     }
   }
 
@@ -83,12 +84,12 @@ class Compiler {
   }
 
   Rule number(const Numbers& numbers) {
-    const Rule rule = json_number(grammar_, numbers.range, effort_);
-    if (!numbers.is_narrowed) return rule;
+    if (!numbers.is_narrowed) return json_number(grammar_, numbers.range, effort_);
     const Error why("only a short range of numbers is supported where integers or multiples are excluded",
                     "write anyOf instead of oneOf, or give a minimum and a maximum");
     if (options_.is_lenient) throw Error(why);
-    return grammar_.choice({rule, omissions_.left_out(why)});
+    const Rule some = json_number(grammar_, numbers.range, effort_);
+    return grammar_.choice({some, omissions_.left_out(why)});
   }
 
   Rule array(const Case& one) {
@@ -179,7 +180,7 @@ class Compiler {
   Effort& effort_ = options_.effort != nullptr ? *options_.effort : own_effort_;
   ConstraintPool pool_{effort_};
   Solver solver_{pool_, effort_, options_.is_lenient};
-  Omissions omissions_{grammar_};
+  Omissions omissions_{grammar_, effort_};
   std::map<std::pair<const Constraint*, Place>, Rule> known_;
   std::map<std::tuple<std::string, Rule, Place>, Rule> members_;
   int depth_ = 0;

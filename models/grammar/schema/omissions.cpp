@@ -9,7 +9,10 @@
 
 namespace tarn::grammar::schema {
 
-Rule Omissions::left_out(const Error& reason) { return reasons_.emplace(grammar_.impossible(), reason).first->first; }
+Rule Omissions::left_out(const Error& reason) {
+  effort_.spend(sizeof(Error) + 2 * std::string_view(reason.what()).size());
+  return reasons_.emplace(grammar_.impossible(), reason).first->first;
+}
 
 void Omissions::add_optional_property(const std::string& name, const void* owner, Rule value) {
   const auto [position, is_new] = positions_.emplace(std::pair(name, owner), properties_.size());

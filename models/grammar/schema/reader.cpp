@@ -10,6 +10,8 @@
 namespace tarn::grammar::schema {
 namespace {
 
+constexpr size_t kLongestFormatName = 64;
+
 Types types_named(const Json& names) {
   using Entry = std::pair<std::string_view, Types>;
   constexpr auto kTypeNames = std::to_array<Entry>({{"object", kObject},
@@ -174,7 +176,11 @@ class SchemaReader {
   void read_string(Subschema& schema) {
     read_count(schema, kString, "minLength", "maxLength");
     if (const Json* pattern = schema["pattern"]) add(schema, "pattern", Matches{pattern->get<std::string>()});
-    if (const Json* format = schema["format"]) add(schema, "format", Format{format->get<std::string>()});
+    if (const Json* format = schema["format"]) {
+      const std::string name = format->get<std::string>().substr(0, kLongestFormatName);
+      const Draft first = name == "uuid" ? Draft::k2019 : name == "date" || name == "time" ? Draft::k7 : Draft::k3;
+      schema.parts.push_back(disputed_if(schema.draft < first, pool_.add(Format{name})));
+    }
   }
 
   void read_array(Subschema& schema) {

@@ -38,10 +38,11 @@ const Solution& Solver::solve(const Constraint* constraint) {
       continue;
     }
     for (const Types type : {kObject, kArray, kString, kNumber, kBoolean | kNull}) {
+      if ((one.intended_types() & type) == 0) continue;
+      effort_.spend(sizeof(Case) + one.bytes());
       Case typed = one;
       typed.types = one.intended_types() & type;
       typed.is_typed = true;
-      if (typed.types == 0) continue;
       if ((type & kNull) != 0 && !add(typed, pool_.add(Enum(Json::array({true, false, nullptr}))))) continue;
       settle(std::move(typed), settled);
     }
@@ -69,7 +70,7 @@ const Constraint* Solver::on_property(const Case& within, const std::string& nam
 }
 
 Solver::Cases Solver::with(const Case& one, const Constraint* constraint) {
-  effort_.spend(one.bytes());
+  effort_.spend(sizeof(Case) + one.bytes());
   return with(Cases{one}, constraint);
 }
 
@@ -105,7 +106,8 @@ Solver::Cases Solver::with(Cases cases, const Constraint* constraint) {
   return cases;
 }
 
-// Where the combinations are too many, it is enough that each case and each branch is in one.
+// Where the combinations are too many, it is enough that each case and each branch is in one. The last case gets all
+// branches, so that beside an answer that meets no condition there remains one that meets every one.
 Solver::Cases Solver::with_any_of(const Cases& cases, const Constraints& branches, const OneOf* exclusive) {
   const bool keeps_all = cases.size() * branches.size() <= kMostCombinations;
   std::vector<bool> is_branch_kept(branches.size());
@@ -120,7 +122,7 @@ Solver::Cases Solver::with_any_of(const Cases& cases, const Constraints& branche
     }
     bool is_case_kept = false;
     for (size_t i = 0; i < branches.size(); ++i) {
-      if (!keeps_all && is_case_kept && is_branch_kept[i]) {
+      if (!keeps_all && is_case_kept && is_branch_kept[i] && &one != &cases.back()) {
         has_skipped = true;
         continue;
       }
@@ -194,9 +196,11 @@ bool Solver::filter_values(Case& one, const Constraint* constraint) {
   std::erase_if(*one.values, [&](const Json* value) {
     const Truth truth = validator_.test(constraint, *value);
     if (truth != Truth::kUnknown || is_lenient_) return truth == Truth::kFalse;
-    obstacles_.push_back(pool_.add(Unsupported{
-        fmt::format("it is not certain that the schema's other keywords allow its value {:.80}", value->dump()),
-        "remove them from beside the enum or const"}));
+    const std::string text = value->dump(-1, ' ', /*ensure_ascii=*/true);
+    effort_.spend(text.size());
+    obstacles_.push_back(pool_.add(
+        Unsupported{fmt::format("it is not certain that the schema's other keywords allow its value {:.80}", text),
+                    "remove them from beside the enum or const"}));
     return true;
   });
   return !one.values->empty();
@@ -218,9 +222,10 @@ bool Solver::is_consistent(const Case& one, const Constraint* added) {
   if (const auto* required = added->as<Required>()) return std::ranges::all_of(required->order, can_be_given);
   if (const auto* members = added->as<Members>();
       members != nullptr && members->patterns.empty() && members->rest == nullptr) {
-    effort_.spend(members->named.size() * one.bytes());
-    return std::ranges::all_of(
-        members->named, [&](const auto& entry) { return !one.is_required(entry.first) || can_be_given(entry.first); });
+    return std::ranges::all_of(members->named, [&](const auto& entry) {
+      effort_.spend(entry.first.size() + one.bytes());
+      return !one.is_required(entry.first) || can_be_given(entry.first);
+    });
   }
   return std::ranges::all_of(one.each<Required>(), [&](const Required* required) {
     return std::ranges::all_of(required->order, can_be_given);
