@@ -16,7 +16,7 @@ from driver import tarn
 from jsonschema import Draft202012Validator as Validator
 
 
-def answers(model, schemas, count, tokens=120):
+def answers(model, schemas, count, *flags, tokens=120):
     """For each schema, the texts of its choices and whether they finished. None if it is refused."""
 
     def request(schema):
@@ -25,7 +25,7 @@ def answers(model, schemas, count, tokens=120):
         return {"prompt": "a", "n": count, "max_tokens": tokens, "response_format": response_format, **sampling}
 
     stdin = "".join(json.dumps(request(schema)) + "\n" for schema in schemas).encode()
-    lines = read_lines(tarn("batch", "-m", model, "-i", "-", "-o", "-", stdin=stdin).stdout)
+    lines = read_lines(tarn("batch", "-m", model, "-i", "-", "-o", "-", *flags, stdin=stdin).stdout)
     assert len(lines) == len(schemas)
     return [
         [(choice["message"]["content"], choice["finish_reason"] == "stop") for choice in body(line)["choices"]]
@@ -147,5 +147,9 @@ def test_sets_have_no_repeats_and_no_dead_ends(model):
         set_of(set_of(bit, 0, 2), 5),
         {"anyOf": [set_of(bit, 2), {"const": [1, 1, 1]}]},
     ]
-    for schema, choices in zip(schemas, answers(model, schemas, 12, tokens=900), strict=True):
+    plain = answers(model, schemas, 12, "--draft", "off", tokens=900)
+    for schema, choices in zip(schemas, plain, strict=True):
         assert len({json.dumps(value) for value in valid_values(schema, choices)}) > 1, schema
+    # A look-up in the context drafts just what must not come: an earlier item.
+    drafted = answers(model, schemas, 1, "--draft", "lookup", "-np", 1, tokens=900)
+    assert drafted == [choices[:1] for choices in plain]
