@@ -33,10 +33,10 @@ size_t bytes_in(const Constraint& constraint) {
     add_names(members->patterns);
   }
   if (const auto* required = constraint.as<Required>()) {
-    for (const std::string& name : required->order) bytes += sizeof(name) + name.size();
+    for (const std::string& name : required->order) bytes += sizeof(std::string) + name.size();
   }
   if (const auto* listed = constraint.as<Enum>()) {
-    for (const std::string& key : listed->keys()) bytes += sizeof(key) + key.size();
+    for (const std::string& key : listed->keys()) bytes += sizeof(std::string) + key.size();
   }
   return constraint.as<Matches>() ? constraint.as<Matches>()->pattern.size() : bytes;
 }
