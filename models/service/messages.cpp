@@ -103,8 +103,12 @@ bool ends_with_prefix(const OrderedJson& messages) {
 }
 
 std::string take_last_answer(OrderedJson& messages) {
-  if (messages.empty() || messages.back()["role"] != "assistant" || messages.back().contains("tool_calls")) {
-    throw Error("only a last message of the assistant's, without tool calls, can be continued",
+  if (messages.empty() || messages.back()["role"] != "assistant") {
+    throw Error("only a last message of the assistant's can be continued", "add one, or do not ask to continue",
+                ErrorCode::kInvalidRequest);
+  }
+  if (messages.back().contains("tool_calls")) {
+    throw Error("only a message without tool calls can be continued",
                 "end the messages with the user's, or with the calls' results", ErrorCode::kInvalidRequest);
   }
   const OrderedJson content = messages.back()["content"];

@@ -128,7 +128,7 @@ def test_a_last_message_is_continued_on_request(model, tmp_path):
 def test_what_cannot_be_continued_is_refused(model):
     cases = {
         "only a last message of the assistant's": {"messages": [USER], "continue_final_message": True},
-        "can be continued": {"messages": [USER | {"prefix": True}]},
+        "do not ask to continue": {"messages": [USER | {"prefix": True}]},
         "true or false": {"messages": [USER, BEGUN | {"prefix": "yes"}]},
         "add_generation_prompt": {"messages": [USER, BEGUN | {"prefix": True}], "add_generation_prompt": True},
     }
