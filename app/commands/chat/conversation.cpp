@@ -1,5 +1,7 @@
 #include "app/commands/chat/conversation.h"
 
+#include <tuple>
+
 #include "core/error.h"
 #include "core/log.h"
 #include "core/strings.h"
@@ -24,21 +26,35 @@ std::string indented(const OrderedJson& value) {
   return value.dump(2, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
+// Whether this JSON has no mistake but that it ends too soon.
+bool is_unfinished_json(std::string_view text) {
+  try {
+    std::ignore = OrderedJson::parse(text);
+    return false;
+  } catch (const OrderedJson::parse_error& error) {
+    return error.byte > text.size();
+  } catch (const OrderedJson::out_of_range&) {
+    return false;
+  }
+}
+
 // If tarn was stopped in the middle of adding a turn to this text, the text up to its last whole message.
 std::optional<std::string> without_torn_turn(std::string_view text) {
   constexpr std::string_view kMessageEnd = "\n    }";
+  constexpr std::string_view kEnding = Conversation::kEnding;
   const size_t last = text.rfind(kMessageEnd);
   if (text.size() < Conversation::kMinBytesToExtend ||
-      !text.starts_with(fmt::format("{{\n  \"format\": \"{}\",", kFormat)) || last == std::string_view::npos ||
-      text.ends_with(Conversation::kEnding) || OrderedJson::accept(text))
+      !text.starts_with(fmt::format("{{\n  \"format\": \"{}\",", kFormat)) || last == std::string_view::npos)
     return {};
   const size_t end = last + kMessageEnd.size();
-  // What is cut off must be the start of one more message or of the ending, and not a mistake made in an editor.
+  // After a power cut, a file may have zeros in place of what never reached the disk.
   const std::string_view rest = text.substr(end, text.find_last_not_of('\0') + 1 - end);
-  const bool is_message =
-      rest.starts_with(',') && (rest.size() == Conversation::kEnding.size() || !rest.ends_with("\n}\n"));
-  if (!is_message && !Conversation::kEnding.starts_with(rest)) return {};
-  return std::string(text.substr(0, end)).append(Conversation::kEnding);
+  // What is cut off must be the start of the ending or of one more message, and not a mistake made in an editor.
+  const bool is_within_ending = rest.starts_with(',') && rest.size() == kEnding.size();  // the old one's bytes
+  const bool is_message = rest.starts_with(',') && is_unfinished_json(fmt::format("[0{}", rest));
+  if (!kEnding.starts_with(rest) && !is_within_ending && !is_message) return {};
+  if (!text.ends_with('\0') && (rest == kEnding || OrderedJson::accept(text))) return {};
+  return std::string(text.substr(0, end)).append(kEnding);
 }
 
 }  // namespace
