@@ -108,11 +108,11 @@ void InputProcessor::warn_once(const std::string& warning) const {
   if (warnings_.size() < kMaxWarnings && warnings_.insert(warning).second) log::warn("{}", warning);
 }
 
-Prompt InputProcessor::render(const Request& request, Index context) const {
+Prompt InputProcessor::render(const Request& request, Index context, Tokenizer::Memo* memo) const {
   check_labelling(request);
   if (const auto* chat = std::get_if<ChatInput>(&request.input)) {
     try {
-      return render_chat(*chat, request, context);
+      return render_chat(*chat, request, context, memo);
     } catch (const Error& error) {
       if (error.code() == ErrorCode::kBadChatTemplate) refuse_long_contents(tokenizer_, chat->messages, context);
       throw;
@@ -126,7 +126,8 @@ Prompt InputProcessor::render(const Request& request, Index context) const {
   return {"", std::get<std::vector<Token>>(request.input)};
 }
 
-Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request, Index context) const {
+Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request, Index context,
+                                   Tokenizer::Memo* memo) const {
   const std::string& source = chat_template().source();
   const ReasoningTags& tags = tokenizer_.reasoning_tags();
   std::vector<tools::Tool> offered = tools::read_tools(chat.tools, chat.tool_choice);
@@ -157,7 +158,8 @@ Prompt InputProcessor::render_chat(const ChatInput& chat, const Request& request
     prompt.may_reason = tags.has_headers() || (may_think && !trim_right(rendering.text).ends_with(tags.closes));
   }
   if (request.tokenizer.special_tokens) rendering.is_quoted.assign(rendering.text.size(), false);
-  prompt.tokens = tokenizer_.encode_quoting(rendering.text, rendering.is_quoted, context);
+  prompt.tokens = memo != nullptr ? tokenizer_.encode_quoting(rendering.text, rendering.is_quoted, context, *memo)
+                                  : tokenizer_.encode_quoting(rendering.text, rendering.is_quoted, context);
   if (request.tokenizer.add_bos) tokenizer_.ensure_bos(prompt.tokens);
   prompt.text = std::move(rendering.text);
   prompt.is_quoted = std::move(rendering.is_quoted);

@@ -51,13 +51,14 @@ class InputProcessor {
   void warn_of_unused(const Settings& settings) const;
 
   // Throws kContextLengthExceeded, without tokenizing it all, if the prompt is far longer than `context`.
-  Prompt render(const Request& request, Index context = kUnlimited) const;
+  // With a memo, a chat is tokenized only from where it differs from the one before.
+  Prompt render(const Request& request, Index context = kUnlimited, Tokenizer::Memo* memo = nullptr) const;
   // `prompt` is what render() gave for this request.
   PreparedRequest prepare(const Request& request, Prompt prompt) const;
 
  private:
   void warn_once(const std::string& warning) const;
-  Prompt render_chat(const ChatInput& chat, const Request& request, Index context) const;
+  Prompt render_chat(const ChatInput& chat, const Request& request, Index context, Tokenizer::Memo* memo) const;
   OrderedJson messages_of(const ChatInput& chat) const;
   jinja::Rendering render_messages(const OrderedJson& variables, const std::vector<tools::Tool>& offered,
                                    bool has_tools, const std::tm& date) const;

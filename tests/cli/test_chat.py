@@ -194,12 +194,13 @@ def test_a_turn_that_is_written_only_in_part_costs_no_other(model, tmp_path):
     cuts = {start + 1: before, start + 4: before, start + 7: before, answer - 1: before}
     cuts |= {answer: after[:-1], answer + 30: after[:-1], len(new) - 3: after}
     torn = [(new[:cut] + old[cut:], kept) for cut, kept in cuts.items()]
-    for text, kept in [*torn, (new[: answer - 9] + bytes(99), before)]:
+    for text, kept in [*torn, (new[: answer - 9] + bytes(99), before), (old + bytes(99), before)]:
         session.write_bytes(text)
         result = tarn("chat", "-m", model, *LONG, "--session", session, "--json")
         assert (json.loads(result.stdout)["messages"], b"is cut short" in result.stderr) == (kept, True)
     # A mistake made in an editor is not passed over.
-    for text in (new.replace(b'"Two"', b'"Two'), new.replace(b"}\n  ]", b'}, {"role": user}]')):
+    added = [new.replace(b"}\n  ]\n}\n", b'}, {"role": user}]' + end) for end in (b"\n}\n", b"\n}", b"}\n\n")]
+    for text in (new.replace(b'"Two"', b'"Two'), *added):
         session.write_bytes(text)
         assert "not valid JSON" in error_of(tarn("chat", "-m", model, "--session", session))
 
@@ -221,6 +222,24 @@ def test_extending_a_session_harms_no_file(model, tmp_path, hindrance):
         expected = watched.read_bytes()
         process.communicate(lines("Two"))
     assert (watched.read_bytes(), process.returncode) == (expected, 0 if hindrance == "link" else 1)
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        "<|im_start|>{{ m.content }}<|im_end|>",
+        "<|im_start|>{{ m.content }}{% if loop.revindex == 3 %}<|im_end|> {% endif %}",
+        # The same text each time, in which a control token turns into a quoted one.
+        "<|im_start|>{{ m.content }}{{ '<|im_end|>' if loop.revindex < 4 else messages[0].content }}",
+    ],
+)
+def test_a_turn_has_the_prompt_that_a_new_process_would_make(model, tmp_path, turn):
+    (tmp_path / "template").write_text("Hi{% for m in messages %}" + turn + "{% endfor %}")
+    flags = ("--chat-template-file", tmp_path / "template", "-c", 200)
+    entries = ["<|im_end|>", *MESSAGES[:5]]
+    apart = [chat(model, [entry], *flags, "--session", tmp_path / "chat.json")["turns"][0] for entry in entries]
+    together = chat(model, entries, *flags)["turns"]
+    assert [(t["prompt_tokens"], t["ids"]) for t in together] == [(t["prompt_tokens"], t["ids"]) for t in apart]
 
 
 def test_a_message_that_cannot_fit_is_refused_with_both_sizes(model):

@@ -164,7 +164,7 @@ Prompt Chat::fit(Conversation& conversation) const {
 }
 
 Prompt Chat::render(const Conversation& conversation, Index dropped_turns) const {
-  return model_.input_processor().render(request_for(conversation, dropped_turns));
+  return model_.input_processor().render(request_for(conversation, dropped_turns), kUnlimited, &last_prompt_);
 }
 
 Request Chat::request_for(const Conversation& conversation, Index dropped_turns) const {

@@ -70,6 +70,7 @@ class Chat {
   std::optional<SessionFile> session_;
   Service service_;
   Conversation conversation_;
+  mutable Tokenizer::Memo last_prompt_;
   std::optional<Checksum> identity_;  // of snapshots
   std::optional<PromptCacheFile> session_snapshot_;
   bool is_unsaved_ = false;

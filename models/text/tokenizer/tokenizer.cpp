@@ -1,6 +1,7 @@
 #include "models/text/tokenizer/tokenizer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.h"
 #include "core/log.h"
@@ -42,6 +43,7 @@ Tokenizer::Tokenizer(Vocabulary vocabulary)
       node = edge->second;
     }
     if (!token_at_[node]) token_at_[node] = id;
+    longest_added_bytes_ = std::max(longest_added_bytes_, piece.text.size());
   }
 }
 
@@ -58,6 +60,27 @@ std::vector<Token> Tokenizer::encode_quoting(std::string_view text, const std::v
       text, [&](const char& byte) { return is_quoted[&byte - text.data()]; }, context);
 }
 
+std::vector<Token> Tokenizer::encode_quoting(std::string_view text, const std::vector<bool>& is_quoted, Index context,
+                                             Memo& memo) const {
+  Memo last = std::exchange(memo, {});  // so an exception leaves it empty
+  const size_t same = std::min(common_prefix(text, last.text), common_prefix(is_quoted, last.is_quoted));
+  // Closer to a difference, a longer added token might match.
+  const auto is_settled = [&](Boundary boundary) { return boundary.byte + longest_added_bytes_ <= same; };
+  last.boundaries.erase(std::ranges::partition_point(last.boundaries, is_settled), last.boundaries.end());
+  const Boundary start = last.boundaries.empty() ? Boundary{0, 0} : last.boundaries.back();
+  if (!last.boundaries.empty()) last.boundaries.pop_back();  // it is found again
+
+  std::vector<Boundary> found;
+  const std::vector<Token> rest = encode(
+      text.substr(start.byte), [&](const char& byte) { return is_quoted[&byte - text.data()]; }, context,
+      /*is_continuation=*/false, &found);
+  for (const Boundary one : found) last.boundaries.push_back({start.byte + one.byte, start.token + one.token});
+  last.tokens.resize(start.token);
+  last.tokens.insert(last.tokens.end(), rest.begin(), rest.end());
+  memo = {std::string(text), is_quoted, std::move(last.tokens), std::move(last.boundaries)};
+  return memo.tokens;
+}
+
 std::vector<Token> Tokenizer::encode_continuation(std::string_view text) const {
   const auto is_quoted = [](const char& /*byte*/) { return false; };
   return encode(text, is_quoted, kUnlimited, /*is_continuation=*/true);
@@ -71,8 +94,9 @@ void Tokenizer::ensure_bos(std::vector<Token>& tokens) const {
   if (first == tokens.end() || *first != vocabulary_.bos) tokens.insert(tokens.begin(), *vocabulary_.bos);
 }
 
-std::vector<Token> Tokenizer::encode(std::string_view text, IsQuoted is_quoted, Index context,
-                                     bool is_continuation) const {
+std::vector<Token> Tokenizer::encode(std::string_view text, IsQuoted is_quoted, Index context, bool is_continuation,
+                                     std::vector<Boundary>* boundaries) const {
+  const size_t size = text.size();
   std::vector<Token> tokens;
   auto after = is_continuation ? Encoder::After::kText : Encoder::After::kNothing;
   for (size_t at = 0; at < text.size();) {
@@ -84,6 +108,7 @@ std::vector<Token> Tokenizer::encode(std::string_view text, IsQuoted is_quoted, 
     const Vocabulary::Piece& piece = vocabulary_.pieces[*added];
     const std::string_view before = text.substr(0, at);
     encode_plain(piece.strips_left ? trim_right(before) : before, after, context, tokens);
+    if (boundaries != nullptr) boundaries->push_back({size - text.size() + at, tokens.size()});
     tokens.push_back(*added);
     refuse_if_far_too_long(std::ssize(tokens), "", context);
     text.remove_prefix(at + piece.text.size());

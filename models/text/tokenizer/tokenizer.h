@@ -15,6 +15,20 @@ class Tokenizer {
   // Whether control tokens, such as <|im_end|>, are read from text and written to it.
   enum class Controls { kAsText, kAsTokens };
 
+  // Where an added token begins. Nothing before it affects the tokens from there on.
+  struct Boundary {
+    size_t byte;
+    size_t token;
+  };
+
+  // A text that has been encoded. The next one, such as a chat's next prompt, may begin as it does.
+  struct Memo {
+    std::string text;
+    std::vector<bool> is_quoted;
+    std::vector<Token> tokens;
+    std::vector<Boundary> boundaries;
+  };
+
   explicit Tokenizer(Vocabulary vocabulary);
   Tokenizer(const Tokenizer&) = delete;
   Tokenizer& operator=(const Tokenizer&) = delete;
@@ -31,6 +45,9 @@ class Tokenizer {
   // For a chat template's output, which has a flag for each byte. A control token is one only if none of it is quoted.
   std::vector<Token> encode_quoting(std::string_view text, const std::vector<bool>& is_quoted,
                                     Index context = kUnlimited) const;
+  // Gives the same tokens, but takes those of a shared beginning from `memo`, which then holds this text.
+  std::vector<Token> encode_quoting(std::string_view text, const std::vector<bool>& is_quoted, Index context,
+                                    Memo& memo) const;
 
   // For text that a model would write in the midst of an answer: with control tokens, and no space put before any part.
   std::vector<Token> encode_continuation(std::string_view text) const;
@@ -47,8 +64,8 @@ class Tokenizer {
  private:
   using IsQuoted = FunctionRef<bool(const char& byte)>;
 
-  std::vector<Token> encode(std::string_view text, IsQuoted is_quoted, Index context,
-                            bool is_continuation = false) const;
+  std::vector<Token> encode(std::string_view text, IsQuoted is_quoted, Index context, bool is_continuation = false,
+                            std::vector<Boundary>* boundaries = nullptr) const;
   std::optional<Token> longest_added_token(std::string_view text, IsQuoted is_quoted) const;
   void encode_plain(std::string_view text, Encoder::After after, Index context, std::vector<Token>& out) const;
   void refuse_if_far_too_long(Index tokens_before, std::string_view text, Index context) const;
@@ -60,6 +77,7 @@ class Tokenizer {
   // A trie of the added tokens, which are matched before anything else. Node 0 is the root.
   std::unordered_map<Index, Index> edges_;  // node * 256 + byte → node
   std::vector<std::optional<Token>> token_at_{1};
+  size_t longest_added_bytes_ = 0;
 };
 
 }  // namespace tarn
