@@ -279,7 +279,17 @@ Index Scheduler::missing_blocks_of_running(Index tokens_ahead) const {
   return blocks;
 }
 
+// With room to grow by a block, which also covers any draft.
+bool Scheduler::is_short(const Sequence& sequence) const {
+  return std::min(sequence.computable() + kBlockTokens, sequence.max_length) <= ceil_div(options_.context, 2);
+}
+
 void Scheduler::preempt() {
+  for (Index i = std::ssize(running_) - 1; i >= 0 && !has_whole_context(); --i) {
+    if (is_short(*running_[i])) continue;
+    stop(*running_[i]);
+    ++preemptions_;
+  }
   while (missing_blocks_of_running(0) > cache_.available_blocks()) {
     stop(*running_.back());
     ++preemptions_;
@@ -288,12 +298,9 @@ void Scheduler::preempt() {
 
 void Scheduler::fit_cache_to_sequences() {
   if (running_.size() == sequences_.size()) return;
-  const bool is_whole = cache_limits_.context == options_.context;
-  const auto is_short = [&](const auto& entry) {
-    const Sequence& sequence = entry.second;
-    return missing_blocks(sequence, kBlockTokens) + std::ssize(sequence.table.blocks()) <= options_.short_cache_blocks;
-  };
-  if (is_whole ? !std::ranges::all_of(sequences_, is_short) : !running_.empty()) return;
+  const bool is_whole = has_whole_context();
+  const auto is_entry_short = [&](const auto& entry) { return is_short(entry.second); };
+  if (is_whole ? !std::ranges::all_of(sequences_, is_entry_short) : !running_.empty()) return;
   for (; !running_.empty(); ++preemptions_) stop(*running_.back());
   cache_limits_ = is_whole ? options_.for_short_sequences() : options_;
   if (drafter_ != nullptr) drafter_->clear_caches();  // their blocks would leave holes in an arena
@@ -337,6 +344,7 @@ std::vector<Sequence*> Scheduler::next_in_line(Index count) {
 
 // Returns false if there are too few blocks for it.
 bool Scheduler::admit_or_defer(Sequence& sequence) {
+  if (!has_whole_context() && !is_short(sequence)) return false;
   const KvCache::Match match = cache_.find(sequence.cacheable_prefix(), sequence.request.adapters);
   sequence.uncached = uncached_tokens(sequence, match.tokens);
   if (waits_for_shared_prefix(sequence, match.tokens) || waits_for_shorter_prompts(sequence)) return true;

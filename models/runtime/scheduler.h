@@ -23,8 +23,8 @@ struct EngineLoad {
 // A sequence's continuations are scored one after another in its own block table, each in one step if it fits. Like a
 // rejected draft, what the next one does not share is never committed, so the prompt's blocks and state serve all.
 //
-// With EngineOptions::short_cache_blocks, a sequence that outgrows those gets the whole cache once no other can run.
-// The cache is divided as before when only short ones are left, and one of them has to wait.
+// With EngineOptions::short_cache_blocks, a sequence that outgrows half the context waits until no other can run.
+// It then gets the whole context. The memory is divided as before when only short ones are left, and one has to wait.
 //
 // With EngineOptions::favors_latency, the budget is one of time, and the prompt with the fewest tokens left goes first,
 // both into a slot and into a step. The oldest prompt is passed only a few times in a row, so none starves.
@@ -75,6 +75,8 @@ class Scheduler {
   void stop(Sequence& sequence);
   void roll_back();
   Index missing_blocks_of_running(Index tokens_ahead) const;
+  bool has_whole_context() const { return cache_limits_.context == options_.context; }
+  bool is_short(const Sequence& sequence) const;
   void preempt();
   void fit_cache_to_sequences();
 

@@ -1,5 +1,9 @@
 #include "models/service/memory_plan.h"
 
+#include <algorithm>
+#include <utility>
+#include <vector>
+
 #include "core/error.h"
 #include "core/log.h"
 #include "core/os/machine.h"
@@ -73,16 +77,23 @@ MemoryPlan::MemoryPlan(const Checkpoint& checkpoint, const LoadOptions& options)
   if (options.shares_kv_cache) shorten_step();
 }
 
-// A shorter step needs less scratch. It is halved as long as that buys a context that is longer by a fiftieth.
+// A shorter step needs less scratch, though not at every halving. So it is halved until the context fits, or no
+// shorter one would buy a context that is longer by a fiftieth. That point does not depend on the context asked for.
 void MemoryPlan::shorten_step() {
+  const auto with_margin = [](Index context) { return context + context / 50; };
+  const Index wanted = options_.engine.context;
+  if (fits(with_context(wanted))) return;
   Index& step = options_.engine.max_num_batched_tokens;
-  for (Index context = longest_context(); step >= 2 * kMinStepTokens;) {
-    const Index longer_step = std::exchange(step, step / 2);
-    const Index shorter_context = std::exchange(context, longest_context());
-    if (context > shorter_context + shorter_context / 50 || context == 0) continue;
-    step = longer_step;
-    return;
+  std::vector<std::pair<Index, Index>> contexts;  // by step
+  Index longest = 0;
+  for (;; step /= 2) {
+    const Index context = largest(with_margin(wanted), [&](Index tried) { return fits(with_context(tried)); });
+    contexts.emplace_back(step, context);
+    longest = std::max(longest, context);
+    if (longest == with_margin(wanted) || step < 2 * kMinStepTokens) break;
   }
+  if (longest == 0) return;
+  step = std::ranges::find_if(contexts, [&](const auto& tried) { return with_margin(tried.second) >= longest; })->first;
 }
 
 EngineOptions MemoryPlan::with_context(Index context) const {
@@ -144,27 +155,27 @@ Index MemoryPlan::longest_context() const {
   return largest(options_.engine.context, [&](Index context) { return fits(with_context(context)); });
 }
 
-Index MemoryPlan::blocks_that_fit(EngineOptions engine) const {
+Index MemoryPlan::blocks_that_fit(EngineOptions engine, Index other_bytes) const {
   // The kernel can drop a mapped table's pages, so they give way to one context, but not to more.
   const Index mapped = options_.fills_memory && options_.memory_limit ? estimator_->mapped_bytes() : 0;
   return largest(options_.fills_memory ? kMaxRetainedBlocks : options_.engine.max_blocks(), [&](Index blocks) {
     engine.cache_blocks = blocks;
     if (options_.fills_memory) engine.retained_blocks = blocks;
-    return fits(engine, mapped);
+    return fits(engine, mapped + other_bytes);
   });
 }
 
 // Each further sequence needs a recurrent state or a sliding window of its own, so a context that takes all the room
-// would leave one sequence alone. Those can have up to half of the context's memory, until a sequence needs it.
+// would leave one sequence alone. Those can have the memory of half the context, until a sequence needs it.
 Index MemoryPlan::short_cache_blocks(EngineOptions engine) const {
   const KvLayout layout = engine.kv_layout(checkpoint_.config);
   const Index at_once = engine.max_long_seqs(layout);
   if (at_once == engine.max_num_seqs) return 0;
-  const Index bytes = cache_bytes(checkpoint_.config, engine);
-  engine.short_cache_blocks = largest(engine.max_blocks(), [&](Index blocks) {
-    engine.short_cache_blocks = blocks;
-    return cache_bytes(checkpoint_.config, engine.for_short_sequences()) <= bytes;
-  });
+  // A draft's cache keeps the size that it has for the whole context.
+  const Index draft_bytes = estimator_->kv_bytes(engine) - cache_bytes(checkpoint_.config, engine);
+  engine.short_cache_blocks = blocks_that_fit(with_context(ceil_div(engine.context, 2)),
+                                              with_overhead(draft_bytes, options_.allocator.overhead));
+  if (options_.runner.mtp) engine.short_cache_blocks = std::min(engine.short_cache_blocks, engine.max_blocks());
   const EngineOptions shorter = engine.for_short_sequences();
   return shorter.max_long_seqs(layout) > at_once ? shorter.max_blocks() : 0;
 }
@@ -205,15 +216,19 @@ MemoryOptions MemoryPlan::memory_options(const EngineOptions& settled) const {
   if (options_.runner.mtp) tensors += std::ssize(checkpoint_.mtp->tensors);
   const Index padding = 4 * kCacheLine * tensors;
   const Index limit = limit_ - uncounted_bytes(settled);
+  const Index least_scratch = reserved_bytes(settled.for_short_sequences()).scratch;
   return {.limit = limit,
-          .cache_limit = limit - needs.weights - needs.scratch,
+          .cache_limit = limit - needs.weights - least_scratch,
           .watchers = options_.watchers,
           .weights_bytes = needs.weights + padding};
 }
 
-Index MemoryPlan::filled_kv_bytes(EngineOptions settled) const {
-  if (options_.fills_memory) settled.cache_blocks = settled.retained_blocks;
-  return estimator_->kv_bytes(settled);
+Index MemoryPlan::filled_kv_bytes(const EngineOptions& settled) const {
+  const auto filled = [&](EngineOptions engine) {
+    if (options_.fills_memory) engine.cache_blocks = engine.retained_blocks;
+    return estimator_->kv_bytes(engine);
+  };
+  return std::max(filled(settled), filled(settled.for_short_sequences()));
 }
 
 std::string MemoryPlan::describe_limit() const {

@@ -27,14 +27,14 @@ class MemoryPlan {
   MemoryOptions memory_options(const EngineOptions& settled) const;
 
   // The size of the KV caches once the prefix cache has filled.
-  Index filled_kv_bytes(EngineOptions settled) const;
+  Index filled_kv_bytes(const EngineOptions& settled) const;
 
  private:
   EngineOptions with_context(Index context) const;
   MemoryEstimate live_bytes(EngineOptions engine) const;
   MemoryEstimate reserved_bytes(const EngineOptions& engine) const;  // with the allocator's overhead
   Index uncounted_bytes(const EngineOptions& engine) const;
-  Index blocks_that_fit(EngineOptions engine) const;
+  Index blocks_that_fit(EngineOptions engine, Index other_bytes = 0) const;
   Index short_cache_blocks(EngineOptions engine) const;
   bool fits(const EngineOptions& engine, Index other_bytes = 0) const;
   void shorten_step();

@@ -28,7 +28,7 @@ def run_batch(model, requests, *flags):
 
 
 def test_a_recurrent_model_needs_no_c_to_use_its_memory(synth):
-    (answer,), _, _ = run_batch(synth("micro-qwen35"), [prompt_of(5000)], "-np", 1, "--memory-limit", "3MiB")
+    (answer,), _, _ = run_batch(synth("micro-qwen35"), [prompt_of(8900)], "-np", 1, "--memory-limit", "3MiB")
     assert answer[0]["finish_reason"] == "length"
 
 
@@ -37,6 +37,7 @@ def test_a_recurrent_model_needs_no_c_to_use_its_memory(synth):
 def test_a_larger_context_never_fits_fewer_tokens_and_what_fits_runs(synth, shape, seed):
     rng, model = random.Random(f"{shape} {seed}"), synth(shape)
     common = ["--kv", "f32", "-np", rng.choice([1, 2, 5, 16] if seed else [16])]
+    common += ["-t", 1 + seed, "--allocator", rng.choice(["arena", "malloc", "caching"]) if seed else "arena"]
     common += ["--draft", "mtp"] if shape.endswith("mtp") else []
     limit = [*common, "--memory-limit", f"{rng.randrange(2600, 3400)}KiB"]
 
@@ -53,6 +54,12 @@ def test_a_larger_context_never_fits_fewer_tokens_and_what_fits_runs(synth, shap
     requests = [*short[:3], prompt_of(most - 8, 10), *short[3:6], growing, *short[6:]]
     answers, _, _ = run_batch(model, [*requests, prompt_of(most)], *limit)
     assert answers == [*run_batch(model, requests, *common)[0], "memory_limit"]
+
+
+def test_a_shorter_step_than_the_planned_one_fits_little_more(synth):
+    flags = ("-t", 2, "--memory-limit", "8MiB")
+    planned, shortest = (run_batch(synth("micro-qwen35"), [prompt_of(1)], *flags, "-ub", n)[1] for n in (512, 16))
+    assert 1.02 * planned >= shortest
 
 
 @pytest.mark.large
