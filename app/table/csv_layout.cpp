@@ -17,17 +17,38 @@ std::string separators_for(const std::string& path, const std::string& encoding)
   return (has_hint ? first_line.substr(kHint.size()) : "") + (ascii_lower(path).ends_with(".tsv") ? "\t,;" : ",;\t");
 }
 
-std::optional<CsvLayout> find_header(const std::string& path, CsvLayout layout, HeaderSearch& search) {
+// How far below a title the header may be, for the title not to be taken for it.
+constexpr Index kMaxTitleLines = 8;
+
+// The first row that could be the header, and any close below it.
+void find_headers(const std::string& path, CsvLayout layout, HeaderSearch& search, std::vector<CsvLayout>& found) {
   CsvReader reader(path, layout.encoding, layout.separator);
+  std::optional<Index> first_line;
   for (Index rows = 0; rows < HeaderSearch::kMaxRows; ++rows) {
     std::optional<Row> row = reader.next();
-    if (!row) break;
+    if (!row || (first_line && reader.line() > *first_line + kMaxTitleLines)) return;
     if (!search.is_header(*row)) continue;
+    first_line = first_line.value_or(reader.line());
     layout.header_line = reader.line();
     layout.header = std::move(*row);
-    return layout;
+    found.push_back(layout);
   }
-  return {};
+}
+
+// A title such as "Reviews" may be a column's name too, but has fewer cells than the header.
+std::vector<CsvLayout> likeliest_of(std::vector<CsvLayout> layouts) {
+  const Index first_line = std::ranges::min(layouts, {}, &CsvLayout::header_line).header_line;
+  std::erase_if(layouts, [&](const CsvLayout& layout) { return layout.header_line > first_line + kMaxTitleLines; });
+  const auto rank = [](const CsvLayout& layout) {
+    const auto is_filled = [](const std::string& cell) { return !trim(cell).empty(); };
+    return std::tuple(-std::ranges::count_if(layout.header, is_filled), layout.header_line, -std::ssize(layout.header));
+  };
+  const auto best = rank(std::ranges::min(layouts, {}, rank));
+  std::erase_if(layouts, [&](const CsvLayout& layout) { return rank(layout) != best; });
+  if (const Index line = layouts[0].header_line; line != first_line)
+    log::warn("line {} has the template's columns too, but line {} has more, and is taken for the header", first_line,
+              line);
+  return layouts;
 }
 
 // There is more than one only if the header has a single column.
@@ -37,18 +58,14 @@ std::vector<CsvLayout> possible_layouts(const std::string& path, const std::stri
   const std::string separators = separators_for(path, encoding);
   for (const char separator : separators) {
     try {
-      if (std::optional<CsvLayout> layout = find_header(path, {encoding, separator}, search))
-        layouts.push_back(std::move(*layout));
+      find_headers(path, {encoding, separator}, search, layouts);
     } catch (const Error& error) {
       failures.push_back(error);  // under the wrong separator, quotes seem to be misplaced
     }
   }
   if (layouts.empty())
     throw failures.size() == separators.size() && !search.has_found_some() ? Error(failures[0]) : search.failure();
-  const auto rank = [](const CsvLayout& layout) { return std::pair(layout.header_line, -std::ssize(layout.header)); };
-  const auto best = rank(std::ranges::min(layouts, {}, rank));
-  std::erase_if(layouts, [&](const CsvLayout& layout) { return rank(layout) != best; });
-  return layouts;
+  return likeliest_of(std::move(layouts));
 }
 
 // Rows that are read, but perhaps not as they were meant.
@@ -70,7 +87,7 @@ void check_rows(const std::string& path, const CsvLayout& layout) {
     if (is_blank(layout.named_cells(*row))) blank.add(rows.line());
   }
   padded.warn("cells are missing", "they count as empty");
-  blank.warn("the template's columns are empty", "such a row is answered all the same, so its answer means little");
+  blank.warn("the template's columns are empty", "such a row's answer means little, and an empty prompt fails");
 }
 
 }  // namespace
@@ -110,9 +127,10 @@ std::optional<Row> CsvRows::next() {
   if (!row) return {};
   while (row->size() > width_ && trim(row->back()).empty()) row->pop_back();
   if (row->size() > width_) {
-    throw Error(At(fmt::format("line {}", line())),
-                fmt::format("the row has {} cells, and the header only {}", row->size(), width_),
-                "put quotes around any cell that holds the separator, or name every column");
+    throw Error(
+        At(fmt::format("line {}", line())),
+        fmt::format("the row has {} cells, and the header only {}", row->size(), width_),
+        "put quotes, with no space before them, around any cell that holds the separator, or name every column");
   }
   was_padded_ = row->size() < width_;
   row->resize(width_);

@@ -33,11 +33,13 @@ std::string csv_line(std::span<const std::string> cells, char separator) {
   return line + '\n';
 }
 
-std::string inert_cell(std::string_view text) {
+std::string inert_cell(std::string_view text, char separator) {
   // East Asian versions of Excel take the full-width signs too.
   constexpr auto kFormulaStarts = std::to_array<std::string_view>({"=", "+", "-", "@", "＝", "＋", "－", "＠"});
   // Some readers end a cell at a NUL, and others drop it.
-  const std::string cell = replace_all(text, std::string_view("\0", 1), "\uFFFD");
+  std::string cell = replace_all(text, std::string_view("\0", 1), "\uFFFD");
+  // Excel splits any .csv file at its own locale's separator, and then sees no quotes around this cell.
+  if (separator != '\t' && separator != ',') cell = replace_all(cell, ",=", ",'=");
   const std::string_view start = trim_left(cell);
   const bool is_formula = std::ranges::any_of(kFormulaStarts, [&](auto sign) { return start.starts_with(sign); });
   return is_formula && !is_signed_number(cell) ? "'" + cell : cell;

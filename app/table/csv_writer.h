@@ -8,6 +8,6 @@ namespace tarn::table {
 std::string csv_line(std::span<const std::string> cells, char separator);
 
 // Text from a model, as a cell that a spreadsheet shows and does not evaluate.
-std::string inert_cell(std::string_view text);
+std::string inert_cell(std::string_view text, char separator);
 
 }  // namespace tarn::table

@@ -35,6 +35,11 @@ bool has_table_name(const std::string& path) {
   return name.ends_with(".csv") || name.ends_with(".tsv");
 }
 
+bool has_workbook_name(const std::string& path) {
+  const std::string name = ascii_lower(path);
+  return name.ends_with(".xlsx") || name.ends_with(".xls") || name.ends_with(".ods") || name.ends_with(".parquet");
+}
+
 void refuse_binary_table(const std::string& path) {
   const std::string start = start_of(path);
   for (const auto& [magic, name, remedy] : kBinaryFormats) {

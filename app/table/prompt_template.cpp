@@ -14,14 +14,19 @@ bool looks_like_name(std::string_view text) {
          std::ranges::any_of(text, is_letter_or_digit);
 }
 
-// What stands between the braces, if the text starts with a placeholder.
-std::optional<std::string_view> name_at(std::string_view text, std::span<const std::string> header) {
+// What stands between the braces, if the text starts with a pair on one line that has no others inside.
+std::optional<std::string_view> braced_text_at(std::string_view text) {
   if (!text.starts_with('{')) return {};
   const size_t end = text.find_first_of("{}\n", 1);
   if (end == std::string_view::npos || text[end] != '}') return {};
-  const std::string_view name = text.substr(1, end - 1);
-  if (looks_like_name(name) || (!trim(name).empty() && !columns_named(header, name).empty())) return name;
-  return {};
+  return text.substr(1, end - 1);
+}
+
+bool begins_like_a_column(std::string_view text, std::span<const std::string> header) {
+  constexpr Index kTellingLetters = 4;
+  const std::string folded = folded_name(text);
+  return std::ranges::any_of(
+      header, [&](const std::string& name) { return common_prefix(folded, folded_name(name)) >= kTellingLetters; });
 }
 
 }  // namespace
@@ -29,10 +34,13 @@ std::optional<std::string_view> name_at(std::string_view text, std::span<const s
 PromptTemplate::PromptTemplate(std::string_view text, std::span<const std::string> header) {
   std::vector<bool> is_doubled;  // for each brace that is open, so that the }} of nested JSON stays as it is
   while (!text.empty()) {
-    if (const std::optional<std::string_view> name = name_at(text, header)) {
-      add_placeholder(trim(*name));
-      text.remove_prefix(name->size() + 2);
-      continue;
+    if (const std::optional<std::string_view> name = braced_text_at(text); name && !trim(*name).empty()) {
+      if (looks_like_name(*name) || !columns_named(header, *name).empty()) {
+        add_placeholder(trim(*name));
+        text.remove_prefix(name->size() + 2);
+        continue;
+      }
+      if (begins_like_a_column(*name, header)) near_misses_.emplace_back(*name);
     }
     bool is_escape = text.starts_with("{{");
     if (text[0] == '{') is_doubled.push_back(is_escape);

@@ -14,6 +14,9 @@ class PromptTemplate {
   // Each once, in the order in which they first appear.
   const std::vector<std::string>& names() const { return names_; }
 
+  // Text in braces that stays text, although it begins as a column's name does.
+  const std::vector<std::string>& near_misses() const { return near_misses_; }
+
   std::vector<std::string> names_missing_from(std::span<const std::string> header) const;
 
   // `cells` has one for each name.
@@ -30,6 +33,7 @@ class PromptTemplate {
   std::string text_;  // without the placeholders
   std::vector<Placeholder> placeholders_;
   std::vector<std::string> names_;
+  std::vector<std::string> near_misses_;
 };
 
 // The text of a template that names these columns and says nothing else.

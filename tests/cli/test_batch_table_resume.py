@@ -60,8 +60,9 @@ def test_a_trial_and_new_rows_are_resumed(job):
     whole = job.whole()
     assert job.resumed("--limit", 3) == 0
     assert len(read_records(job.out, ";")) == 3
+    job.out.chmod(0o600)
     assert [job.resumed(), job.resumed("--limit", 3)] == [3, 9]
-    assert job.out.read_bytes() == whole
+    assert (job.out.read_bytes(), job.out.stat().st_mode & 0o777) == (whole, 0o600)
     # A column that the template does not name may change.
     write_table(job.source, [job.rows[0], *(["x", text] for _, text in job.rows[1:]), ["x", "new"]])
     assert job.resumed() == 9
@@ -76,7 +77,7 @@ def test_a_table_is_overwritten_only_if_it_is_as_tarn_left_it(job):
     whole = job.out.read_bytes()
     assert "another prompt template" in error_of(job.run("-p", "{text}"))
     job.out.write_bytes(whole + b"9;corrected\n")
-    assert "changed since tarn wrote it" in error_of(job.run())
+    assert "other than tarn has written" in error_of(job.run())
     assert job.out.read_bytes() == whole + b"9;corrected\n"
     job.out.unlink()
     assert (job.resumed(), job.out.read_bytes()) == (9, whole)
@@ -84,8 +85,29 @@ def test_a_table_is_overwritten_only_if_it_is_as_tarn_left_it(job):
     assert job.resumed("-p", "{text}") == 0
 
 
+@pytest.mark.slow
+def test_what_happens_to_a_table_while_its_job_runs_loses_nothing(model, tmp_path):
+    job = TableJob(model, tmp_path, 400)
+    job.run("--limit", 2)
+    trial = job.answers.read_bytes()
+    with subprocess.Popen([TARN, *job.command, "-np", "1", "-q"], stderr=subprocess.PIPE) as process:
+        while job.out.exists():
+            time.sleep(0.001)
+        job.out.write_text("Saved from a spreadsheet")
+        assert process.wait(120) == 1
+        assert b"the answers are kept" in process.stderr.read()
+    assert job.out.read_text() == "Saved from a spreadsheet"
+    # As if it had been killed before its first answer. That is not a user who deleted the table.
+    job.out.unlink()
+    job.answers.write_bytes(b"".join(job.answers.read_bytes().splitlines(keepends=True)[: trial.count(b"\n") + 1]))
+    assert "another --seed" in error_of(job.run("-s", 1))
+
+
 def test_truncated_rows_are_redone(job):
     job.run("-n", 2)
+    assert "'row-2' has been changed" in error_of(job.run("--redo", "truncated", "--shard", "0/2"))
+    summary = tarn_json(*job.command, "--redo", "truncated", "--limit", 1)
+    assert (summary["requests"], summary["resumed"], summary["truncated"]) == (9, 8, 9)
     assert job.resumed("--redo", "truncated") == 0
     assert job.out.read_bytes() == job.whole()
     assert job.resumed() == 9

@@ -41,6 +41,7 @@ SAVED = {
     "semicolons": (csv_text(delimiter=";", quoting=1).encode(), ";", ROWS),
     "sep line": (("sep=|\n" + csv_text(delimiter="|")).encode(), "|", ROWS),
     "title": (("Tickets, by subject;;\n;;\n" + csv_text(delimiter=";")).encode(), ";", ROWS),
+    "title like a header": (("Subject,body,\n\n" + csv_text()).encode(), ",", ROWS),
     "empty rows": (csv_text([[], HEADER, ["", "", ""], ROWS[0], [" "], *ROWS[1:], ["", ""]]).encode(), ",", ROWS),
     "utf-16": (csv_text(delimiter="\t").encode("utf-16"), "\t", ROWS),
     "ragged": (csv_text([HEADER, [*ROWS[0], ""], ROWS[1], ROWS[2][:2], ROWS[3]]).strip().encode(), ",", ROWS),
@@ -78,10 +79,10 @@ def test_json_objects_tsv_and_pipes_are_tables_too(model, tmp_path, answers):
 
 def test_a_bad_object_fails_alone(model, tmp_path):
     source, out = tmp_path / "in.jsonl", tmp_path / "out.csv"
-    source.write_text('{"n": 1}\n{"text": [1, true], "n": 2.5}\n{"text": \n7\n')
+    source.write_text('{"n": 1}\n{"text": [1, true], "n": 2.50}\n{"text": \n7\n')
     assert run(model, source, out, *LABELS, template="{text}").returncode == 3
     rows = read_records(out)
-    assert [(row["n"], row["text"]) for row in rows] == [("1", ""), ("2.5", "[1,true]"), ("", ""), ("", "")]
+    assert [(row["n"], row["text"]) for row in rows] == [("1", ""), ("2.50", "[1,true]"), ("", ""), ("", "")]
     assert [rows[1][name] for name in ADDED] == labelled(model, ["[1,true]"])[0]
     for row, cause in zip([rows[0], *rows[2:]], ["line 1: it has no 'text'", "truncated", "not a JSON"], strict=True):
         assert cause in row["error"]
@@ -104,6 +105,13 @@ def test_braces_in_a_template(model, tmp_path, template, prompt):
     assert read_table(out)[1][3:] == labelled(model, [prompt])[0]
 
 
+def test_what_is_likely_a_mistake_gets_a_warning(model, tmp_path):
+    (tmp_path / "in.csv").write_text("text,Q1: Comments\na,b\n")
+    files = ("-i", tmp_path / "in.csv", "-o", tmp_path / "out.xlsx")
+    log = tarn("batch", "-m", model, *files, "-p", '{text} {Q1: Comment} {"text": 1}', *LABELS).stderr.decode()
+    assert log.count("names no column") == log.count("{Q1: Comment}") == log.count("gets JSON lines") == 1
+
+
 def test_a_space_after_each_separator_stays_out_of_the_prompt(model, tmp_path):
     (tmp_path / "in.csv").write_text("subject, body\nHi, there\n")
     run(model, tmp_path / "in.csv", tmp_path / "out.csv", *LABELS)
@@ -124,6 +132,7 @@ def test_another_encoding_is_named_by_a_flag(model, tmp_path):
     assert "iconv -l" in error_of(run(model, source, out, "--encoding", "klingon"), status=2)
     assert run(model, source, out, *LABELS, "--encoding", "windows-1252").returncode == 0
     assert read_table(out, ";")[1] == ["Café", "5 €", *labelled(model, ["Subject: Café\n5 €"])[0]]
+    assert "byte order mark" in error_of(run(model, out, "-", "--encoding", "windows-1252"))
 
 
 @pytest.mark.parametrize(
@@ -164,6 +173,12 @@ def test_an_answer_is_no_formula(tmp_path, answer, cell):
     model = write_model(tmp_path / "m.gguf", [answer])
     run(model, write_table(tmp_path / "in.csv"), tmp_path / "out.csv", "--temp", 0)
     assert [(row["Subject"], row["answer"]) for row in read_records(tmp_path / "out.csv")][2] == ("=1+1", cell)
+
+
+def test_an_answer_is_no_formula_under_another_locales_separator(tmp_path):
+    model = write_model(tmp_path / "m.gguf", ["a,=1,b"])
+    run(model, write_table(tmp_path / "in.csv", delimiter=";"), tmp_path / "out.csv", "--temp", 0)
+    assert read_records(tmp_path / "out.csv", ";")[0]["answer"] == "a,'=1,b"
 
 
 SCHEMA = {

@@ -5,10 +5,12 @@
 #include "app/cli/text_flags.h"
 #include "app/commands/batch/check.h"
 #include "app/commands/batch/file_flags.h"
+#include "app/commands/batch/output/answer_table.h"
 #include "app/commands/batch/output/destination.h"
 #include "app/commands/batch/resume.h"
 #include "app/commands/batch/runner.h"
 #include "app/commands/commands.h"
+#include "app/table/file_kind.h"
 #include "app/terminal/usage_report.h"
 #include "core/log.h"
 #include "core/os/machine.h"
@@ -85,6 +87,9 @@ class BatchCommand final : public cli::EngineCommand {
     if (common().json && output == "-")
       throw UsageError("--json and -o - would both write to standard output", "drop one");
     cli::claim_output("--output", output);
+    if (table::has_table_name(output)) cli::claim_output("the answers of --output", answers_path_for(output));
+    if (table::has_workbook_name(output))
+      log::warn("{} gets JSON lines; for a table, give a name that ends in .csv", output);
 
     Destination destination(output, files_.overwrite);
     // An input must be checked before anything is added to its answers, and so be read twice.
@@ -134,6 +139,7 @@ class BatchCommand final : public cli::EngineCommand {
     Identity identity = identify(job, source.options(), destination.lines().path(), earlier.stamp());
     // As with any output, whoever deletes it may start another job under its name.
     if (destination.is_table_gone() && !redo_.any() && !can_resume(identity, source, earlier)) {
+      log::info("starting afresh, since the table of another job has gone");
       earlier = {};
       identity = identify(job, source.options(), destination.lines().path(), {});
     }

@@ -81,8 +81,8 @@ Census take_census(const Source& source, std::vector<Answers>& parts) {
     if (found != nullptr && found->has_failed) ++census.failed;
   }
   for (const Answers& part : parts) {
-    if (const std::optional<Index> stray = part.first_stray())
-      throw Error(At(part.path()), fmt::format("line {} answers a request of another input", *stray),
+    if (const Answers::Line* stray = part.first_stray())
+      throw Error(At(part.path()), fmt::format("line {} answers a request of another input", stray->number),
                   "give -i the input of the shards");
   }
   return census;

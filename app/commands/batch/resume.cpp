@@ -1,5 +1,7 @@
 #include "app/commands/batch/resume.h"
 
+#include <unordered_set>
+
 namespace tarn::batch {
 namespace {
 
@@ -18,21 +20,35 @@ std::optional<Error> conflict_with_earlier(const Identity& identity, Redo redo) 
   return made_with(then.flags_unlike(now), "add --redo truncated or --redo failed to go on with a higher limit");
 }
 
+// Their requests may have been corrected since, and so match no entry. A truncated answer is still worth something, so
+// its custom_id at least must be in the input.
+void forget_those_to_redo(const Source& source, Redo redo, Answers& earlier) {
+  std::unordered_set<std::string> ids;
+  std::unordered_set<std::uint64_t> keys_past_limit;
+  for (Input input(source); const std::optional<Entry> entry = input.next();) {
+    ids.insert(entry->custom_id);
+    if (earlier.claim(*entry) != nullptr && entry->is_past_limit) keys_past_limit.insert(entry->key);
+  }
+  earlier.forget([&](const Answers::Line& line) {
+    if (keys_past_limit.contains(line.key)) return false;
+    if (line.has_failed) return redo.failed;
+    return redo.truncated && line.is_truncated && (line.is_claimed || ids.contains(earlier.custom_id_of(line)));
+  });
+}
+
 }  // namespace
 
 bool can_resume(const Identity& identity, const Source& source, Answers& earlier) {
   if (conflict_with_earlier(identity, {})) return false;
   for (Input input(source); const std::optional<Entry> entry = input.next();) earlier.claim(*entry);
-  return !earlier.first_stray();
+  return earlier.first_stray() == nullptr;
 }
 
 bool resume(const Identity& identity, const Source& source, Redo redo, Answers& earlier, Tally& tally) {
   if (const std::optional<Error> conflict = conflict_with_earlier(identity, redo))
     throw conflict->within(earlier.path());
   if (!source.can_be_read_again()) return true;
-  // Their requests may have been corrected since, so they need not match the input.
-  earlier.forget(
-      [&](const Answers::Line& line) { return line.has_failed ? redo.failed : line.is_truncated && redo.truncated; });
+  if (redo.any()) forget_those_to_redo(source, redo, earlier);
 
   bool is_in_order = true;
   Index last_line = 0;
@@ -49,9 +65,13 @@ bool resume(const Identity& identity, const Source& source, Redo redo, Answers& 
     if (!tally.labels.empty()) tally.labels.add(Outcome(parse_output_line(earlier.text_of(*line))));
   }
   tally.requests = requests;
-  if (const std::optional<Index> stray = earlier.first_stray()) {
-    throw Error(At(earlier.path()), fmt::format("line {} answers a request of another input or shard", *stray),
-                "give another -o, or --overwrite, or delete that line");
+  if (const Answers::Line* stray = earlier.first_stray()) {
+    throw Error(
+        At(earlier.path()),
+        fmt::format(
+            "line {} answers a request of another input or shard, or else '{:.80}' has been changed, moved or removed",
+            stray->number, earlier.custom_id_of(*stray)),
+        "give another -o, or --overwrite, or delete that line");
   }
   return is_in_order;
 }

@@ -253,8 +253,7 @@ void Solver::settle(Case one, Cases& settled) {
     const Constraint* constraint = next.to_break.back();
     next.to_break.pop_back();
     Cases ways = breaking(next, constraint);
-    std::ranges::reverse(ways);
-    move_to_end(stack, std::move(ways));
+    stack.insert(stack.end(), std::move_iterator(ways.rbegin()), std::move_iterator(ways.rend()));
   }
 }
 

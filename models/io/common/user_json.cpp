@@ -36,6 +36,18 @@ OrderedJson scalar_or_empty(std::string_view text) {
   return is_scalar ? OrderedJson::parse(text) : OrderedJson::object();
 }
 
+// Gives each key of an object with the text of its value. The text need not be valid JSON.
+void for_each_member(std::string_view text, const auto& visit) {
+  for (text = trim(text); text.starts_with('{') || text.starts_with(',');) {
+    text.remove_prefix(1);
+    const std::string_view pair = text.substr(0, find_outermost(text, ",}"));
+    text.remove_prefix(pair.size());
+    const size_t colon = find_outermost(pair, ":");
+    const OrderedJson key = scalar_or_empty(trim(pair.substr(0, colon)));
+    if (colon < pair.size() && key.is_string()) visit(key.get<std::string>(), trim(pair.substr(colon + 1)));
+  }
+}
+
 }  // namespace
 
 OrderedJson parse_user_json(std::string_view text) {
@@ -60,16 +72,16 @@ OrderedJson parse_user_json(std::string_view text) {
 
 OrderedJson salvage_members(std::string_view text, std::initializer_list<std::string_view> keys) {
   OrderedJson found = OrderedJson::object();
-  for (text = trim(text); text.starts_with('{') || text.starts_with(',');) {
-    text.remove_prefix(1);
-    const std::string_view pair = text.substr(0, find_outermost(text, ",}"));
-    text.remove_prefix(pair.size());
-    const size_t colon = find_outermost(pair, ":");
-    const OrderedJson key = scalar_or_empty(trim(pair.substr(0, colon)));
-    if (colon < pair.size() && key.is_string() && contains(keys, key.get<std::string>()))
-      found[key.get<std::string>()] = scalar_or_empty(trim(pair.substr(colon + 1)));
-  }
+  for_each_member(text, [&](const std::string& key, std::string_view value) {
+    if (contains(keys, key)) found[key] = scalar_or_empty(value);
+  });
   return found;
+}
+
+void keep_spelling_of_floats(std::string_view text, OrderedJson& object) {
+  for_each_member(text, [&](const std::string& key, std::string_view value) {
+    if (member(object, key).is_number_float()) object[key] = std::string(value);
+  });
 }
 
 std::string json_line(const OrderedJson& document) {

@@ -24,7 +24,7 @@ Input::Input(const Source& source) : source_(source) {
   if (source.csv()) {
     csv_.emplace(source.path(), *source.csv());
   } else {
-    json_.emplace(source.path(), source.options().encoding, source.options().is_text);
+    json_.emplace(source.path(), source.options().encoding, source.options().is_text, source.prompt().has_value());
   }
 }
 
@@ -59,10 +59,7 @@ std::optional<Entry> Input::next_csv_row() {
 
 std::optional<Entry> Input::next_object() {
   std::optional<Entry> entry = json_->next();
-  if (!entry || !source_.prompt()) return entry;
-  entry->dialect = api::Dialect::kOpenAi;
-  entry->row = std::exchange(entry->request, nullptr);
-  if (entry->failure) return entry;
+  if (!entry || !source_.prompt() || entry->failure) return entry;
   if (member(entry->row, "custom_id").is_null()) entry->custom_id = row_id(entries_);
   try {
     fill_template(*entry, named_cells(entry->row, source_.prompt()->names()));

@@ -114,6 +114,11 @@ Entry JsonReader::parse(const std::string& text) {
   entry.key = key.add(entry.request.is_null() ? std::string(trim(text)) : entry.request.dump()).value();
   entry.dialect = dialect_of(entry.request);
   if (entry.request.is_null() && !is_text_) salvage(text, entry);
+  if (has_rows_) {
+    entry.dialect = api::Dialect::kOpenAi;
+    entry.row = std::exchange(entry.request, nullptr);
+    keep_spelling_of_floats(text, entry.row);
+  }
   return entry;
 }
 

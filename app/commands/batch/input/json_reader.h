@@ -9,8 +9,9 @@ namespace tarn::batch {
 // The entries of JSON lines, of a JSON array, or with `is_text` of a prompt a line.
 class JsonReader {
  public:
-  JsonReader(const std::string& path, const std::string& encoding, bool is_text)
-      : reader_(path, encoding), is_text_(is_text) {}
+  // With `has_rows`, each value goes into Entry::row, and the entry has no request yet.
+  JsonReader(const std::string& path, const std::string& encoding, bool is_text, bool has_rows)
+      : reader_(path, encoding), is_text_(is_text), has_rows_(has_rows) {}
 
   std::optional<Entry> next();
 
@@ -24,6 +25,7 @@ class JsonReader {
 
   LineReader reader_;
   bool is_text_;
+  bool has_rows_;
   bool is_at_start_ = true;
   bool is_in_array_ = false;
   bool is_element_ = false;   // of the latest text

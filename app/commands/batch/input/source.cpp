@@ -4,6 +4,7 @@
 #include "app/table/file_kind.h"
 #include "app/table/header_search.h"
 #include "app/terminal/streams.h"
+#include "core/log.h"
 #include "core/strings.h"
 
 namespace tarn::batch {
@@ -14,6 +15,9 @@ Source::Source(SourceOptions options, bool is_read_again) : options_(std::move(o
   if (!can_be_read_again()) return;
   at_place(input_name(options_.path), [&] {
     table::refuse_binary_table(path());
+    if (!options_.encoding.empty() && table::has_byte_order_mark(path()) &&
+        LineReader(path(), options_.encoding).next() != LineReader(path()).next())
+      throw Error(fmt::format("its byte order mark says that it is not in {}", options_.encoding), "drop --encoding");
     if (options_.prompt_template) read_table();
   });
   if (!prompt_ && !options_.is_text && table::has_table_name(options_.path) && !is_json()) {
@@ -43,13 +47,13 @@ bool Source::is_json() const {
 // Those of the first object that has all that the template names.
 table::Row Source::find_keys() const {
   table::HeaderSearch search(*options_.prompt_template);
-  JsonReader reader(path(), options_.encoding, options_.is_text);
+  JsonReader reader(path(), options_.encoding, options_.is_text, /*has_rows=*/true);
   std::optional<Error> first_failure;
   for (Index count = 0; count < table::HeaderSearch::kMaxRows; ++count) {
     const std::optional<Entry> entry = reader.next();
     if (!entry) break;
     if (count == 0 && entry->failure) first_failure = entry->failure->within(entry->place);
-    if (table::Row keys = keys_of(entry->request); search.is_header(keys)) return keys;
+    if (table::Row keys = keys_of(entry->row); search.is_header(keys)) return keys;
   }
   throw first_failure.value_or(search.failure());
 }
@@ -57,7 +61,8 @@ table::Row Source::find_keys() const {
 void Source::read_table() {
   const std::string& text = *options_.prompt_template;
   if (!options_.is_text && !is_json()) csv_ = table::find_layout(path(), options_.encoding, text);
-  prompt_.emplace(text, csv_ ? csv_->header : find_keys());
+  for (const std::string& miss : prompt_.emplace(text, csv_ ? csv_->header : find_keys()).near_misses())
+    log::warn("{{{:.80}}} in the prompt template names no column, and stays as it is", miss);
 }
 
 }  // namespace tarn::batch

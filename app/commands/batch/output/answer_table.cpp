@@ -64,14 +64,14 @@ Row answer_cells(const TablePlan& plan, const Outcome& outcome) {
 }
 
 // Most readers of tables would lose one of two columns with the same name.
-Row joined_header(Row header, const Row& added) {
+Row joined_header(Row header, const Row& added, char separator) {
   std::set<std::string> taken;
   for (const std::string& name : header) taken.insert(table::folded_name(name));
   for (const std::string& name : added) {
     std::string unique = name;
     for (Index n = 2; !taken.insert(table::folded_name(unique)).second; ++n) unique = fmt::format("{}_{}", name, n);
     if (unique != name) log::info("the table has a column '{}' already, so the new one is '{}'", name, unique);
-    header.push_back(table::inert_cell(unique));
+    header.push_back(table::inert_cell(unique, separator));
   }
   return header;
 }
@@ -112,9 +112,9 @@ void require_unedited_table(const std::string& path, const Answers& answers, con
   const std::optional<FileVersion> file = file_version(path);
   if (!file || file->size == 0 || contains(answers.table_checksums(), checksum_of_lines(path))) return;
   throw Error(At(path),
-              answers.table_checksums().empty()
+              !answers.stamp() && answers.table_checksums().empty()
                   ? fmt::format("the file exists, and {} does not say that this job wrote it", answers_path_for(path))
-                  : "it has been changed since tarn wrote it",
+                  : "something other than tarn has written to it",
               remedy);
 }
 
@@ -128,12 +128,12 @@ void write_table(const Source& source, std::span<Answers> outputs, const TablePl
   };
   const char separator = separator_for(source, path);
   const Row columns = input_columns(source);
-  const std::string header = table::csv_line(joined_header(columns, answer_columns(plan)), separator);
+  const std::string header = table::csv_line(joined_header(columns, answer_columns(plan), separator), separator);
   write((wants_byte_order_mark(source) ? "\uFEFF" : "") + header);
   for_each_answer(source, outputs, [&](const Entry& entry, const std::string& line) {
     Row cells = input_cells(source, columns, entry);
     for (const std::string& cell : answer_cells(plan, Outcome(parse_output_line(line))))
-      cells.push_back(table::inert_cell(cell));
+      cells.push_back(table::inert_cell(cell, separator));
     write(table::csv_line(cells, separator));
   });
   before_it_appears(sum.value());

@@ -8,7 +8,9 @@
 
 namespace tarn::batch {
 
-std::string table_line(std::uint64_t checksum) { return fmt::format("{{\"table_checksum\":{}}}\n", checksum); }
+std::string table_line(std::optional<std::uint64_t> checksum) {
+  return fmt::format("{{\"table_checksum\":{}}}\n", checksum ? std::to_string(*checksum) : "null");
+}
 
 Answers::Answers(std::string path) : path_(std::move(path)), file_(path_, std::ios::binary) {
   std::string text;
@@ -33,9 +35,9 @@ Answers::Answers(std::string path) : path_(std::move(path)), file_(path_, std::i
 
 bool Answers::add(const std::string& text, Index number) {
   const Json line = parse_output_line(text);
-  if (const Json& checksum = member(line, "table_checksum"); checksum.is_number_unsigned()) {
-    table_checksums_.push_back(checksum);
-    ends_with_table_ = true;
+  if (const auto checksum = line.find("table_checksum"); checksum != line.end()) {
+    ends_with_table_ = checksum->is_number_unsigned();
+    if (ends_with_table_) table_checksums_.push_back(*checksum);
     return true;
   }
   const Json& id = member(line, "id");
@@ -64,12 +66,17 @@ const Answers::Line* Answers::claim(const Entry& entry) {
   return &*found;
 }
 
-std::optional<Index> Answers::first_stray() const {
-  std::optional<Index> first;
+const Answers::Line* Answers::first_stray() const {
+  const Line* first = nullptr;
   for (const Line& line : lines_) {
-    if (!line.is_claimed && (!first || line.number < *first)) first = line.number;
+    if (!line.is_claimed && (first == nullptr || line.number < first->number)) first = &line;
   }
   return first;
+}
+
+std::string Answers::custom_id_of(const Line& line) {
+  const Json id = member(parse_output_line(text_of(line)), "custom_id");
+  return id.is_string() ? id.get<std::string>() : "";
 }
 
 std::string Answers::text_of(const Line& line) {

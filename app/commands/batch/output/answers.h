@@ -13,8 +13,9 @@ namespace tarn::batch {
 // How every answer's line starts.
 inline constexpr std::string_view kLineStart = R"({"id":"batch_req_tarn)";
 
-// The line that follows the answers once a table has been written from them.
-std::string table_line(std::uint64_t checksum);
+// The line that follows the answers once a table has been written from them, or with no checksum once tarn has removed
+// it.
+std::string table_line(std::optional<std::uint64_t> checksum);
 
 // An index of the whole lines in an output. Of two for one request, the later counts.
 class Answers {
@@ -48,10 +49,11 @@ class Answers {
   // The line that answers this entry, if there is one.
   const Line* claim(const Entry& entry);
 
-  // The number of the first line that no entry has claimed.
-  std::optional<Index> first_stray() const;
+  // The first line that no entry has claimed, if any.
+  const Line* first_stray() const;
 
   std::string text_of(const Line& line);
+  std::string custom_id_of(const Line& line);
 
  private:
   bool add(const std::string& text, Index number);

@@ -8,6 +8,17 @@
 #include "core/os/atomic_file.h"
 
 namespace tarn::batch {
+namespace {
+
+// Takes from the group and from others what they may not do with `model`.
+void narrow_permissions(const std::string& path, const std::string& model) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const fs::perms denied = ~fs::status(model, ignored).permissions() & (fs::perms::group_all | fs::perms::others_all);
+  if (file_version(path)) fs::permissions(path, denied, fs::perm_options::remove, ignored);
+}
+
+}  // namespace
 
 Destination::Destination(std::string path, bool overwrites)
     : path_(std::move(path)),
@@ -27,8 +38,14 @@ Destination::Destination(std::string path, bool overwrites)
 }
 
 void Destination::begin(bool has_work) {
-  if (has_work || earlier_.has_superseded_lines() || !earlier_.stamp()) remove_table();
   lines_->keep(earlier_.whole_bytes());
+  if (!is_table_ || !(has_work || earlier_.has_superseded_lines() || !earlier_.stamp())) return;
+  if (earlier_.ends_with_table()) lines_->append(table_line({}));
+  if (!file_version(path_)) return;
+  // The lines keep a private table's permissions for the next one. A link to the table stays.
+  narrow_permissions(lines_->path(), path_);
+  std::error_code ignored;
+  std::filesystem::remove(std::filesystem::canonical(path_, ignored), ignored);
 }
 
 void Destination::finish(const Source& source, const TablePlan& plan, bool is_in_order) {
@@ -46,16 +63,12 @@ void Destination::finish(const Source& source, const TablePlan& plan, bool is_in
   if (needs_rewriting) lines_.emplace(lines_path);
   Answers all(lines_path);
   lines_->keep(all.whole_bytes());
+  require_unedited_table(path_, all, "move it away, and run the same command again; the answers are kept");
   write_table(source, {&all, 1}, plan, path_, [&](std::uint64_t checksum) {
     if (!all.ends_with_table() || all.table_checksums().back() != checksum) lines_->append(table_line(checksum));
     lines_->sync();
   });
-}
-
-// A link to it stays.
-void Destination::remove_table() const {
-  std::error_code ignored;
-  if (is_table_ && file_version(path_)) std::filesystem::remove(std::filesystem::canonical(path_, ignored), ignored);
+  narrow_permissions(path_, lines_path);
 }
 
 }  // namespace tarn::batch

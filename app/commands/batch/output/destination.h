@@ -26,8 +26,6 @@ class Destination {
   void finish(const Source& source, const TablePlan& plan, bool is_in_order);
 
  private:
-  void remove_table() const;
-
   std::string path_;
   bool is_table_;
   std::optional<Output> lines_;
