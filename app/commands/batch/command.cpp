@@ -5,7 +5,6 @@
 #include "app/cli/text_flags.h"
 #include "app/commands/batch/check.h"
 #include "app/commands/batch/file_flags.h"
-#include "app/commands/batch/output/answer_table.h"
 #include "app/commands/batch/output/destination.h"
 #include "app/commands/batch/resume.h"
 #include "app/commands/batch/runner.h"
@@ -87,7 +86,6 @@ class BatchCommand final : public cli::EngineCommand {
     if (common().json && output == "-")
       throw UsageError("--json and -o - would both write to standard output", "drop one");
     cli::claim_output("--output", output);
-    if (table::has_table_name(output)) cli::claim_output("the answers of --output", answers_path_for(output));
     if (table::has_workbook_name(output))
       log::warn("{} gets JSON lines; for a table, give a name that ends in .csv", output);
 
