@@ -96,9 +96,9 @@ def answer(schemas: list[Any], model: Path, tarn: Path, each: int, tokens: int) 
 def validator_for(schema: Any) -> Any:
     """With every format that jsonschema can check, and an empty registry, so that it fetches nothing."""
     formats = jsonschema.FormatChecker()
-    # That has draft 3's "time", which forbids the offset that every later draft requires.
-    formats.checkers["time"] = jsonschema.Draft202012Validator.FORMAT_CHECKER.checkers["time"]
     kind = jsonschema.validators.validator_for(schema)
+    # That has draft 3's "time", which forbids the offset that drafts 7 and later require.
+    formats.checkers["time"] = kind.FORMAT_CHECKER.checkers.get("time", formats.checkers["time"])
     return kind(schema, format_checker=formats, registry=referencing.Registry())
 
 

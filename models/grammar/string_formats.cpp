@@ -13,13 +13,15 @@ void add_time_formats(StringFormats& formats) {
   const std::string date =
       R"(([1-9]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|)"
       R"(([1-9]\d(0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00)-02-29))";
-  const auto time = [](std::string_view decimals) {
-    return fmt::format(R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d))", decimals);
+  const std::string clock = R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d)";
+  const auto time = [&](std::string_view decimals) {
+    return fmt::format(R"({}(\.\d{})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d))", clock, decimals);
   };
   const std::string span = R"(T(\d{1,4}H(\d{1,2}M(\d{1,2}S)?)?|\d{1,4}M(\d{1,2}S)?|\d{1,6}S))";
   const std::string any_span = R"(T(\d+H(\d+M(\d+S)?)?|\d+M(\d+S)?|\d+S))";
   formats["date"] = {date, date};
   formats["time"] = {time("{1,6}"), time("+")};
+  formats["draft3-time"] = {clock, clock};
   formats["date-time"] = {date + "T" + time("{1,6}"), date + "T" + time("+")};
   formats["duration"] = {fmt::format(R"(P(\d{{1,5}}D({0})?|{0}))", span),
                          fmt::format(R"(P((\d+Y(\d+M(\d+D)?)?|\d+M(\d+D)?|\d+D)({0})?|{0}|\d+W))", any_span)};

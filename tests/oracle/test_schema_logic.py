@@ -159,6 +159,7 @@ SMALL = {
         },
         [0, 1, None],
     ),
+    "whole numbers with a point": (DRAFT4 | {"type": "integer", "enum": [1.0, 2, 2.5]}, [1, 2, 2.5]),
     "OpenAPI": (record("a", a=BIT | {"nullable": True, "xml": {"name": "A"}, "example": 7}), [{"a": 0}, {"a": 1}]),
 }
 
@@ -169,6 +170,12 @@ def test_the_valid_values_of_small_schemas_can_be_written(model):
         wanted = {json.dumps(value, sort_keys=True) for value in values if validator_for(schema).is_valid(value)}
         written = {json.dumps(json.loads(text), sort_keys=True) for text in outcome.answers}
         assert (name, outcome.refusal, wanted - written, bool(wanted)) == (name, None, set(), True)
+
+
+def test_a_time_has_a_zone_only_from_draft_7(model):
+    old, new = outcomes_of(model, [draft | {"type": "string", "format": "time"} for draft in (DRAFT4, DRAFT7)], each=2)
+    assert {len(json.loads(text)) for text in old.answers} == {len("23:59:59")}
+    assert min(len(json.loads(text)) for text in new.answers) > len("23:59:59")
 
 
 def test_a_discriminator_names_the_alternative(model):

@@ -30,6 +30,14 @@ Types types_named(const Json& names) {
   return types;
 }
 
+// Where only integers are allowed, 1.0 is written as 1, which is an integer in every draft.
+Enum enum_of(Json values, Types types) {
+  for (Json& value : values) {
+    if ((types & kFraction) == 0 && value.is_number_float()) value = Json::parse(Enum::key_of(value));
+  }
+  return Enum(values);
+}
+
 // One schema's well-formed keywords, and the constraints that they have given so far.
 struct Subschema {
   const Json& json;
@@ -150,10 +158,11 @@ class SchemaReader {
   }
 
   void read_values(Subschema& schema) {
-    if (const Json* type = schema["type"]) add(schema, "type", OfType{types_named(*type)});
-    if (const Json* value = schema["const"]) add(schema, "const", Enum(Json::array({*value})));
+    const Types types = schema["type"] ? types_named(*schema["type"]) : kAnyType;
+    if (schema["type"]) add(schema, "type", OfType{types});
+    if (const Json* value = schema["const"]) add(schema, "const", enum_of(Json::array({*value}), types));
     if (const Json* values = schema["enum"])
-      add(schema, "enum", values->empty() ? pool_.nothing() : pool_.add(Enum(*values)));
+      add(schema, "enum", values->empty() ? pool_.nothing() : pool_.add(enum_of(*values, types)));
   }
 
   void read_number(Subschema& schema) {
@@ -179,7 +188,8 @@ class SchemaReader {
     if (const Json* format = schema["format"]) {
       const std::string name = format->get<std::string>().substr(0, kLongestFormatName);
       const Draft first = name == "uuid" ? Draft::k2019 : name == "date" || name == "time" ? Draft::k7 : Draft::k3;
-      schema.parts.push_back(disputed_if(schema.draft < first, pool_.add(Format{name})));
+      const bool is_old_time = name == "time" && schema.draft < first;  // only draft 3 defines it, without a zone
+      schema.parts.push_back(disputed_if(schema.draft < first, pool_.add(Format{is_old_time ? "draft3-time" : name})));
     }
   }
 
