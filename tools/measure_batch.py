@@ -51,7 +51,7 @@ def labels_row(rounds: int, *flags: str) -> str:
     (SCRATCH / "reviews.txt").write_text("\n".join(reviews))
     files = ("-i", SCRATCH / "reviews.txt", "-o", SCRATCH / "answers.jsonl", "--overwrite")
     command = (TARN, "batch", "-m", REAL_MODEL, *files, "--temp", 0, "--json", *flags)
-    sides = [("-j", json.dumps(SENTIMENT), "-sys", ASK + ASK_FOR_JSON), ("--choices", "positive,negative", "-sys", ASK)]
+    sides = [("-j", json.dumps(SENTIMENT), "-sys", ASK + ASK_FOR_JSON), ("--choices", "Positive,Negative", "-sys", ASK)]
     rates = []
     for turn in range(rounds):
         seconds = {side: json_from(*command, *side)["seconds"] for side in sides[:: 1 if turn % 2 else -1]}

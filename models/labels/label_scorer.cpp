@@ -15,44 +15,60 @@ double score_of(const Label& label) { return std::accumulate(label.logprobs.begi
 // The ratio of two probabilities, from their logarithms. Both may be minus infinity.
 double relative_to(double largest, double logprob) { return logprob == largest ? 1 : portable::exp(logprob - largest); }
 
+// A tokenizer may have more tokens than its model has.
+double logprob_of(const Distribution& distribution, Token token) {
+  return token < distribution.size() ? distribution.logprob(token) : -INFINITY;
+}
+
+// In order, without those that are the start of another.
+template <class Sequence>
+std::vector<Sequence> longest_of(std::vector<Sequence> all) {
+  std::ranges::sort(all);
+  std::vector<Sequence> longest;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (i + 1 == all.size() || common_prefix(all[i], all[i + 1]) < std::ssize(all[i])) longest.push_back(all[i]);
+  }
+  return longest;
+}
+
 }  // namespace
 
 LabelScorer::LabelScorer(std::vector<Label> labels, std::vector<Token> ends)
-    : labels_(std::move(labels)), ends_(std::move(ends)), sorted_(labels_.size()) {
+    : labels_(std::move(labels)), sorted_(labels_.size()) {
   std::iota(sorted_.begin(), sorted_.end(), 0);
   std::ranges::sort(sorted_, [&](size_t a, size_t b) { return labels_[a].tokens < labels_[b].tokens; });
-  for (size_t i = 0; i < sorted_.size(); ++i) {
-    const std::vector<Token>& tokens = labels_[sorted_[i]].tokens;
-    if (i + 1 == sorted_.size() || common_prefix(tokens, labels_[sorted_[i + 1]].tokens) < std::ssize(tokens))
-      leaves_.push_back(sorted_[i]);
+  std::vector<std::string> texts;
+  std::vector<std::vector<Token>> inputs;
+  for (const Label& label : labels_) {
+    texts.push_back(label.text);
+    inputs.push_back(label.tokens);
   }
-}
-
-std::vector<std::vector<Token>> LabelScorer::continuations() const {
-  std::vector<std::vector<Token>> all(leaves_.size());
-  std::ranges::transform(leaves_, all.begin(), [&](size_t leaf) { return labels_[leaf].tokens; });
-  return all;
+  if (longest_of(texts).size() < labels_.size() || longest_of(inputs).size() < labels_.size()) {
+    ends_ = std::move(ends);
+  } else {
+    for (std::vector<Token>& tokens : inputs) tokens.pop_back();  // nothing after it is asked for
+  }
+  continuations_ = longest_of(std::move(inputs));
 }
 
 void LabelScorer::add(Index continuation, Index length, const Distribution& distribution) {
-  const std::span<const Token> prefix = std::span(labels_[leaves_[continuation]].tokens).first(length);
+  const std::span<const Token> prefix = std::span(continuations_[continuation]).first(length);
   const auto comes_before = [&](size_t i) { return std::ranges::lexicographical_compare(labels_[i].tokens, prefix); };
   for (auto next = std::ranges::partition_point(sorted_, comes_before); next != sorted_.end(); ++next) {
     Label& label = labels_[*next];
     if (common_prefix(label.tokens, prefix) < length) break;
     if (length < std::ssize(label.tokens)) {
-      label.logprobs.push_back(distribution.logprob(label.tokens[length]));
+      label.logprobs.push_back(logprob_of(distribution, label.tokens[length]));
     } else {
       add_end(label, distribution);
     }
   }
 }
 
-// A tokenizer may have more tokens than its model has.
 void LabelScorer::add_end(Label& label, const Distribution& distribution) const {
-  const auto logprob = [&](Token end) { return end < distribution.size() ? distribution.logprob(end) : -INFINITY; };
+  const auto logprob = [&](Token end) { return logprob_of(distribution, end); };
   label.end = std::ranges::max(ends_, {}, logprob);
-  const double largest = logprob(label.end);
+  const double largest = logprob(*label.end);
   double sum = 0;
   for (const Token end : ends_) sum += relative_to(largest, logprob(end));
   label.logprobs.push_back(largest + portable::log(sum));

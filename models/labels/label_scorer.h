@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,18 +13,22 @@ namespace tarn {
 struct Label {
   std::string text;
   std::vector<Token> tokens;
-  std::vector<double> logprobs = {};  // once scored: of each token, and then of the answer's ending there
-  Token end = 0;                      // the likeliest token to end it
+  std::vector<double> logprobs = {};  // once scored: of each token, and then of any end
+  std::optional<Token> end = {};      // the likeliest token to end it, if its end is scored
 };
 
 // Scores labels in full, from the distribution that follows each prefix of their tokens.
+//
+// If one label is the start of another, each label's score includes the answer's ending there. Otherwise none does:
+// that would cost a row for each label, and a small model that would rather go on talking gives it a chance that is
+// mostly noise.
 class LabelScorer {
  public:
   // Any of `ends` ends an answer. Neither list is empty.
   LabelScorer(std::vector<Label> labels, std::vector<Token> ends);
 
-  // For EngineRequest::continuations. Every label is one of these, or the start of one.
-  std::vector<std::vector<Token>> continuations() const;
+  // For EngineRequest::continuations.
+  const std::vector<std::vector<Token>>& continuations() const { return continuations_; }
 
   // What follows the first `length` tokens of that continuation. Each prefix comes once, and before longer ones.
   void add(Index continuation, Index length, const Distribution& distribution);
@@ -37,10 +42,10 @@ class LabelScorer {
   void add_end(Label& label, const Distribution& distribution) const;
 
   std::vector<Label> labels_;
-  std::vector<Token> ends_;
+  std::vector<Token> ends_;  // none unless the ends are scored
   // Indices of labels, in the order of their tokens, so that those which begin alike are neighbours.
   std::vector<size_t> sorted_;
-  std::vector<size_t> leaves_;  // those that are not the start of another
+  std::vector<std::vector<Token>> continuations_;
 };
 
 }  // namespace tarn

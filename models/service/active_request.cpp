@@ -49,13 +49,14 @@ std::optional<FinishReason> ActiveRequest::add(const TokenEvent& token, Index co
   return wants_more && token.position + 1 == context ? FinishReason::kContextFull : FinishReason::kLength;
 }
 
-// As if it had been sampled, and then what ends it.
+// As if it had been sampled, and then what ends it, if that was scored.
 FinishReason ActiveRequest::answer_with_label() {
   const Label& label = labels_->likeliest();
   for (size_t i = 0; i < label.tokens.size(); ++i)
     events_->push(event::Sampled{{label.tokens[i], label.logprobs[i]}, {}});
   events_->push(event::Text{label.text});
-  events_->push(event::Sampled{{label.end, label.logprobs.back()}, {}});
+  if (!label.end) return FinishReason::kStop;
+  events_->push(event::Sampled{{*label.end, label.logprobs.back()}, {}});
   return FinishReason::kEndToken;
 }
 

@@ -33,7 +33,7 @@ def expected_shares(model, prompt_ids, labels_ids, ends):
     return [chance / sum(chances) for chance in chances]
 
 
-def test_each_label_is_scored_to_the_end_of_the_turn(synth):
+def test_where_one_label_starts_another_each_is_scored_to_the_end_of_the_turn(synth):
     model = synth("micro-llama")
     result = run(model, *CHOICES)
     assert result["prompt_ids"] == run(model, "-n", 1)["prompt_ids"]
@@ -51,6 +51,18 @@ def test_each_label_is_scored_to_the_end_of_the_turn(synth):
     assert result["ids"][-1] in END_TOKENS
     assert run(model, *CHOICES, "--special")["choices"] == result["choices"]
     assert tarn("run", "-m", model, "-p", "Which is it?", *CHOICES).stdout.decode().strip() == LABELS[best]
+
+
+@pytest.mark.parametrize("shape", ["micro-llama", "micro-qwen35-mtp"])
+@pytest.mark.parametrize("labels", [["1", "2"], ["1", "234", "235", "24", "3456"]])
+def test_labels_that_are_not_the_start_of_another_are_scored_without_an_end(synth, shape, labels):
+    model = synth(shape)
+    result = run(model, "--choices", ",".join(labels))
+    prompt, start = result["prompt_ids"], len(tokenize(model, "\n"))
+    labels_ids = {label: tokenize(model, "\n" + label)[start:] for label in labels}
+    chances = [math.exp(sum(score(model, prompt + ids)["logprobs"][len(prompt) - 1 :])) for ids in labels_ids.values()]
+    assert list(result["choices"].values()) == pytest.approx([x / sum(chances) for x in chances], rel=1e-6, abs=0)
+    assert (result["ids"], result["finish_reason"]) == (labels_ids[result["text"]], "stop")
 
 
 def test_a_label_follows_a_raw_text_as_a_word_and_ends_its_line(synth):
@@ -128,7 +140,7 @@ def test_a_label_is_scored_where_the_answer_begins(synth, tmp_path, opens, answe
     model, template = synth("micro-llama"), tmp_path / "t.jinja"
     template.write_text(THINK.replace("OPENS", opens).replace("ANSWER", answer + "{{ messages[1].content }}"))
     result = run(model, "--choices", "a,b", "--chat-template-file", template, "--think", "on", prompt="Q")
-    assert decode(model, result["prompt_ids"] + result["ids"][:-1]) == f"<s>Q\nA:\n{expected}{result['text']}"
+    assert decode(model, result["prompt_ids"] + result["ids"]) == f"<s>Q\nA:\n{expected}{result['text']}"
     assert result["reasoning"] == ""
 
 
@@ -140,7 +152,7 @@ def test_a_label_is_scored_in_the_final_channel(tmp_path):
 
 def test_the_context_must_hold_the_longest_label(model):
     flags = ("run", "-m", model, "-p", "Hi", "--choices", "1,2222222222")
-    needed = len(tarn_json(*flags)["prompt_ids"]) + 10 + 1
+    needed = len(tarn_json(*flags)["prompt_ids"]) + 10
     assert tarn_json(*flags, "-c", needed)["choices"] == tarn_json(*flags)["choices"]
     assert "no room for the longest label" in error_of(tarn(*flags, "-c", needed - 1))
 

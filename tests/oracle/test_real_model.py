@@ -91,13 +91,17 @@ def chat_ids(tokenizer, *texts):
     return tokenizer.apply_chat_template(messages, add_generation_prompt=len(texts) == 1, return_dict=False)
 
 
-def test_the_shares_of_labels(tokenizer, reference):
+@pytest.mark.parametrize(
+    ("labels", "scores_end"),
+    [(["bug", "bug report", "Bug", "billing"], True), (["bug report", "billing", "It"], False)],
+)
+def test_the_shares_of_labels(tokenizer, reference, labels, scores_end):
     question = "The app crashes at once. Is this a bug, a bug report, or billing? Answer with just one of them."
-    labels = ["bug", "bug report", "Bug", "billing"]
     result = tarn_json("run", "-m", NAME, "-p", question, "--choices", ",".join(labels), "--kv", "f32")
     prompt = chat_ids(tokenizer, question)
     # The template puts a line break after the end of the turn.
-    scores = [sum(logprobs_of(reference, chat_ids(tokenizer, question, one)[:-1])[len(prompt) - 1 :]) for one in labels]
+    answered = [chat_ids(tokenizer, question, one)[: -1 if scores_end else -2] for one in labels]
+    scores = [sum(logprobs_of(reference, ids)[len(prompt) - 1 :]) for ids in answered]
     assert result["prompt_ids"] == prompt
     assert list(result["choices"].values()) == pytest.approx(torch.tensor(scores).softmax(0).tolist(), rel=0.01)
 
