@@ -65,8 +65,8 @@ class Derivatives {
   Term remainder(Node match);
 
   Term derive(const Node& node, Between at);
-  Term if_empty(const Node& match, Between at);
-  Term if_not_empty(const Node& match, Between at);
+  Term if_empty(const Node& node, Between at);
+  Term if_not_empty(const Node& node, Between at);
 
   Effort& effort_;
   size_t steps_ = 0;

@@ -1,6 +1,7 @@
 """Batches on tables that are killed, resumed, sharded and merged."""
 
 import random
+import shutil
 import subprocess
 import time
 
@@ -134,3 +135,13 @@ def test_lines_that_an_earlier_version_wrote_under_a_tables_name_resume(model, t
     out.write_bytes((ROOT / "tests" / "data" / "batch-v1.jsonl").read_bytes())
     assert tarn("batch", "-m", model, "-i", source, "-o", out).returncode == 3
     assert [line["custom_id"] for line in read_lines(out)] == ["line-1", "line-2", "line-3"]
+
+
+def test_a_table_with_lines_of_version_2_resumes(model, tmp_path):
+    for name in ("table-v2.csv", "table-v2.csv.answers"):
+        shutil.copy(ROOT / "tests" / "data" / name, tmp_path)
+    source, out = write_table(tmp_path / "in.csv", [["id", "text"], [1, "One"], [2, "Two"]]), tmp_path / "table-v2.csv"
+    old = out.read_bytes()
+    summary = tarn_json("batch", "-m", model, "-i", source, "-p", "Say: {text}", "--choices", "a,b", "-o", out)
+    assert (summary["resumed"], summary["requests"]) == (1, 2)
+    assert out.read_bytes().startswith(old)

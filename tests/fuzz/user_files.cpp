@@ -36,7 +36,7 @@ void chat(std::string_view input) {
   const std::string saved = conversation.to_text("model");
   try {
     const auto again = tarn::chat::Conversation::read(write("again.json", saved));
-    require(again.messages == conversation.messages, "a saved chat opens with its messages");
+    require(again.messages() == conversation.messages(), "a saved chat opens with its messages");
   } catch (const Error&) {
     require(false, "a saved chat opens");
   }

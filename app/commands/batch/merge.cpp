@@ -107,6 +107,7 @@ class MergeCommand final : public cli::Command {
     std::optional<Output> lock;
     if (files_.output != "-" && std::filesystem::is_regular_file(files_.output)) lock.emplace(files_.output);
     std::vector<Answers> parts;
+    parts.reserve(parts_.size());
     for (const std::string& path : parts_) parts.push_back(read_part(path));
     require_one_job(parts);
     const TablePlan plan = table_plan_of(parts);
