@@ -15,11 +15,18 @@ std::filesystem::file_status status_of(const std::string& path) {
   return std::filesystem::status(path, ignored);
 }
 
-// Enough of them to tell one kind of file from another.
-std::optional<std::string> first_bytes(const Descriptor& file) {
-  std::string bytes(8, '\0');
-  const ssize_t count = pread(file.get(), bytes.data(), bytes.size(), 0);
-  return count < 0 ? std::nullopt : std::optional(bytes.substr(0, count));
+// Whether it is shorter than the whole, and has nothing but the first bytes of that.
+bool is_beginning_of(const Descriptor& whole, const Descriptor& part) {
+  constexpr size_t kChunkBytes = 65536;
+  std::string ours(kChunkBytes, '\0');
+  std::string theirs(kChunkBytes, '\0');
+  for (off_t at = 0;;) {
+    const ssize_t count = pread(part.get(), theirs.data(), kChunkBytes, at);
+    const ssize_t available = pread(whole.get(), ours.data(), kChunkBytes, at);
+    if (count <= 0) return count == 0 && available > 0;
+    if (available < count || ours.compare(0, count, theirs, 0, count) != 0) return false;
+    at += count;
+  }
 }
 
 }  // namespace
@@ -61,13 +68,13 @@ void AtomicFile::sweep_folder() {
   }
 }
 
-// A user may have chosen such a name too, and the process may be on another machine. So the file must also begin as
-// the new one does, and not have changed while that was written.
+// A user may have chosen such a name too, and the process may be on another machine. So the file must also be a
+// beginning of the new one, which means that nothing is lost, and not have changed while that was written.
 void AtomicFile::remove_old_releases_files() const {
   for (const auto& [path, written] : suspects_) {
-    const auto start = first_bytes(Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)));
+    const Descriptor suspect(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
     std::error_code ignored;
-    if (start && first_bytes(file()).value_or("").starts_with(*start) && last_write_time(path, ignored) == written)
+    if (is_beginning_of(file(), suspect) && last_write_time(path, ignored) == written)
       TemporaryFile::remove_if_abandoned(path);
   }
 }

@@ -122,12 +122,17 @@ def test_only_what_a_dead_tarn_left_is_removed(synth, tmp_path):
         with subprocess.Popen(["true"]) as process:
             return process.pid
 
-    begun = b"GGUF\3\0\0\0 and so on"
+    job = ("convert", "-m", synth("micro-llama", "f32"), "--weights", "q8_0", "--overwrite", "-o", tmp_path / "out")
+    assert tarn(*job).returncode == 0
+    whole = (tmp_path / "out").read_bytes()
+    begun = whole[:-100]
     abandoned = {"out.tarn-0123abcd.tmp": begun} | {f"out.{ended_process()}.tmp": data for data in (begun, b"")}
     kept = {
         "out.tarn-89abcdef.tmp": begun,  # locked below
         f"out.{os.getpid()}.tmp": begun,
         f"out.{ended_process()}.tmp": b"my own notes",
+        "out.20250101.tmp": whole,  # a user's copies
+        "out.20250102.tmp": begun + b"of another model",
         f"other.{ended_process()}.tmp": begun,
         "out.tarn-my-notes.tmp": begun,
         "out.tmp": begun,
@@ -137,7 +142,7 @@ def test_only_what_a_dead_tarn_left_is_removed(synth, tmp_path):
     (tmp_path / "out.tarn-00000000.tmp").symlink_to("out.tmp")
     with open(tmp_path / "out.tarn-89abcdef.tmp") as live:
         fcntl.flock(live, fcntl.LOCK_EX)
-        result = tarn("convert", "-m", synth("micro-llama", "f32"), "--weights", "q8_0", "-o", tmp_path / "out")
+        result = tarn(*job)
     assert result.returncode == 0
     assert set(os.listdir(tmp_path)) == {"out", "out.tarn-00000000.tmp", *kept}
 
