@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "app/terminal/streams.h"
@@ -34,8 +35,10 @@ std::optional<std::string> LineReader::next() {
 std::optional<std::string> LineReader::next_with_ending() {
   if (!peek(0)) return {};
   size_t size = 0;
-  while (!contains(kEndings, peek(size).value_or('\n')))
-    size = std::min(text_.find_first_of(kEndings, start_ + size), text_.size()) - start_;
+  while (!contains(kEndings, peek(size).value_or('\n'))) {
+    const std::string_view rest = std::string_view(text_).substr(start_ + size);
+    size += std::ranges::find_if(rest, [](char c) { return c == '\r' || c == '\n'; }) - rest.begin();
+  }
   return take(size + (peek(size) == '\r' && peek(size + 1) == '\n' ? 2 : 1));
 }
 

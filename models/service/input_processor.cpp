@@ -121,8 +121,10 @@ Prompt InputProcessor::render(const Request& request, Index context, Tokenizer::
       throw;
     }
   }
-  if (const auto* text = std::get_if<std::string>(&request.input))
-    return {*text, tokenizer_.encode(*text, request.tokenizer.controls(), request.tokenizer.add_bos, context)};
+  if (const auto* text = std::get_if<std::string>(&request.input)) {
+    auto tokens = tokenizer_.encode(*text, request.tokenizer.controls(), request.tokenizer.add_bos, context);
+    return {*text, std::move(tokens)};
+  }
   return {"", std::get<std::vector<Token>>(request.input)};
 }
 

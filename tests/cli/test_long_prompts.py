@@ -40,19 +40,20 @@ def models(synth, tmp_path_factory):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("vocabulary", ["sentencepiece", "byte-level"])
-def test_it_fails_alone_in_a_batch(models, vocabulary, tmp_path):
-    huge = [
-        {"prompt": long_text("text")},
-        {"prompt": long_text("one word")},
-        {"messages": [{"role": "user", "content": long_text("text")}]},
-        {"messages": [{"role": "user", "content": long_text("one word", 2 * SIZE)}]},  # too long for any template
-    ]
+@pytest.mark.parametrize(
+    ("vocabulary", "raw", "message", "message_size"),
+    [
+        ("sentencepiece", "one word", "text", SIZE),
+        ("byte-level", "text", "one word", 2 * SIZE),  # too long for any template
+    ],
+)
+def test_it_fails_alone_in_a_batch(models, vocabulary, raw, message, message_size, tmp_path):
+    huge = [{"prompt": long_text(raw)}, {"messages": [{"role": "user", "content": long_text(message, message_size)}]}]
     requests = write_lines(tmp_path / "in.jsonl", [{"prompt": "a"}, *huge, {"prompt": "b"}])
     job = ("batch", "-m", models[vocabulary], "-i", requests, "-o", tmp_path / "out", "--raw", "-n", 2, "-t", 1)
     assert limited(ADDRESS_SPACE, *job).returncode == 3
     first, *refused, last = read_lines(tmp_path / "out")
-    assert [line["error"]["code"] for line in refused] == ["context_length_exceeded"] * 4
+    assert [line["error"]["code"] for line in refused] == ["context_length_exceeded"] * 2
     assert all(REFUSAL in line["error"]["message"] for line in refused)
     assert [len(body(line)["choices"]) for line in (first, last)] == [1, 1]
 

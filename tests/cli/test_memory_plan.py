@@ -56,6 +56,21 @@ def test_a_larger_context_never_fits_fewer_tokens_and_what_fits_runs(synth, shap
     assert answers == [*run_batch(model, requests, *common)[0], "memory_limit"]
 
 
+def test_labels_on_both_sides_of_half_the_context_are_scored_as_without_a_limit(synth):
+    model, common, limit = synth("micro-qwen35"), ("--kv", "f32", "-np", 4), ("--memory-limit", "3MiB")
+    half = run_batch(model, [prompt_of(1)], *common, *limit)[1] // 2
+    lines = "".join(json.dumps({"prompt": text}) + "\n" for text in ("a", "7" * (half - 30), "b", "c")).encode()
+    labels = ",".join(letter * size for letter, size in zip("bcdf", [1, 90] * 2, strict=True))
+
+    def answers(*flags):
+        job = ("batch", "-m", model, "-i", "-", "-o", "-", "--raw", "-t", 1, "--choices", labels, *common)
+        return [body(line) for line in read_lines(tarn(*job, *flags, stdin=lines).stdout)]
+
+    limited = answers(*limit)
+    assert len(limited) == 4
+    assert limited == answers()
+
+
 def test_a_shorter_step_than_the_planned_one_fits_little_more(synth):
     flags = ("-t", 2, "--memory-limit", "8MiB")
     planned, shortest = (run_batch(synth("micro-qwen35"), [prompt_of(1)], *flags, "-ub", n)[1] for n in (512, 16))

@@ -92,9 +92,9 @@ std::string_view route_of(const Entry& entry, std::string_view named, const Orde
 
 // In a chat, a prompt is short for a user's message.
 void expand_prompt(OrderedJson& body) {
-  const OrderedJson prompt = member(body, "prompt");
-  if (prompt.is_null()) return;
-  if (!prompt.is_string() || trim(prompt.get<std::string>()).empty())
+  if (member(body, "prompt").is_null()) return;
+  const OrderedJson prompt = std::move(body["prompt"]);
+  if (!prompt.is_string() || trim(prompt.get_ref<const std::string&>()).empty())
     throw Error("the prompt is empty or is not a string", "give it some text");
   body.erase("prompt");
   body["messages"] = api::list_of(make_message("user", prompt.get<std::string>()));

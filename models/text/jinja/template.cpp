@@ -1,5 +1,6 @@
 #include "models/text/jinja/template.h"
 
+#include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
 
@@ -82,9 +83,13 @@ Rendering Template::render(const Inputs& inputs) const {
     return evaluate(*body_, variables, line);
   });
   Rendering rendering;
-  for (const char32_t c : text) {
-    append_utf8(rendering.text, c);
-    while (rendering.is_quoted.size() < rendering.text.size()) rendering.is_quoted.push_back(mark_of(c) != 0);
+  rendering.text.reserve(text.size() + text.size() / 8);  // most characters take one byte
+  for (TextView rest = text; !rest.empty();) {
+    const char32_t mark = mark_of(rest.front());
+    const size_t size = std::ranges::find_if(rest, [&](char32_t c) { return mark_of(c) != mark; }) - rest.begin();
+    for (const char32_t c : rest.substr(0, size)) append_utf8(rendering.text, c);
+    rendering.is_quoted.resize(rendering.text.size(), mark != 0);
+    rest.remove_prefix(size);
   }
   return rendering;
 }

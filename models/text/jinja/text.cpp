@@ -47,12 +47,15 @@ Text from_utf8(std::string_view bytes, char32_t mark) {
   Text text;
   text.reserve(size);
   for (int32_t c = 0; !bytes.empty(); text += static_cast<char32_t>(c | mark)) {
-    bytes.remove_prefix(utf8proc_iterate(reinterpret_cast<const uint8_t*>(bytes.data()), std::ssize(bytes), &c));
+    const auto* first = reinterpret_cast<const uint8_t*>(bytes.data());
+    c = *first;
+    bytes.remove_prefix(c < 0x80 ? 1 : utf8proc_iterate(first, std::ssize(bytes), &c));
   }
   return text;
 }
 
 void append_utf8(std::string& bytes, char32_t c) {
+  if (code_of(c) < 0x80) return bytes.push_back(static_cast<char>(code_of(c)));
   std::array<uint8_t, 4> encoded{};
   const auto size = utf8proc_encode_char(utf8proc_codepoint_valid(point(c)) ? point(c) : 0xFFFD, encoded.data());
   bytes.append(reinterpret_cast<const char*>(encoded.data()), size);
@@ -60,6 +63,7 @@ void append_utf8(std::string& bytes, char32_t c) {
 
 std::string to_utf8(TextView text) {
   std::string bytes;
+  bytes.reserve(text.size());
   for (const char32_t c : text) append_utf8(bytes, c);
   return bytes;
 }
@@ -87,6 +91,9 @@ bool is_printable(char32_t c) {
 void append(Text& text, TextView more) {
   check_characters(text.size() + more.size());
   spend_bytes(more.size() * sizeof(char32_t));
+  // A long message is usually followed by a few tags, for which it should not have to be copied again.
+  constexpr size_t kSizePerSpare = 64;
+  if (const size_t size = text.size() + more.size(); size > text.capacity()) text.reserve(size + size / kSizePerSpare);
   text += more;
 }
 

@@ -42,6 +42,7 @@ Tokenizer::Tokenizer(Vocabulary vocabulary)
       if (is_new) token_at_.emplace_back();
       node = edge->second;
     }
+    if (!piece.text.empty()) begins_added_token_[static_cast<unsigned char>(piece.text[0])] = true;
     if (!token_at_[node]) token_at_[node] = id;
     longest_added_bytes_ = std::max(longest_added_bytes_, piece.text.size());
   }
@@ -100,7 +101,8 @@ std::vector<Token> Tokenizer::encode(std::string_view text, IsQuoted is_quoted, 
   std::vector<Token> tokens;
   auto after = is_continuation ? Encoder::After::kText : Encoder::After::kNothing;
   for (size_t at = 0; at < text.size();) {
-    const std::optional<Token> added = longest_added_token(text.substr(at), is_quoted);
+    const bool may_be_added = begins_added_token_[static_cast<unsigned char>(text[at])];
+    const std::optional<Token> added = may_be_added ? longest_added_token(text.substr(at), is_quoted) : std::nullopt;
     if (!added) {
       ++at;
       continue;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <unordered_map>
 
@@ -77,6 +78,7 @@ class Tokenizer {
   // A trie of the added tokens, which are matched before anything else. Node 0 is the root.
   std::unordered_map<Index, Index> edges_;  // node * 256 + byte → node
   std::vector<std::optional<Token>> token_at_{1};
+  std::array<bool, 256> begins_added_token_{};  // by byte; it spares most a look-up
   size_t longest_added_bytes_ = 0;
 };
 
