@@ -263,7 +263,7 @@ def test_more_answers_than_may_wait_behind_a_slow_one(model):
         ("-i in -o out --shard 3/3", "I/N"),
         ("-i in -o out --shard slurm", "sbatch --array"),
         ("-i in -o out -s -1", "resume"),
-        ('-i in -o out -j {"if":{}}', '"if"'),
+        ('-i in -o out -j {"type":"text"}', '"type"'),
     ],
 )
 def test_wrong_usage(arguments, hint):

@@ -120,7 +120,7 @@ def test_a_job_does_not_resume_with_other_reasoning(thinker, tmp_path):
     job = ("batch", "-m", thinker, "-i", write_lines(tmp_path / "in.jsonl", [{"prompt": "a"}]), "-o", tmp_path / "out")
     tarn_json(*job)
     for flags in (("--reasoning-budget", 1), ("--reasoning-effort", "none"), ("--chat-template-kwargs", '{"a": 1}')):
-        assert "settings" in error_of(tarn(*job, *flags, "-q"))
+        assert f"another {flags[0]}" in error_of(tarn(*job, *flags, "-q"))
 
 
 def test_a_chat_sets_and_saves_them(thinker, tmp_path):
