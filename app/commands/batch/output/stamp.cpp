@@ -13,7 +13,7 @@ namespace {
 constexpr std::string_view kPrefix = "batch_req_tarn";
 constexpr std::string_view kNoLimit = "-1";
 
-// A digest has these in this order, and then the settings.
+// A digest has these in this order, and then the settings. Outputs store it, so a new flag must come after them all.
 constexpr auto kModelFlags = std::to_array<std::string_view>({"kv", "weights"});
 constexpr auto kPromptFlags = std::to_array<std::string_view>(
     {"chat-template-file", "system-prompt", "raw", "special", "no-bos", "prompt", "choices", "schema-in-prompt"});
