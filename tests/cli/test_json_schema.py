@@ -149,3 +149,9 @@ def test_properties_with_many_dependencies_can_be_written(tmp_path, needed):
     wanted = dict.fromkeys(names)
     model = write_model(tmp_path / "m.gguf", [json.dumps(wanted)])
     assert json.loads(tarn_json("run", "-m", model, "-p", "a", "--temp", 0, "-j", json.dumps(schema))["text"]) == wanted
+
+
+@pytest.mark.parametrize(("step", "warns"), [(0.01, True), (0.25, False), (3, False)])
+def test_a_step_that_loses_multiples_gets_a_warning(model, step, warns):
+    result = tarn("run", "-m", model, "-p", "a", "-n", 30, "-j", json.dumps({"type": "number", "multipleOf": step}))
+    assert (result.returncode, b"floating point" in result.stderr) == (0, warns)

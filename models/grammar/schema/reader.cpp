@@ -1,6 +1,7 @@
 #include "models/grammar/schema/reader.h"
 
 #include <array>
+#include <cmath>
 
 #include "core/strings.h"
 #include "models/grammar/schema/document.h"
@@ -179,7 +180,17 @@ class SchemaReader {
       if (exclusive != nullptr && exclusive->is_number())
         schema.parts.push_back(disputed_if(has_flags, bound(*exclusive, is_upper, true)));
     }
-    if (const Json* divisor = schema["multipleOf"]) add(schema, "multipleOf", MultipleOf{divisor->get<double>()});
+    if (const Json* given = schema["multipleOf"]) {
+      const auto divisor = given->get<double>();
+      add(schema, "multipleOf", MultipleOf{divisor});
+      // Otherwise a model that copies a price would be steered to another in silence.
+      if (const bool is_exact_in_binary = std::fmod(divisor, 0x1p-20) == 0; !is_exact_in_binary) {
+        warnings_.push_back(fmt::format(
+            "answers will not have those multiples of {} that validators reject in floating point, as they do 19.99 "
+            "for 0.01; drop multipleOf if every one must be possible",
+            divisor));
+      }
+    }
   }
 
   void read_string(Subschema& schema) {

@@ -6,7 +6,7 @@ namespace tarn::grammar::schema {
 
 struct Reading {
   const Constraint* constraint;
-  std::vector<std::string> warnings;  // of likely misspellings
+  std::vector<std::string> warnings;  // of what the schema may not mean, such as a misspelling
 };
 
 // Reads the parts of a schema that its root leads to. Throws for a malformed keyword, or if `is_lenient` passes over
