@@ -91,9 +91,6 @@ bool is_printable(char32_t c) {
 void append(Text& text, TextView more) {
   check_characters(text.size() + more.size());
   spend_bytes(more.size() * sizeof(char32_t));
-  // A long message is usually followed by a few tags, for which it should not have to be copied again.
-  constexpr size_t kSizePerSpare = 64;
-  if (const size_t size = text.size() + more.size(); size > text.capacity()) text.reserve(size + size / kSizePerSpare);
   text += more;
 }
 
