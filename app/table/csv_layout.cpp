@@ -20,52 +20,78 @@ std::string separators_for(const std::string& path, const std::string& encoding)
 // How far below a title the header may be, for the title not to be taken for it.
 constexpr Index kMaxTitleLines = 8;
 
-// The first row that could be the header, and any close below it.
-void find_headers(const std::string& path, CsvLayout layout, HeaderSearch& search, std::vector<CsvLayout>& found) {
+// A row that has every column that the template names.
+struct Candidate {
+  CsvLayout layout;
+  Index row;               // among those that are not empty
+  size_t cells_below = 0;  // of the next row
+
+  auto rank() const { return std::pair(layout.header_line, -std::ssize(layout.header)); }
+};
+
+// The first, and any close below it.
+void find_candidates(const std::string& path, CsvLayout layout, HeaderSearch& search, std::vector<Candidate>& found) {
   CsvReader reader(path, layout.encoding, layout.separator);
   std::optional<Index> first_line;
-  for (Index rows = 0; rows < HeaderSearch::kMaxRows; ++rows) {
+  for (Index index = 0; index < HeaderSearch::kMaxRows; ++index) {
     std::optional<Row> row = reader.next();
-    if (!row || (first_line && reader.line() > *first_line + kMaxTitleLines)) return;
+    if (!row) return;
+    if (first_line && found.back().row == index - 1) found.back().cells_below = row->size();
+    if (first_line && reader.line() > *first_line + kMaxTitleLines) return;
     if (!search.is_header(*row)) continue;
     first_line = first_line.value_or(reader.line());
     layout.header_line = reader.line();
     layout.header = std::move(*row);
-    found.push_back(layout);
+    found.push_back({layout, index});
   }
 }
 
-// A title such as "Reviews" may be a column's name too, but has fewer cells than the header.
-std::vector<CsvLayout> likeliest_of(std::vector<CsvLayout> layouts) {
-  const Index first_line = std::ranges::min(layouts, {}, &CsvLayout::header_line).header_line;
-  std::erase_if(layouts, [&](const CsvLayout& layout) { return layout.header_line > first_line + kMaxTitleLines; });
-  const auto rank = [](const CsvLayout& layout) {
-    const auto is_filled = [](const std::string& cell) { return !trim(cell).empty(); };
-    return std::tuple(-std::ranges::count_if(layout.header, is_filled), layout.header_line, -std::ssize(layout.header));
-  };
-  const auto best = rank(std::ranges::min(layouts, {}, rank));
-  std::erase_if(layouts, [&](const CsvLayout& layout) { return rank(layout) != best; });
-  if (const Index line = layouts[0].header_line; line != first_line)
-    log::warn("line {} has the template's columns too, but line {} has more, and is taken for the header", first_line,
-              line);
+// A title such as "Reviews" may be a column's name too. It has only its first cell, or else an empty row below it.
+bool is_title_above(const Candidate& first, const Candidate& later) {
+  const Row& title = first.layout.header;
+  const Row& header = later.layout.header;
+  if (header.size() < 2 || later.cells_below != header.size()) return false;
+  if (is_blank(std::span(title).subspan(1))) return true;
+  return later.layout.separator == first.layout.separator && later.row == first.row + 1 &&
+         later.layout.header_line > first.layout.header_line + 1;
+}
+
+std::vector<CsvLayout> likeliest_of(std::vector<Candidate> candidates) {
+  std::ranges::stable_sort(candidates, {}, &Candidate::rank);
+  const Candidate& first = candidates.front();
+  const Index first_line = first.layout.header_line;
+  for (const Candidate& later : candidates) {
+    const Index line = later.layout.header_line;
+    if (line == first_line || line > first_line + kMaxTitleLines) continue;
+    if (is_title_above(first, later)) {
+      log::warn("line {} is taken for a title, and line {} for the header", first_line, line);
+      return {later.layout};
+    }
+    if (later.layout.separator == first.layout.separator && later.layout.header.size() > 1)
+      log::warn("line {} is taken for the header, though line {} could be; delete any title", first_line, line);
+  }
+  std::vector<CsvLayout> layouts;
+  for (const Candidate& candidate : candidates) {
+    if (candidate.rank() == first.rank()) layouts.push_back(candidate.layout);
+  }
   return layouts;
 }
 
 // There is more than one only if the header has a single column.
 std::vector<CsvLayout> possible_layouts(const std::string& path, const std::string& encoding, HeaderSearch search) {
-  std::vector<CsvLayout> layouts;
+  std::vector<Candidate> candidates;
   std::vector<Error> failures;
   const std::string separators = separators_for(path, encoding);
   for (const char separator : separators) {
     try {
-      find_headers(path, {encoding, separator}, search, layouts);
+      find_candidates(path, {encoding, separator}, search, candidates);
     } catch (const Error& error) {
       failures.push_back(error);  // under the wrong separator, quotes seem to be misplaced
     }
   }
-  if (layouts.empty())
+  if (candidates.empty())
     throw failures.size() == separators.size() && !search.has_found_some() ? Error(failures[0]) : search.failure();
-  return likeliest_of(std::move(layouts));
+  return likeliest_of(std::move(candidates));
 }
 
 // Rows that are read, but perhaps not as they were meant.

@@ -10,8 +10,8 @@ constexpr unsigned char kStrict = CSV_STRICT | CSV_REPALL_NL;
 
 }  // namespace
 
-bool is_blank(const Row& row) {
-  return std::ranges::all_of(row, [](const std::string& cell) { return trim(cell).empty(); });
+bool is_blank(std::span<const std::string> cells) {
+  return std::ranges::all_of(cells, [](const std::string& cell) { return trim(cell).empty(); });
 }
 
 CsvReader::CsvReader(const std::string& path, const std::string& encoding, char separator) : lines_(path, encoding) {

@@ -7,7 +7,7 @@
 
 namespace tarn::table {
 
-bool is_blank(const Row& row);
+bool is_blank(std::span<const std::string> cells);
 
 // The rows of a CSV or TSV file, with every cell exactly as it was saved.
 class CsvReader {

@@ -47,9 +47,10 @@ void refuse_binary_table(const std::string& path) {
   }
 }
 
-bool has_byte_order_mark(const std::string& path) {
+ByteOrderMark byte_order_mark(const std::string& path) {
   const std::string start = start_of(path);
-  return start.starts_with("\xEF\xBB\xBF") || start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF");
+  if (start.starts_with("\xEF\xBB\xBF")) return ByteOrderMark::kUtf8;
+  return start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF") ? ByteOrderMark::kWider : ByteOrderMark::kNone;
 }
 
 }  // namespace tarn::table

@@ -14,6 +14,7 @@ bool has_workbook_name(const std::string& path);
 // Throws, with the way to convert it, if a regular file is a workbook, a Parquet file or the like.
 void refuse_binary_table(const std::string& path);
 
-bool has_byte_order_mark(const std::string& path);
+enum class ByteOrderMark { kNone, kUtf8, kWider };
+ByteOrderMark byte_order_mark(const std::string& path);
 
 }  // namespace tarn::table

@@ -21,10 +21,9 @@ double logprob_of(const Distribution& distribution, Token token) {
 }
 
 // In order, without those that are the start of another.
-template <class Sequence>
-std::vector<Sequence> longest_of(std::vector<Sequence> all) {
+std::vector<std::vector<Token>> longest_of(std::vector<std::vector<Token>> all) {
   std::ranges::sort(all);
-  std::vector<Sequence> longest;
+  std::vector<std::vector<Token>> longest;
   for (size_t i = 0; i < all.size(); ++i) {
     if (i + 1 == all.size() || common_prefix(all[i], all[i + 1]) < std::ssize(all[i])) longest.push_back(all[i]);
   }
@@ -37,13 +36,9 @@ LabelScorer::LabelScorer(std::vector<Label> labels, std::vector<Token> ends)
     : labels_(std::move(labels)), sorted_(labels_.size()) {
   std::iota(sorted_.begin(), sorted_.end(), 0);
   std::ranges::sort(sorted_, [&](size_t a, size_t b) { return labels_[a].tokens < labels_[b].tokens; });
-  std::vector<std::string> texts;
-  std::vector<std::vector<Token>> inputs;
-  for (const Label& label : labels_) {
-    texts.push_back(label.text);
-    inputs.push_back(label.tokens);
-  }
-  if (longest_of(texts).size() < labels_.size() || longest_of(inputs).size() < labels_.size()) {
+  std::vector<std::vector<Token>> inputs(labels_.size());
+  std::ranges::transform(labels_, inputs.begin(), &Label::tokens);
+  if (longest_of(inputs).size() < labels_.size()) {
     ends_ = std::move(ends);
   } else {
     for (std::vector<Token>& tokens : inputs) tokens.pop_back();  // nothing after it is asked for

@@ -19,7 +19,7 @@ struct Label {
 
 // Scores labels in full, from the distribution that follows each prefix of their tokens.
 //
-// If one label is the start of another, each label's score includes the answer's ending there. Otherwise none does:
+// If one label's tokens start another's, each label's score includes the answer's ending there. Otherwise none does:
 // that would cost a row for each label, and a small model that would rather go on talking gives it a chance that is
 // mostly noise.
 class LabelScorer {

@@ -169,6 +169,7 @@ def test_a_corrected_request_is_redone_and_a_killed_redo_loses_nothing(model, tm
     job.run()
     first = job.out.read_bytes()
     write_lines(job.source, [{"prompt": "a", "max_tokens": 2}, {"prompt": "b", "max_tokens": 2}])
+    assert "give --redo failed" in error_of(job.run())
     assert tarn_json(*job.command, "--redo", "failed")["resumed"] == 1
     second = job.out.read_bytes()
     # A redo appends its lines, and drops the old ones only at its end.

@@ -42,6 +42,7 @@ SAVED = {
     "sep line": (("sep=|\n" + csv_text(delimiter="|")).encode(), "|", ROWS),
     "title": (("Tickets, by subject;;\n;;\n" + csv_text(delimiter=";")).encode(), ";", ROWS),
     "title like a header": (("Subject,body,\n\n" + csv_text()).encode(), ",", ROWS),
+    "utf-32": (csv_text().encode("utf-32"), ",", ROWS),
     "empty rows": (csv_text([[], HEADER, ["", "", ""], ROWS[0], [" "], *ROWS[1:], ["", ""]]).encode(), ",", ROWS),
     "utf-16": (csv_text(delimiter="\t").encode("utf-16"), "\t", ROWS),
     "ragged": (csv_text([HEADER, [*ROWS[0], ""], ROWS[1], ROWS[2][:2], ROWS[3]]).strip().encode(), ",", ROWS),
@@ -53,9 +54,9 @@ def test_a_table_as_spreadsheets_save_it(model, tmp_path, answers, kind):
     data, separator, rows = SAVED[kind]
     source, out = tmp_path / "in.csv", tmp_path / "out.csv"
     source.write_bytes(data)
-    assert run(model, source, out, *LABELS).returncode == 0
+    assert run(model, source, out, *LABELS, *(("--encoding", kind) if kind == "utf-32" else ())).returncode == 0
     assert read_table(out, separator) == [HEADER + ADDED] + [a + b for a, b in zip(rows, answers, strict=True)]
-    assert out.read_bytes().startswith(b"\xef\xbb\xbf") == (kind in ("excel", "utf-16"))
+    assert out.read_bytes().startswith(b"\xef\xbb\xbf") == (kind in ("excel", "utf-16", "utf-32"))
 
 
 def test_json_objects_tsv_and_pipes_are_tables_too(model, tmp_path, answers):
@@ -116,6 +117,24 @@ def test_a_space_after_each_separator_stays_out_of_the_prompt(model, tmp_path):
     (tmp_path / "in.csv").write_text("subject, body\nHi, there\n")
     run(model, tmp_path / "in.csv", tmp_path / "out.csv", *LABELS)
     assert read_table(tmp_path / "out.csv")[1] == ["Hi", " there", *labelled(model, ["Subject: Hi\nthere"])[0]]
+
+
+@pytest.mark.parametrize(
+    ("data", "texts", "warns"),
+    [
+        ("Text,,\n,,\nid,name,text\n1,Ann,a\n", ["a"], True),
+        ("Text\n,text\n0,a\n1,b\n", ["a", "b"], True),
+        ("Text,Q3\n,\nid,text\n1,a\n", ["a"], True),
+        (",text\n0,a\n1,Text\n2,b\n", ["a", "Text", "b"], True),
+        ("id\ttext\n1\tcall, text, or mail\n2\ta, b, c\n", ["call, text, or mail", "a, b, c"], False),
+        ("text\ncall, text, or mail\nb\n", ["call, text, or mail", "b"], False),
+    ],
+)
+def test_a_title_or_a_row_that_spells_a_columns_name_is_not_the_header(model, tmp_path, data, texts, warns):
+    source, out = tmp_path / "in.csv", tmp_path / "out.tsv"
+    source.write_text(data)
+    result = tarn("batch", "-m", model, "-i", source, "-p", "{text}", "-o", out, *LABELS)
+    assert ([row["text"] for row in read_records(out, "\t")], b"is taken for" in result.stderr) == (texts, warns)
 
 
 def test_one_column_may_hold_bare_commas(model, tmp_path):

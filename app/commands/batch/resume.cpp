@@ -71,7 +71,8 @@ bool resume(const Identity& identity, const Source& source, Redo redo, Answers& 
         fmt::format(
             "line {} answers a request of another input or shard, or else '{:.80}' has been changed, moved or removed",
             stray->number, earlier.custom_id_of(*stray)),
-        "give another -o, or --overwrite, or delete that line");
+        stray->has_failed ? "if you have corrected it, give --redo failed; or else another -o, or --overwrite"
+                          : "give another -o, or --overwrite, or delete that line");
   }
   return is_in_order;
 }

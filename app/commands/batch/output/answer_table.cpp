@@ -87,7 +87,8 @@ char separator_for(const Source& source, const std::string& path) {
 // is in another encoding, has most likely come from Excel.
 bool wants_byte_order_mark(const Source& source) {
   const std::string encoding = ascii_lower(source.options().encoding);
-  return table::has_byte_order_mark(source.path()) || !(encoding.empty() || encoding == "utf-8" || encoding == "utf8");
+  return table::byte_order_mark(source.path()) != table::ByteOrderMark::kNone ||
+         !(encoding.empty() || encoding == "utf-8" || encoding == "utf8");
 }
 
 std::uint64_t checksum_of_lines(const std::string& path) {

@@ -64,11 +64,12 @@ void Destination::finish(const Source& source, const TablePlan& plan, bool is_in
   Answers all(lines_path);
   lines_->keep(all.whole_bytes());
   require_unedited_table(path_, all, "move it away, and run the same command again; the answers are kept");
+  const bool is_new = !file_version(path_);
   write_table(source, {&all, 1}, plan, path_, [&](std::uint64_t checksum) {
     if (!all.ends_with_table() || all.table_checksums().back() != checksum) lines_->append(table_line(checksum));
     lines_->sync();
   });
-  narrow_permissions(path_, lines_path);
+  if (is_new) narrow_permissions(path_, lines_path);
 }
 
 }  // namespace tarn::batch
