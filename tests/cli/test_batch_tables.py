@@ -127,7 +127,7 @@ def test_a_space_after_each_separator_stays_out_of_the_prompt(model, tmp_path):
         ("Text,Q3\n,\nid,text\n1,a\n", ["a"], True),
         (",text\n0,a\n1,Text\n2,b\n", ["a", "Text", "b"], True),
         ("id\ttext\n1\tcall, text, or mail\n2\ta, b, c\n", ["call, text, or mail", "a, b, c"], False),
-        ("text\ncall, text, or mail\nb\n", ["call, text, or mail", "b"], False),
+        ("text\ncall, text, or mail\nb\n", ["call, text, or mail", "b"], True),
     ],
 )
 def test_a_title_or_a_row_that_spells_a_columns_name_is_not_the_header(model, tmp_path, data, texts, warns):

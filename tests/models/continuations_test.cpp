@@ -3,6 +3,7 @@
 #include <map>
 #include <random>
 
+#include "core/strings.h"
 #include "models/labels/label_scorer.h"
 #include "tests/models/tiny_model.h"
 
@@ -19,6 +20,15 @@ std::vector<Label> random_labels(std::mt19937& random, Index count, Index longes
     for (Token& token : label.tokens) token = static_cast<Token>(1 + random() % 3);
   }
   return labels;
+}
+
+bool one_starts_another(const std::vector<Label>& labels) {
+  for (const Label& one : labels) {
+    for (const Label& other : labels) {
+      if (&one != &other && common_prefix(one.tokens, other.tokens) == std::ssize(one.tokens)) return true;
+    }
+  }
+  return false;
 }
 
 struct LayersFixture : ModelWith {
@@ -69,8 +79,12 @@ class Labelling {
     for (const auto& entry : requests_) {
       const Submitted& request = entry.second;
       CHECK(request.ends == 1);
-      for (const Label& label : request.scorer.labels())
-        CHECK(label.logprobs == fixture.logprobs_of(label, request.prompt));
+      const std::vector<Label>& labels = request.scorer.labels();
+      for (const Label& label : labels) {
+        std::vector<double> expected = fixture.logprobs_of(label, request.prompt);
+        if (!one_starts_another(labels)) expected.pop_back();
+        CHECK(label.logprobs == expected);
+      }
     }
   }
 
@@ -113,7 +127,7 @@ TEST_CASE("labels are scored as if each ended a prompt of its own, whatever the 
 }
 
 TEST_CASE("a sequence that is preempted among its labels goes on from there") {
-  const std::vector<Label> labels = {{"", {1}}, {"", std::vector<Token>(90, 2)}, {"", {2, 3}}, {"", {3}}};
+  const std::vector<Label> labels = {{"", {1}}, {"", {1, 1}}, {"", std::vector<Token>(90, 2)}, {"", {2, 3}}, {"", {3}}};
   for (const Layers layers : {Layers::kFullAttention, Layers::kSlidingWindow, Layers::kRecurrent}) {
     LayersFixture fixture(layers);
     // Both prompts fit, but not both with the long label.
