@@ -47,6 +47,13 @@ std::vector<std::pair<Token, double>> read_biases(const Field& biases) {
 
 }  // namespace
 
+void add_confidence(const Confidence& confidence, OrderedJson& object) {
+  if (!confidence.labels.empty())
+    object["confidence"] = std::ranges::max(confidence.labels, {}, &Share::probability).probability;
+  for (const auto& [label, share] : confidence.labels) object["choices"][label] = share;
+  for (const auto& [field, share] : confidence.fields) object["confidence"][field] = share;
+}
+
 std::string_view finish_reason(const Completion& completion) {
   if (!completion.has_stopped()) return "length";
   return completion.tool_calls.empty() ? "stop" : "tool_calls";

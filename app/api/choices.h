@@ -11,6 +11,9 @@ inline constexpr Index kMaxChoices = 128;
 // "stop", "tool_calls" or "length".
 std::string_view finish_reason(const Completion& completion);
 
+// Adds "confidence", and for labels "choices", to an object, as far as there are any.
+void add_confidence(const Confidence& confidence, OrderedJson& object);
+
 // Those that both read, besides the settings.
 inline constexpr auto kChoicesFields = std::to_array<std::string_view>(
     {"max_completion_tokens", "n", "logprobs", "top_logprobs", "logit_bias", "response_format"});

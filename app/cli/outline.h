@@ -46,8 +46,9 @@ struct Outline {
   std::vector<Outline> commands;
 };
 
-// Of the program, or of one command.
 Outline::Flag flag_of(const CLI::Option& option);
+
+// Of the program, or of one command.
 Outline outline_of(const CLI::App& app);
 
 std::string help_text(const Outline& outline);

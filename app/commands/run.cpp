@@ -43,20 +43,6 @@ void log_stats(const Answer& answer, const Service& service, double load_seconds
   log_usage(service);
 }
 
-OrderedJson shares_json(const std::vector<Share>& shares) {
-  OrderedJson object = OrderedJson::object();
-  for (const Share& share : shares) object[share.name] = share.probability;
-  return object;
-}
-
-OrderedJson confidence_json(const PreparedRequest& request, const Completion& completion) {
-  const auto& [labels, fields] = completion.confidence;
-  if (request.has_schema) return {{"confidence", shares_json(fields)}};
-  if (labels.empty()) return OrderedJson::object();
-  return {{"choices", shares_json(labels)},
-          {"confidence", std::ranges::max(labels, {}, &Share::probability).probability}};
-}
-
 class RunCommand final : public cli::EngineCommand {
   Description describe() const override {
     return {"run",
@@ -103,7 +89,8 @@ class RunCommand final : public cli::EngineCommand {
           {"prompt_ids", prepared.engine.prompt}, {"ids", completion.ids()},
           {"logprobs", completion.logprobs()},    {"finish_reason", api::finish_reason(completion)},
           {"seed", *request.settings.seed},       {"stats", stats_json(answer, service, load_seconds)}};
-      document.update(confidence_json(prepared, completion));
+      if (prepared.has_schema) document["confidence"] = OrderedJson::object();
+      api::add_confidence(completion.confidence, document);
       write_json(document);
     }
     return kDone;

@@ -134,12 +134,13 @@ class BatchCommand final : public cli::EngineCommand {
     const TablePlan plan = table_plan_for(source, job, fields);
 
     Answers& earlier = destination.earlier();
-    Identity identity = identify(job, source.options(), destination.lines().path(), earlier.stamp());
+    Identity identity =
+        identify(job, model_checksum(job), source.options(), destination.lines().path(), earlier.stamp());
     // As with any output, whoever deletes it may start another job under its name.
     if (destination.is_table_gone() && !redo_.any() && !can_resume(identity, source, earlier)) {
       log::info("starting afresh, since the table of another job has gone");
       earlier = {};
-      identity = identify(job, source.options(), destination.lines().path(), {});
+      identity = identify(job, identity.stamp.model, source.options(), destination.lines().path(), {});
     }
     Tally tally({labels_.options.labels, fields});
     const bool is_in_order = resume(identity, source, redo_, earlier, tally);

@@ -166,18 +166,21 @@ api::RequestDefaults Job::defaults() const {
   return {own.overridden_by(given.settings), given.system_prompt, given.tokenizer, given.labelling};
 }
 
-Identity identify(const Job& job, const SourceOptions& source, const std::string& output_path,
-                  std::optional<Stamp> earlier) {
-  Checksum model = fingerprint(job.model.checkpoint(), job.load.runner, job.load.engine);
-  for (const Vocabulary::Piece& piece : job.model.tokenizer().vocabulary().pieces) model.add(piece.text);
+std::uint64_t model_checksum(const Job& job) {
+  Checksum sum = fingerprint(job.model.checkpoint(), job.load.runner, job.load.engine);
+  for (const Vocabulary::Piece& piece : job.model.tokenizer().vocabulary().pieces) sum.add(piece.text);
+  return sum.value();
+}
 
+Identity identify(const Job& job, std::uint64_t model, const SourceOptions& source, const std::string& output_path,
+                  std::optional<Stamp> earlier) {
   JobSettings settings(job, source);
   const Index shards = source.shard.count;
   if (!job.given.settings.date && earlier) {
     settings.set_date(earlier->date);
   } else if (!job.given.settings.date && settings.is_date_read() && shards > 1) {
     if (output_path == "-") throw UsageError("the chat template reads the date", "give all shards one --date");
-    const Checksum all = checksum_of(source.path).add_numbers(model.value(), settings.undated_sum().value(), shards);
+    const Checksum all = checksum_of(source.path).add_numbers(model, settings.undated_sum().value(), shards);
     const fs::path note = fs::path(output_path).replace_filename(fmt::format(".tarn-date-{:016x}", all.value()));
     settings.set_date(date_among_shards(note, settings.date()));
   }
@@ -191,7 +194,7 @@ Identity identify(const Job& job, const SourceOptions& source, const std::string
     sum.add(kBos);
   }
   const Stamp::Details details = settings.details();
-  Stamp stamp = {settings.date(), model.value(), sum.value(), details};
+  Stamp stamp = {settings.date(), model, sum.value(), details};
   if (earlier && !earlier->details) {
     if (const std::optional<TokenLimits> limits = settings.limits_behind(earlier->settings))
       earlier->details = {details.settings, *limits, details.digest};

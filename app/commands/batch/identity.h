@@ -25,8 +25,11 @@ struct Identity {
   std::optional<Stamp> earlier;  // with the details of a version 1 stamp too, if they could be found
 };
 
+// For Stamp::model. It reads every weight.
+std::uint64_t model_checksum(const Job& job);
+
 // The date is that of --date, else that of the `earlier` run, else that on which the first shard started, else today's.
-Identity identify(const Job& job, const SourceOptions& source, const std::string& output_path,
+Identity identify(const Job& job, std::uint64_t model, const SourceOptions& source, const std::string& output_path,
                   std::optional<Stamp> earlier);
 
 }  // namespace tarn::batch

@@ -1,5 +1,6 @@
 #include "app/commands/batch/lines.h"
 
+#include "app/api/choices.h"
 #include "app/api/errors.h"
 #include "app/api/output.h"
 #include "app/cli/error_message.h"
@@ -14,10 +15,7 @@ std::string line_of(const LineFormat& format, const Entry& entry, OrderedJson ou
       api::object_of({{"id", format.stamp.id(entry.key)},
                       {"custom_id", entry.custom_id},
                       {entry.dialect == api::Dialect::kAnthropic ? "result" : "response", std::move(outcome)}});
-  if (!confidence.labels.empty())
-    line["confidence"] = std::ranges::max(confidence.labels, {}, &Share::probability).probability;
-  for (const auto& [label, share] : confidence.labels) line["choices"][label] = share;
-  for (const auto& [field, share] : confidence.fields) line["confidence"][field] = share;
+  api::add_confidence(confidence, line);
   if (!format.table_plan.is_null()) line["table"] = format.table_plan;
   line["error"] = std::move(error);
   return json_line(line);

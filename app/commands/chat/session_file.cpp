@@ -15,11 +15,6 @@ bool write_at(const Descriptor& file, size_t offset, std::string_view bytes) {
   return lseek(file.get(), static_cast<off_t>(offset), SEEK_SET) >= 0 && file.write_all(bytes);
 }
 
-std::filesystem::file_time_type time_written(const std::string& path) {
-  std::error_code ignored;
-  return std::filesystem::last_write_time(path, ignored);
-}
-
 }  // namespace
 
 SessionFile::SessionFile(std::string path) : path_(std::move(path)), text_(contents_of(path_)) {
@@ -52,7 +47,7 @@ bool SessionFile::write_in_place(const Written& last, std::string_view heading, 
   struct stat status = {};
   // Another link to it may be a backup.
   if (!file.is_open() || flock(file.get(), LOCK_EX | LOCK_NB) != 0 || fstat(file.get(), &status) != 0 ||
-      status.st_nlink != 1 || status.st_size != std::ssize(*text_) || time_written(path_) != last.time)
+      status.st_nlink != 1 || status.st_size != std::ssize(*text_) || file_version(file.get()) != last.version)
     return false;
   const size_t end = text_->size() - Conversation::kEnding.size();
   const std::string_view old_heading = std::string_view(*text_).substr(0, heading.size());
@@ -67,7 +62,7 @@ bool SessionFile::write_in_place(const Written& last, std::string_view heading, 
 }
 
 void SessionFile::note_written(size_t heading_bytes, const Conversation& conversation) {
-  written_ = {heading_bytes, std::ssize(conversation.messages()), time_written(path_)};
+  written_ = {heading_bytes, std::ssize(conversation.messages()), file_version(path_)};
 }
 
 std::optional<std::string> contents_of(const std::string& path) {

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <filesystem>
-
 #include "app/commands/chat/conversation.h"
+#include "core/os/file_version.h"
 
 namespace tarn::chat {
 
@@ -27,7 +26,7 @@ class SessionFile {
   struct Written {
     size_t heading_bytes;
     Index messages;
-    std::filesystem::file_time_type time;
+    std::optional<FileVersion> version;
   };
 
   bool write_in_place(const Written& last, std::string_view heading, std::string_view tail);

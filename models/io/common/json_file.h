@@ -34,6 +34,13 @@ const AnyJson& member(const AnyJson& object, std::string_view key) {
   return found == object.end() ? null : *found;
 }
 
+// Empty unless that member is a string.
+template <class AnyJson>
+std::string text_member(const AnyJson& object, std::string_view key) {
+  const AnyJson& value = member(object, key);
+  return value.is_string() ? value.template get<std::string>() : "";
+}
+
 template <class T>
 T value_as(const Json& value, std::string_view name) {
   const auto check = [&](bool fits, std::string_view kind) {

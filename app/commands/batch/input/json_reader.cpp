@@ -22,7 +22,7 @@ api::Dialect dialect_of(const OrderedJson& request) {
 void salvage(std::string_view text, Entry& entry) {
   const OrderedJson members = salvage_members(text, {"custom_id", "params", "body"});
   const OrderedJson& id = member(members, "custom_id");
-  if (id.is_string() || id.is_number_integer()) entry.custom_id = id.is_string() ? id.get<std::string>() : id.dump();
+  if (id.is_string() || id.is_number_integer()) entry.custom_id = cell_text(id);
   entry.dialect = dialect_of(members);
 }
 
@@ -101,7 +101,7 @@ Entry JsonReader::parse(const std::string& text) {
   }
   const OrderedJson& id = member(entry.request, "custom_id");
   if (id.is_string() || id.is_number_integer()) {
-    entry.custom_id = id.is_string() ? id.get<std::string>() : id.dump();
+    entry.custom_id = cell_text(id);
   } else if (!id.is_null()) {
     entry.failure = Error("its custom_id is not a string", "make it one", ErrorCode::kInvalidRequest);
   }

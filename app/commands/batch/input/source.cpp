@@ -15,7 +15,7 @@ Source::Source(SourceOptions options, bool is_read_again) : options_(std::move(o
   if (!can_be_read_again()) return;
   at_place(input_name(options_.path), [&] {
     table::refuse_binary_table(path());
-    if (table::byte_order_mark(path()) == table::ByteOrderMark::kUtf8 &&
+    if (!options_.encoding.empty() && table::byte_order_mark(path()) == table::ByteOrderMark::kUtf8 &&
         LineReader(path(), options_.encoding).next() != LineReader(path()).next())
       throw Error(fmt::format("its byte order mark says that it is UTF-8, and not {}", options_.encoding),
                   "drop --encoding");

@@ -75,8 +75,7 @@ const Answers::Line* Answers::first_stray() const {
 }
 
 std::string Answers::custom_id_of(const Line& line) {
-  const Json id = member(parse_output_line(text_of(line)), "custom_id");
-  return id.is_string() ? id.get<std::string>() : "";
+  return text_member(parse_output_line(text_of(line)), "custom_id");
 }
 
 std::string Answers::text_of(const Line& line) {

@@ -5,11 +5,6 @@ namespace {
 
 constexpr std::string_view kLength = "length";
 
-std::string text_in(const Json& object, std::string_view key) {
-  const Json& value = member(object, key);
-  return value.is_string() ? value.get<std::string>() : "";
-}
-
 }  // namespace
 
 Json parse_output_line(std::string_view text) {
@@ -24,7 +19,7 @@ Json parse_output_line(std::string_view text) {
 Outcome::Outcome(const Json& line) : confidence(member(line, "confidence")) {
   const Json& body = member(member(line, "response"), "body");
   if (const Json& failure = member(line, "error"); !failure.is_null()) {
-    error = text_in(failure, "message");
+    error = text_member(failure, "message");
   } else if (body.contains("choices")) {
     read_choices(body["choices"]);
   } else if (body.contains("output")) {
@@ -46,11 +41,11 @@ std::optional<OrderedJson> Outcome::value() const {
 
 void Outcome::read_choices(const Json& choices) {
   for (const Json& choice : choices) {
-    const std::string reason = text_in(choice, "finish_reason");
+    const std::string reason = text_member(choice, "finish_reason");
     is_truncated = is_truncated || reason == kLength;
     if (!finish_reason.empty()) continue;
     finish_reason = reason;
-    answer = choice.contains("message") ? text_in(choice["message"], "content") : text_in(choice, "text");
+    answer = choice.contains("message") ? text_member(choice["message"], "content") : text_member(choice, "text");
   }
 }
 
@@ -60,15 +55,15 @@ void Outcome::read_response(const Json& response) {
   for (const Json& item : response["output"]) {
     if (member(item, "type") == "function_call") finish_reason = "tool_calls";
     if (member(item, "type") != "message") continue;
-    for (const Json& part : member(item, "content")) answer += text_in(part, "text");
+    for (const Json& part : member(item, "content")) answer += text_member(part, "text");
   }
   if (member(response, "status") == "incomplete") finish_reason = kLength;
 }
 
 // Of Anthropic's Messages API.
 void Outcome::read_message(const Json& message) {
-  for (const Json& block : member(message, "content")) answer += text_in(block, "text");
-  const std::string reason = text_in(message, "stop_reason");
+  for (const Json& block : member(message, "content")) answer += text_member(block, "text");
+  const std::string reason = text_member(message, "stop_reason");
   finish_reason = reason == "tool_use" ? "tool_calls" : "stop";
   if (reason == "max_tokens" || reason == "model_context_window_exceeded") finish_reason = kLength;
 }

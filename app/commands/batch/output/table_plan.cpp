@@ -24,9 +24,8 @@ OrderedJson TablePlan::to_json() const {
 }
 
 TablePlan TablePlan::from_json(const Json& object) {
-  const Json& name = member(object, "encoding");
   return {.reads = texts_in(member(object, "reads")),
-          .encoding = name.is_string() ? name.get<std::string>() : "",
+          .encoding = text_member(object, "encoding"),
           .has_labels = member(object, "labels") == true,
           .has_schema = object.contains("fields"),
           .fields = texts_in(member(object, "fields")),
