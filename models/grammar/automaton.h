@@ -1,16 +1,15 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
-#include <tuple>
 
-#include "models/grammar/grammar.h"
+#include "models/grammar/stacks.h"
 
 namespace tarn::grammar {
 
-// Matches a grammar byte by byte. A state stands for all the ways in which the text so far can go on, each a stack of
-// unfinished rules. States and their transitions are made when first needed and then kept, so that a step is mostly one
-// look-up.
+// Matches a grammar byte by byte, as a lazy DFA. A state stands for all the stacks by which the text so far can go on.
+// States and their transitions are made when first needed and then kept, so that a step is mostly one look-up.
 class Automaton {
  public:
   using State = std::int32_t;
@@ -20,6 +19,10 @@ class Automaton {
   // The root must be possible.
   Automaton(Grammar grammar, Rule root);
 
+  // An automaton whose kStart is that state, and whose other states are its own. It shares this one's stacks, so the
+  // two must not be used at the same time.
+  Automaton starting_at(State state) const { return {stacks_, states_[state]}; }
+
   State next(State state, unsigned char byte) {
     const State known = transitions_[state * Index{256} + byte];
     return known >= 0 ? known : add_transition(state, byte);
@@ -27,46 +30,25 @@ class Automaton {
 
   bool matches(State state) const { return states_[state].matches; }
   // It takes sets as mere arrays, and only tells where they are.
-  bool has_sets() const { return has_sets_; }
+  bool has_sets() const { return stacks_->has_sets(); }
   bool is_before_set(State state) const { return states_[state].is_before_set; }
   bool is_in_set(State state) const { return states_[state].is_in_set; }
   // The byte that must come next, if there is no choice.
   std::optional<unsigned char> forced_byte(State state) const;
-  bool is_large() const { return states_.size() > 1 << 14 || frames_.size() > 1 << 20; }
+  bool is_large() const { return states_.size() > 1 << 14 || stacks_->size() > 1 << 20; }
   size_t bytes() const;  // roughly
 
  private:
-  using Stack = std::int32_t;
-  static constexpr Stack kEmptyStack = -1;
+  using Stack = Stacks::Stack;
 
-  struct Frame {
-    Rule rule;
-    Index parts_done;
-    Stack below;
-    bool is_in_set = false;  // follows from the others
-    bool operator<(const Frame& other) const {
-      return std::tie(rule, parts_done, below) < std::tie(other.rule, other.parts_done, other.below);
-    }
-  };
+  Automaton(std::shared_ptr<Stacks> stacks, Stacks::Ways start);
 
-  struct Ways {
-    std::vector<Stack> stacks;  // each with a byte on top
-    bool matches = false;
-    bool is_before_set = false;
-    bool is_in_set = false;
-  };
-
-  Stack push(Frame frame);
   State add_transition(State state, unsigned char byte);
-  State state_of(const std::vector<Stack>& stacks);
-  Ways unfold(const std::vector<Stack>& rests);
-  void expand(Frame frame, std::vector<Stack>& stacks);
+  State state_of(const std::vector<Stack>& rests);
+  State add_state(Stacks::Ways ways);
 
-  Grammar grammar_;
-  bool has_sets_ = false;
-  std::vector<Frame> frames_;
-  std::map<Frame, Stack> known_frames_;
-  std::vector<Ways> states_;
+  std::shared_ptr<Stacks> stacks_;
+  std::vector<Stacks::Ways> states_;
   std::map<std::vector<Stack>, State> known_states_;
   std::vector<State> transitions_;  // negative where not yet known
 };

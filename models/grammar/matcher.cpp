@@ -9,6 +9,16 @@ namespace {
 constexpr size_t kMaxMasks = 512;
 constexpr size_t kMaxForcedBytes = 128;
 
+// Trying all tokens may reach new states at every step: `.*a.{30}` has a billion. So once an automaton is large, it
+// keeps only those that answers are in. A scratch automaton gives the same result, since no state depends on earlier
+// texts.
+template <class Walk>
+auto look_ahead(Automaton& automaton, Automaton::State state, const Walk& walk) {
+  if (!automaton.is_large()) return walk(automaton, state);
+  Automaton scratch = automaton.starting_at(state);
+  return walk(scratch, Automaton::kStart);
+}
+
 }  // namespace
 
 bool CompiledGrammar::is_large() const {
@@ -41,7 +51,10 @@ std::optional<TokenTrie::Mask> CompiledGrammar::without_repeats(const Position& 
   const std::scoped_lock lock(mutex_);
   const TokenTrie::Mask& all = cached_mask(position.state());
   TokenTrie::Mask mask = all;
-  if (!all.empty()) position.forbid_repeats(automaton_, *trie_, mask);
+  const auto forbid = [&](Automaton& automaton, State from) {
+    position.with_state(from).forbid_repeats(automaton, *trie_, mask);
+  };
+  if (!all.empty()) look_ahead(automaton_, position.state(), forbid);
   if (mask == all) return {};
   return std::ranges::any_of(mask, std::identity{}) ? with_end_tokens(std::move(mask), position.state())
                                                     : TokenTrie::Mask();
@@ -78,7 +91,8 @@ std::vector<Token> CompiledGrammar::forced_tokens(State state) {
 const TokenTrie::Mask& CompiledGrammar::cached_mask(State state) {
   if (const auto found = masks_.find(state); found != masks_.end()) return found->second;
   if (masks_.size() == kMaxMasks) masks_.clear();
-  return masks_.emplace(state, trie_->allowed(automaton_, state)).first->second;
+  const auto allowed = [&](Automaton& automaton, State from) { return trie_->allowed(automaton, from); };
+  return masks_.emplace(state, look_ahead(automaton_, state, allowed)).first->second;
 }
 
 TokenTrie::Mask CompiledGrammar::with_end_tokens(TokenTrie::Mask mask, State state) const {

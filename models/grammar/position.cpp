@@ -12,6 +12,12 @@ constexpr int kMostPositionsSearched = 1 << 15;
 
 }  // namespace
 
+Position Position::with_state(Automaton::State state) const {
+  Position same = *this;
+  same.state_ = state;
+  return same;
+}
+
 void Position::accept(Automaton& automaton, std::string_view text) {
   for (const char byte : text) advance(automaton, byte);
   for (JsonSet& set : sets_) set.share_items();

@@ -12,6 +12,8 @@ namespace tarn::grammar {
 class Position {
  public:
   Automaton::State state() const { return state_; }
+  // The same position in another automaton, which has this number for its state.
+  Position with_state(Automaton::State state) const;
 
   // The grammar must allow the text, and it must repeat no item.
   void accept(Automaton& automaton, std::string_view text);

@@ -199,4 +199,47 @@ TEST_CASE("the trie allows just the tokens that can be taken one by one") {
   }
 }
 
+TEST_CASE("a pattern with exponentially many states gets the right masks in bounded memory") {
+  // Each text of ten letters a and b, then each with a closing quote, and the punctuation.
+  constexpr Token kWords = 1024;
+  constexpr Token kOpen = 2 * kWords;
+  constexpr Token kNextItem = kOpen + 1;
+  std::vector<std::string> spellings;
+  spellings.reserve(kNextItem + 1);
+  for (Token token = 0; token < 2 * kWords; ++token)
+    spellings.push_back(std::bitset<10>(token).to_string('a', 'b') + (token < kWords ? "" : "\""));
+  spellings.insert(spellings.end(), {"[\"", ",\""});
+  grammar::Grammar rules;
+  const grammar::Rule root =
+      grammar::json_schema(rules, {{"items", {{"pattern", "^[ab]*a[ab]{30}$"}}}, {"uniqueItems", true}});
+  const auto compiled = std::make_shared<grammar::CompiledGrammar>(
+      std::make_shared<grammar::TokenTrie>(spellings, std::vector<Token>()), std::move(rules), root);
+  grammar::GrammarMatcher matcher(compiled);
+  matcher.accept(kOpen);
+
+  // Two items of the same words, so that the second must not end as the first did.
+  std::string first_item;
+  for (int item = 0; item < 2; ++item) {
+    std::mt19937 random(6);
+    std::string text;
+    for (int step = 0; step < 24; ++step) {
+      const auto word = static_cast<Token>(step < 20 ? random() % kWords : 0);
+      matcher.accept(word);
+      text += spellings[word];
+      std::vector<Token> expected;
+      for (Token token = 0; token < 2 * kWords; ++token) {
+        const std::string longer = text + spellings[token % kWords];
+        const bool may_end = longer.size() > 30 && longer[longer.size() - 31] == 'a' && longer != first_item;
+        if (token < kWords || may_end) expected.push_back(token);
+      }
+      REQUIRE(matcher.allowed_tokens() == expected);
+    }
+    first_item = text + spellings[0];
+    matcher.accept(kWords + item);
+    matcher.accept(kNextItem);
+  }
+  CHECK(compiled->is_large());
+  CHECK(compiled->bytes() < 40 * kMiB);  // each step reaches about 2,000 new states, of a kilobyte each
+}
+
 }  // namespace tarn::test
