@@ -20,7 +20,7 @@ Stacks::Stacks(Grammar grammar) : grammar_(std::move(grammar)), uses_(grammar_.s
 }
 
 size_t Stacks::bytes() const {
-  constexpr size_t kPerEntry = 144;  // with what it has on the heap
+  constexpr size_t kPerEntry = 128;  // with what it has on the heap
   return (grammar_.size() + entries_.size()) * kPerEntry;
 }
 
@@ -73,7 +73,7 @@ std::span<const Stacks::Stack> Stacks::successors_of(Stack stack) {
     const Index first = std::ssize(successors_);
     expand(entries_[stack].frame, successors_);
     entries_[stack].first_successor = first;
-    entries_[stack].num_successors = std::ssize(successors_) - first;
+    entries_[stack].num_successors = static_cast<std::int32_t>(std::ssize(successors_) - first);
   }
   return std::span(successors_).subspan(entries_[stack].first_successor, entries_[stack].num_successors);
 }
@@ -86,7 +86,7 @@ void Stacks::expand(Frame frame, std::vector<Stack>& stacks) {
   const Stack below = frame.below;
   const Node& node = grammar_[rule];
   const auto start = [&](Rule part, Stack then) {
-    if (grammar_[part].is_possible) stacks.push_back(push({part, 0, then}));
+    if (grammar_[part].is_possible) stacks.push_back(push({part, then, 0}));
   };
   if (node.kind == Node::kChoice) {
     for (const Rule part : node.parts) start(part, below);
@@ -94,7 +94,7 @@ void Stacks::expand(Frame frame, std::vector<Stack>& stacks) {
     if (done >= node.least) stacks.push_back(below);
     // Past the least count, an unbounded repeat stays in one state.
     const Index count = node.most == kUnbounded ? std::min(done + 1, node.least) : done + 1;
-    if (done < node.most) start(node.parts[0], push({rule, count, below}));
+    if (done < node.most) start(node.parts[0], push({rule, below, count}));
   } else if (node.kind == Node::kText) {
     // `done` holds both the count of characters and how much of the marker they end in.
     const Index length = std::ssize(node.parts) / 3;
@@ -103,20 +103,20 @@ void Stacks::expand(Frame frame, std::vector<Stack>& stacks) {
     const Index next = (node.most == kUnbounded ? std::min<Index>(count + 1, node.least) : count + 1) * length;
     const std::array<Index, 3> seen_then = {seen_bytes + 1, 1, 0};
     for (int way = 0; way < 3 && count < node.most; ++way)
-      start(node.parts[3 * seen_bytes + way], push({rule, next + seen_then[way], below}));
+      start(node.parts[3 * seen_bytes + way], push({rule, below, next + seen_then[way]}));
   } else if (node.kind == Node::kState) {
     if (node.least == 0) stacks.push_back(below);
     const Index count = node.most == kUnbounded ? 0 : done + 1;
     for (size_t edge = 0; edge < node.parts.size(); edge += 2) {
       const Rule target = node.parts[edge + 1];
-      if (count + grammar_[target].least <= node.most) start(node.parts[edge], push({target, count, below}));
+      if (count + grammar_[target].least <= node.most) start(node.parts[edge], push({target, below, count}));
     }
   } else if (node.kind == Node::kSet && done == 0) {
-    start(node.parts[0], push({rule, 1, below}));  // it stays on the stack, as a mark
+    start(node.parts[0], push({rule, below, 1}));  // it stays on the stack, as a mark
   } else if (done == std::ssize(node.parts)) {
     stacks.push_back(below);
   } else {
-    start(node.parts[done], done + 1 == std::ssize(node.parts) ? below : push({rule, done + 1, below}));
+    start(node.parts[done], done + 1 == std::ssize(node.parts) ? below : push({rule, below, done + 1}));
   }
 }
 

@@ -24,7 +24,7 @@ class Stacks {
 
   explicit Stacks(Grammar grammar);
 
-  Stack start(Rule root) { return push({root, 0, kEmpty}); }
+  Stack start(Rule root) { return push({root, kEmpty, 0}); }
 
   // All that these stacks lead to without a byte.
   Ways unfold(const std::vector<Stack>& rests);
@@ -40,19 +40,20 @@ class Stacks {
  private:
   struct Frame {
     Rule rule;
-    Index parts_done;
     Stack below;
+    Index parts_done;
     bool operator<(const Frame& other) const {
       return std::tie(rule, parts_done, below) < std::tie(other.rule, other.parts_done, other.below);
     }
   };
 
+  // A long array of a wide choice makes millions of these, so they are kept small.
   struct Entry {
     Frame frame;
     bool is_in_set;
+    std::int32_t num_successors = 0;
     Index first_successor = -1;  // in successors_; negative until they are needed
-    Index num_successors = 0;
-    Index last_unfolding = 0;  // that reached it
+    Index last_unfolding = 0;    // that reached it
   };
 
   struct RuleUses {
