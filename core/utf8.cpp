@@ -2,12 +2,15 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace tarn {
 namespace {
 
 constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
+
+bool begins_character(char byte) { return (byte & 0xC0) != 0x80; }
 
 struct Character {
   size_t length;  // the bytes that fit a character so far; at least one
@@ -40,6 +43,13 @@ size_t valid_utf8_prefix(std::string_view bytes) {
     length += next.length;
   }
   return length;
+}
+
+Index count_characters(std::string_view text) { return std::ranges::count_if(text, begins_character); }
+
+size_t character_start(std::string_view text, size_t at) {
+  while (at > 0 && at < text.size() && !begins_character(text[at])) --at;
+  return at;
 }
 
 std::string Utf8Stream::push(std::string_view bytes) {

@@ -3,10 +3,16 @@
 #include <string>
 #include <string_view>
 
+#include "core/basics.h"
+
 namespace tarn {
 
 // The length of the longest prefix that is well-formed UTF-8.
 size_t valid_utf8_prefix(std::string_view bytes);
+
+// Of a text in UTF-8: its code points, and where the one begins that has the byte at this position.
+Index count_characters(std::string_view text);
+size_t character_start(std::string_view text, size_t at);
 
 // Turns bytes that arrive in pieces into valid UTF-8. An unfinished character is held back; an ill-formed one
 // becomes U+FFFD.

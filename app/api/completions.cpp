@@ -2,6 +2,7 @@
 
 #include "app/api/choices.h"
 #include "app/api/output.h"
+#include "core/utf8.h"
 
 namespace tarn::api {
 namespace {
@@ -16,10 +17,6 @@ std::vector<Field> list_prompts(const Field& given, Index choices) {
                "send fewer at a time");
   }
   return given.items();
-}
-
-Index count_characters(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
 // A prompt that is to be repeated before its answer.

@@ -13,6 +13,7 @@
 
 #include "core/error.h"
 #include "core/strings.h"
+#include "core/utf8.h"
 
 namespace tarn {
 namespace {
@@ -35,9 +36,7 @@ std::string_view text_between(std::string_view text, std::string_view prefix, st
 
 // A name that is cut ends with a whole character, as some file systems demand.
 std::string temporary_prefix(std::string_view stem) {
-  size_t size = std::min(stem.size(), kMaxStemBytes);
-  while (size > 0 && size < stem.size() && (stem[size] & 0xC0) == 0x80) --size;
-  return std::string(stem.substr(0, size)).append(kTemporaryMark);
+  return std::string(stem.substr(0, character_start(stem, kMaxStemBytes))).append(kTemporaryMark);
 }
 
 }  // namespace

@@ -87,7 +87,7 @@ Fixed round_inwards(double value, int decimals, bool is_upper) {
   return value < 0 ? -units : units;
 }
 
-Fixed innermost(const NumberRange::Bound& bound, int decimals) {
+Fixed innermost(const Bound& bound, int decimals) {
   const auto* whole = std::get_if<std::int64_t>(&bound.value);
   const int inwards = !bound.is_exclusive ? 0 : bound.is_upper ? -1 : 1;
   if (whole != nullptr && decimals == 0) return Fixed{*whole} + inwards;
@@ -290,7 +290,7 @@ Rule signed_numbers(Grammar& grammar, Unsigned&& magnitudes, const NumberRange& 
                     Fixed high) {
   std::vector<std::pair<Fixed, Fixed>> gaps = {
       {high, high + 1}};  // the last number before each, and the first after it
-  for (const NumberRange::Number& value : range.excluded)
+  for (const Number& value : range.excluded)
     gaps.emplace_back(innermost({value, true, true}, decimals), innermost({value, false, true}, decimals));
   std::ranges::sort(gaps);
   const Rule choice = grammar.impossible();
@@ -307,6 +307,10 @@ Rule signed_numbers(Grammar& grammar, Unsigned&& magnitudes, const NumberRange& 
 }
 
 }  // namespace
+
+long double Bound::exact() const {
+  return std::visit([](auto number) { return static_cast<long double>(number); }, value);
+}
 
 void NumberRange::limit_to_format(std::string_view format) {
   for (const int bits : {8, 16, 32, 64}) {
@@ -332,7 +336,7 @@ Rule json_number(Grammar& grammar, const NumberRange& range, Effort& effort) {
   // Beyond 2^53, a validator that reads doubles sees another number.
   Fixed high = (step == 1 ? std::numeric_limits<std::int64_t>::max() : Fixed{1} << 53) * one;
   Fixed low = -high;
-  for (const NumberRange::Bound& bound : range.bounds) {
+  for (const Bound& bound : range.bounds) {
     if (bound.is_upper) high = std::min(high, innermost(bound, decimals));
     if (!bound.is_upper) low = std::max(low, innermost(bound, decimals));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -9,15 +10,18 @@
 
 namespace tarn::grammar {
 
+using Number = std::variant<std::int64_t, double>;
+
+struct Bound {
+  Number value;
+  bool is_upper;
+  bool is_exclusive;
+  auto operator<=>(const Bound&) const = default;
+
+  long double exact() const;
+};
+
 struct NumberRange {
-  using Number = std::variant<std::int64_t, double>;
-
-  struct Bound {
-    Number value;
-    bool is_upper;
-    bool is_exclusive;
-  };
-
   std::vector<Bound> bounds;
   bool is_integer = false;
   std::vector<double> divisors = {};  // each above 0

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/strings.h"
+#include "core/utf8.h"
 #include "models/grammar/string_formats.h"
 
 namespace tarn::grammar {
@@ -95,14 +96,13 @@ StringTest::StringTest(StringSchema schema, Effort& effort) : schema_(std::move(
   for (const std::string& source : schema_.excluded_patterns) add(source, true, true);
 }
 
-Verdict StringTest::operator()(std::string_view text) {
-  Index length = 0;
-  for (std::string_view rest = text; !rest.empty(); take_code_point(rest)) ++length;
+Truth StringTest::operator()(std::string_view text) {
+  const Index length = count_characters(text);
   if (length < schema_.min_length || length > schema_.max_length ||
       std::binary_search(schema_.excluded_values.begin(), schema_.excluded_values.end(), text))
-    return Verdict::kNo;
-  if (takes(surely_, text)) return Verdict::kYes;
-  return takes(perhaps_, text) ? Verdict::kUnknown : Verdict::kNo;
+    return Truth::kFalse;
+  if (takes(surely_, text)) return Truth::kTrue;
+  return takes(perhaps_, text) ? Truth::kUnknown : Truth::kFalse;
 }
 
 bool StringTest::takes(Derivatives::Term term, std::string_view text) {

@@ -23,19 +23,20 @@ struct StringSchema {
 // none. Throws for a pattern that tarn cannot read.
 Pattern strings_of(const StringSchema& schema, Effort& effort);
 
-// Whether every validator takes a value, or none does.
-enum class Verdict { kNo, kUnknown, kYes };
+// Whether every validator takes a value, or none does. In Kleene's three-valued logic, "and" is the least of its
+// operands, and "or" the greatest.
+enum class Truth { kFalse, kUnknown, kTrue };
 
 // Tests given strings. It gets cheaper with each, so one should serve for all the values of an enum.
 //
-// A format never gives kNo, since a validator need not check it. A pattern that tarn cannot read gives kUnknown.
+// A format never gives kFalse, since a validator need not check it. A pattern that tarn cannot read gives kUnknown.
 class StringTest {
  public:
   StringTest(StringSchema schema, Effort& effort);
   StringTest(const StringTest&) = delete;
   StringTest& operator=(const StringTest&) = delete;
 
-  Verdict operator()(std::string_view text);
+  Truth operator()(std::string_view text);
 
  private:
   bool takes(Derivatives::Term term, std::string_view text);

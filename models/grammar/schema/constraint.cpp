@@ -63,10 +63,6 @@ Number number_of(const Json& value) {
   return value.get<double>();
 }
 
-long double Bound::exact() const {
-  return std::visit([](auto number) { return static_cast<long double>(number); }, value);
-}
-
 Types Constraint::subject() const {
   if (const auto* count = as<Count>()) return count->type;
   if (const auto* unevaluated = as<Unevaluated>()) return unevaluated->type;

@@ -9,6 +9,7 @@
 
 #include "core/ordered_json.h"
 #include "models/grammar/grammar.h"
+#include "models/grammar/json/json_number.h"
 #include "models/grammar/limits.h"
 
 // What a JSON Schema asks of a value, in one form for all drafts. As with the keywords, a constraint on one type holds
@@ -163,18 +164,7 @@ struct Format {
   auto operator<=>(const Format&) const = default;
 };
 
-using Number = std::variant<std::int64_t, double>;
-
 Number number_of(const Json& value);
-
-struct Bound {
-  Number value;
-  bool is_upper;
-  bool is_exclusive;
-  auto operator<=>(const Bound&) const = default;
-
-  long double exact() const;
-};
 
 struct MultipleOf {
   double divisor;

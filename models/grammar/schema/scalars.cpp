@@ -53,8 +53,7 @@ StringSchema strings_in(const Case& strings) {
 Numbers numbers_in(const Case& numbers) {
   Numbers result = {{{}, numbers.types == kInteger}};
   NumberRange& range = result.range;
-  for (const Bound* bound : numbers.each<Bound>())
-    range.bounds.push_back({bound->value, bound->is_upper, bound->is_exclusive});
+  for (const Bound* bound : numbers.each<Bound>()) range.bounds.push_back(*bound);
   for (const MultipleOf* multiple : numbers.each<MultipleOf>()) range.divisors.push_back(multiple->divisor);
   for (const Format* format : numbers.each<Format>()) range.limit_to_format(format->name);
   std::vector<double> unwanted_divisors;

@@ -2,16 +2,13 @@
 
 #include <algorithm>
 
+#include "core/utf8.h"
 #include "models/grammar/json/json_number.h"
 
 namespace tarn::grammar::schema {
 namespace {
 
 Truth truth_of(bool holds) { return holds ? Truth::kTrue : Truth::kFalse; }
-
-Truth truth_of(Verdict verdict) {
-  return verdict == Verdict::kUnknown ? Truth::kUnknown : truth_of(verdict == Verdict::kYes);
-}
 
 long double exact_value(const Json& number) {
   if (number.is_number_unsigned()) return number.get<std::uint64_t>();
@@ -43,9 +40,7 @@ Truth test_leaf(const OfType& typed, const Json& value) {
 }
 
 Truth test_leaf(const Count& count, const Json& value) {
-  const auto begins_character = [](char byte) { return (byte & 0xC0) != 0x80; };
-  const Index size = value.is_string() ? std::ranges::count_if(value.get_ref<const std::string&>(), begins_character)
-                                       : std::ssize(value);
+  const Index size = value.is_string() ? count_characters(value.get_ref<const std::string&>()) : std::ssize(value);
   return truth_of(count.least <= size && size <= count.most);
 }
 
@@ -102,12 +97,12 @@ Validator::Applying Validator::applying(const Members& members, const std::strin
 
 Truth Validator::matches(const std::string& pattern, const std::string& text) {
   effort_.spend(pattern.size());
-  return truth_of(patterns_.try_emplace(pattern, StringSchema{.patterns = {pattern}}, effort_).first->second(text));
+  return patterns_.try_emplace(pattern, StringSchema{.patterns = {pattern}}, effort_).first->second(text);
 }
 
 Truth Validator::test_form(const Format& format, const Json& value) {
   StringTest& test = formats_.try_emplace(format.name, StringSchema{.formats = {format.name}}, effort_).first->second;
-  return truth_of(test(value.get_ref<const std::string&>()));
+  return test(value.get_ref<const std::string&>());
 }
 
 Truth Validator::test_form(const AllOf& all, const Json& value) {

@@ -5,9 +5,6 @@
 
 namespace tarn::grammar::schema {
 
-// Kleene's three-valued logic: "and" is the least of its operands, and "or" the greatest.
-enum class Truth { kFalse, kUnknown, kTrue };
-
 // Tests the values that a schema itself gives, such as those of an enum and the names of properties. The result is
 // unknown where validators disagree, or where a keyword is not supported.
 class Validator {

@@ -13,21 +13,21 @@ std::optional<JsonExcess> find_excess(std::string_view text, Index max_keys) {
   std::array<Index, kDeepestJson + 1> keys = {};  // of the object that is open at each depth
   Index depth = 0;
   Index values = 0;
-  bool in_string = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (c == '\\') ++at;
-    if (c == '"') in_string = !in_string;
-    if (in_string) continue;
+  std::string excess;
+  const size_t at = find_outside_strings(text, [&](char c) {
     const bool opens = c == '[' || c == '{';
     if ((c == ']' || c == '}') && depth > 0) keys[depth--] = 0;
-    if (opens && ++depth > kDeepestJson) return JsonExcess{at, "is nested too deeply"};
-    if ((opens || c == ',') && ++values > kMaxJsonValues)
-      return JsonExcess{at, fmt::format("passes the limit of {} values", kMaxJsonValues)};
-    if (c == ':' && ++keys[depth] > max_keys)
-      return JsonExcess{at, fmt::format("passes the limit of {} keys in an object", max_keys)};
-  }
-  return {};
+    if (opens && ++depth > kDeepestJson) {
+      excess = "is nested too deeply";
+    } else if ((opens || c == ',') && ++values > kMaxJsonValues) {
+      excess = fmt::format("passes the limit of {} values", kMaxJsonValues);
+    } else if (c == ':' && ++keys[depth] > max_keys) {
+      excess = fmt::format("passes the limit of {} keys in an object", max_keys);
+    }
+    return !excess.empty();
+  });
+  if (excess.empty()) return {};
+  return JsonExcess{at, std::move(excess)};
 }
 
 Json parse_json(std::string_view text) {

@@ -12,6 +12,19 @@ namespace tarn {
 
 using Json = nlohmann::json;
 
+// The position of the first byte outside any string for which `stops` is true, or else the end. The text need not be
+// valid JSON.
+size_t find_outside_strings(std::string_view text, const auto& stops) {
+  bool in_string = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '\\') ++at;
+    if (c == '"') in_string = !in_string;
+    if (!in_string && stops(c)) return at;
+  }
+  return text.size();
+}
+
 struct JsonExcess {
   size_t at;
   std::string what;  // as in "is nested too deeply"

@@ -18,17 +18,12 @@ std::string place_in(std::string_view text, size_t offset) {
 // The first of these characters that is in no string and in no brackets, or else the end.
 size_t find_outermost(std::string_view text, std::string_view wanted) {
   Index depth = 0;
-  bool in_string = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (c == '\\') ++at;
-    if (c == '"') in_string = !in_string;
-    if (in_string) continue;
-    if (depth == 0 && contains(wanted, c)) return at;
+  return find_outside_strings(text, [&](char c) {
+    if (depth == 0 && contains(wanted, c)) return true;
     if (c == '[' || c == '{') ++depth;
     if (c == ']' || c == '}') --depth;
-  }
-  return text.size();
+    return false;
+  });
 }
 
 OrderedJson scalar_or_empty(std::string_view text) {

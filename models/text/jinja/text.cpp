@@ -42,7 +42,7 @@ void append_lower(Text& result, TextView text, size_t from) {
 
 Text from_utf8(std::string_view bytes, char32_t mark) {
   if (valid_utf8_prefix(bytes) < bytes.size()) return from_utf8(to_valid_utf8(bytes), mark);
-  const size_t size = std::ranges::count_if(bytes, [](char byte) { return (byte & 0xC0) != 0x80; });
+  const size_t size = count_characters(bytes);
   check_characters(size);
   Text text;
   text.reserve(size);

@@ -21,11 +21,6 @@ using Message = protobuf::Writer;
 
 constexpr std::string_view kSpace = "\u2581";
 
-size_t character_start(std::string_view text, size_t at) {
-  while (at > 0 && at < text.size() && (text[at] & 0xC0) == 0x80) --at;
-  return at;
-}
-
 std::string byte_piece(int byte) { return fmt::format("<0x{:02X}>", byte); }
 
 // The library sees only the normal pieces. All others get a name that no text can match, which also covers the empty
