@@ -40,7 +40,11 @@ LAYERS = [
     ["app/commands"],
     ["app/commands/batch/input"],
     ["app/commands/batch/output"],
-    ["app/commands/ab", "app/commands/batch", "app/commands/bench", "app/commands/chat", "app/commands/serve"],
+    ["app/commands/batch", "app/commands/bench", "app/commands/chat", "app/commands/serve"],
+    ["app/commands/ab/sample"],
+    ["app/commands/ab/analysis"],
+    ["app/commands/ab/report"],
+    ["app/commands/ab"],
     ["app"],
 ]
 RANK = {folder: rank for rank, folders in enumerate(LAYERS) for folder in folders}

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "app/commands/ab/report.h"
+#include "app/commands/ab/report/report.h"
 #include "core/error.h"
 #include "core/strings.h"
 #include "core/utf8.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/commands/ab/flags.h"
+#include "app/commands/ab/sample/flags.h"
 #include "models/service/service.h"
 
 namespace tarn::ab {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/commands/ab/workload.h"
+#include "app/commands/ab/sample/workload.h"
 
 // The child's side of a comparison: one allocator, once.
 namespace tarn::ab {

@@ -1,4 +1,4 @@
-#include "app/commands/ab/flags.h"
+#include "app/commands/ab/sample/flags.h"
 
 #include "app/cli/engine_command.h"
 

@@ -1,4 +1,4 @@
-#include "app/commands/ab/workload.h"
+#include "app/commands/ab/sample/workload.h"
 
 #include <random>
 

@@ -1,4 +1,4 @@
-#include "app/commands/ab/sample.h"
+#include "app/commands/ab/sample/sample.h"
 
 #include <nlohmann/json.hpp>
 

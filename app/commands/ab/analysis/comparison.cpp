@@ -1,4 +1,4 @@
-#include "app/commands/ab/comparison.h"
+#include "app/commands/ab/analysis/comparison.h"
 
 #include <algorithm>
 #include <map>

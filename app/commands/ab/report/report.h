@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/commands/ab/comparison.h"
+#include "app/commands/ab/analysis/comparison.h"
 
 // A comparison that has been judged, in each of its forms.
 namespace tarn::ab {

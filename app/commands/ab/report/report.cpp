@@ -1,4 +1,4 @@
-#include "app/commands/ab/report.h"
+#include "app/commands/ab/report/report.h"
 
 #include "core/error.h"
 #include "core/strings.h"
