@@ -27,6 +27,15 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+double percentile(std::vector<double> values, double percent) {
+  const double rank = percent / 100 * static_cast<double>(values.size() - 1);
+  const double fraction = rank - std::floor(rank);
+  const auto below = values.begin() + static_cast<Index>(rank);
+  std::ranges::nth_element(values, below);
+  if (fraction == 0) return *below;
+  return *below + fraction * (*std::min_element(below + 1, values.end()) - *below);
+}
+
 double student_t_bound(double probability, Index degrees_of_freedom) {
   double low = 0;
   double high = std::numbers::pi / 2;

@@ -9,6 +9,9 @@ namespace tarn {
 
 double median(std::vector<double> values);
 
+// Interpolates linearly between the two nearest ranks, as numpy does by default. There must be at least one value.
+double percentile(std::vector<double> values, double percent);
+
 // The t within ±t of which Student's distribution has this probability.
 double student_t_bound(double probability, Index degrees_of_freedom);
 

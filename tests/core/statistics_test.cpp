@@ -14,6 +14,16 @@ TEST_CASE("Student's t matches the published tables") {
   CHECK(student_t_bound(0.95, 120) == doctest::Approx(1.980).epsilon(2e-4));
 }
 
+TEST_CASE("a percentile lies between the two nearest ranks") {
+  const std::vector<double> values = {40, 10, 100, 20, 30};
+  CHECK(percentile(values, 0) == 10);
+  CHECK(percentile(values, 50) == 30);
+  CHECK(percentile(values, 62.5) == 35);
+  CHECK(percentile(values, 99) == doctest::Approx(97.6));
+  CHECK(percentile(values, 100) == 100);
+  CHECK(percentile({7}, 99) == 7);
+}
+
 TEST_CASE("a ratio's interval, worked by hand") {
   // The logarithms -9, 0.1, 0.2, 0.3 and 7 are winsorized to 0.1, 0.1, 0.2, 0.3 and 0.3, whose squares about their
   // mean come to 0.04. Three are kept.
