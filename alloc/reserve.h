@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "alloc/allocator.h"
 
 #if __has_include(<sanitizer/asan_interface.h>)
@@ -52,19 +50,6 @@ struct Region {
 
   std::byte* begin;
   Index size;
-};
-
-// Memory for an allocator's own bookkeeping. It is recycled, so that a forward pass does not touch the heap for it.
-class MetadataPool {
- public:
-  std::pmr::memory_resource* get() { return &pool_; }
-
- private:
-  static constexpr std::pmr::pool_options kOptions = {.max_blocks_per_chunk = 64, .largest_required_pool_block = 512};
-
-  std::array<std::byte, 65536> first_;
-  std::pmr::monotonic_buffer_resource growth_{first_.data(), first_.size()};
-  std::pmr::unsynchronized_pool_resource pool_{kOptions, &growth_};
 };
 
 }  // namespace tarn

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "alloc/allocator.h"
+#include "alloc/metadata_pool.h"
 
 namespace tarn {
 
@@ -20,7 +20,8 @@ class FirstTouch final : public Allocator {
   void do_deallocate(void* block, size_t bytes, size_t alignment) override;
 
   std::pmr::memory_resource& upstream_;
-  std::unordered_map<void*, size_t> live_;
+  MetadataPool metadata_;
+  std::pmr::unordered_map<void*, size_t> live_{&metadata_};
   Index balance_ = 0;  // pages resident when blocks were released, less those when they were handed out
 };
 

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "alloc/metadata_pool.h"
 #include "alloc/watcher.h"
 #include "core/os/descriptor.h"
 
@@ -28,27 +30,66 @@ class TraceWriter final : public Watcher {
   std::string path_;
   Descriptor file_;
   std::string pending_;
-  std::unordered_map<const void*, Index> numbers_;  // of the live blocks
+  MetadataPool metadata_;
+  std::pmr::unordered_map<const void*, Index> numbers_{&metadata_};  // of the live blocks
   Index next_number_ = 0;
   bool started_ = false;
   int failure_ = 0;
 };
 
-// A validated trace: each block is allocated once, and released once after that.
-struct Trace {
-  struct Step {
-    MemoryEvent::Kind kind;
-    Pool pool;
-    Index block;  // counted from zero, in the order of allocation
-    Index bytes;
-  };
+struct TraceStep {
+  MemoryEvent::Kind kind = MemoryEvent::Kind::kTrim;
+  Pool pool = Pool::kTemporaries;
+  Index block = 0;  // counted from zero, in the order of allocation
+  Index slot = 0;   // a small number that no other live block has
+  Index bytes = 0;
+  std::string_view phase = {};  // of a constant string
+};
 
-  std::vector<Step> steps;
+struct TraceSummary {
   Index blocks = 0;
   Index peak_live_bytes = 0;  // the least that any allocator can reserve
 };
 
-// Blocks that are still live at the end of the file are released there.
-Trace read_trace(const std::string& path);
+// Reads and validates a trace a line at a time. Its memory depends on how many blocks are live at once, and not on the
+// length of the trace, and is not from the C heap.
+class TraceReader {
+ public:
+  explicit TraceReader(std::string path);
+
+  // Nothing at the end of the file.
+  std::optional<TraceStep> next();
+  // After that, the release of each block that is still live, the youngest first.
+  std::optional<TraceStep> next_leftover();
+  // After those, starts again. A second reading takes no more memory.
+  void rewind();
+
+  const TraceSummary& summary() const { return summary_; }  // of what has been read
+
+ private:
+  std::optional<std::string_view> next_line();
+  bool refill();
+  void check_signature();
+  TraceStep parse(std::string_view line);
+  TraceStep allocate(Index number, Pool pool, Index bytes);
+  TraceStep release(Index number, Pool pool, Index bytes);
+
+  std::string path_;
+  Descriptor file_;
+  MetadataPool metadata_;
+  std::pmr::vector<char> buffer_{&metadata_};
+  std::string_view unread_;  // in the buffer
+  Index line_number_ = 0;
+  std::string_view phase_;
+
+  std::pmr::unordered_map<Index, TraceStep> live_{&metadata_};  // by their numbers in the file
+  std::pmr::vector<Index> free_slots_{&metadata_};
+  std::pmr::vector<Index> leftovers_{&metadata_};  // their numbers, in order
+  Index live_bytes_ = 0;
+  TraceSummary summary_;
+};
+
+// Reads a whole trace, and throws if anything is wrong with it.
+TraceSummary check_trace(const std::string& path);
 
 }  // namespace tarn

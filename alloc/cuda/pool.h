@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "alloc/cuda/gpu.h"
+#include "alloc/metadata_pool.h"
 #include "alloc/reserve.h"
 
 namespace tarn::cuda {
@@ -41,8 +42,8 @@ class DriverPool final : public Allocator {
   PoolOptions options_;
   Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
   MetadataPool metadata_;
-  std::pmr::set<void*> live_ = std::pmr::set<void*>(metadata_.get());  // braces would make that an element
-  std::pmr::vector<Charge> charges_{metadata_.get()};
+  std::pmr::set<void*> live_ = std::pmr::set<void*>(&metadata_);  // braces would make that an element
+  std::pmr::vector<Charge> charges_{&metadata_};
   Index charged_bytes_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "alloc/metadata_pool.h"
 #include "alloc/reserve.h"
 
 namespace tarn {
@@ -34,9 +35,9 @@ class Arena final : public Allocator {
   std::pmr::memory_resource& upstream_;
   Index min_chunk_;
   MetadataPool metadata_;
-  std::pmr::vector<Region> chunks_{metadata_.get()};
-  std::pmr::vector<Block> stack_{metadata_.get()};  // in the order of allocation; the top one is always live
-  Index height_ = 0;                                // bytes in stack_
+  std::pmr::vector<Region> chunks_{&metadata_};
+  std::pmr::vector<Block> stack_{&metadata_};  // in the order of allocation; the top one is always live
+  Index height_ = 0;                           // bytes in stack_
   Index peak_height_ = 0;
 };
 

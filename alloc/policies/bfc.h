@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "alloc/metadata_pool.h"
 #include "alloc/reserve.h"
 
 namespace tarn {
@@ -36,8 +37,8 @@ class Bfc final : public Allocator {
   Index first_region_;
   Index next_region_;
   MetadataPool metadata_;
-  Chunks chunks_{metadata_.get()};                                     // by address; they tile the regions
-  std::pmr::set<std::pair<Index, std::byte*>> free_{metadata_.get()};  // by size, then address
+  Chunks chunks_{&metadata_};                                     // by address; they tile the regions
+  std::pmr::set<std::pair<Index, std::byte*>> free_{&metadata_};  // by size, then address
 };
 
 }  // namespace tarn

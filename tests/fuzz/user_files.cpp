@@ -1,3 +1,5 @@
+#include <map>
+
 #include "alloc/adaptors/trace.h"
 #include "app/cli/common_flags.h"
 #include "app/commands/batch/lines.h"
@@ -46,13 +48,19 @@ void chat(std::string_view input) {
 }
 
 void trace(std::string_view input) {
-  const Trace trace = read_trace(write("trace.csv", input));
-  std::vector<int> uses(trace.blocks);
-  for (const Trace::Step& step : trace.steps) {
-    if (step.kind == MemoryEvent::Kind::kTrim) continue;
-    require(uses.at(step.block)++ == (step.kind == MemoryEvent::Kind::kRelease ? 1 : 0), "each block comes, then goes");
+  TraceReader reader(write("trace.csv", input));
+  std::map<Index, Index> live;  // blocks, by slot
+  for (const auto next : {&TraceReader::next, &TraceReader::next_leftover}) {
+    while (const std::optional<TraceStep> step = (reader.*next)()) {
+      if (step->kind == MemoryEvent::Kind::kAllocate) {
+        require(live.emplace(step->slot, step->block).second, "live blocks have different slots");
+      } else if (step->kind == MemoryEvent::Kind::kRelease) {
+        const auto entry = live.extract(step->slot);
+        require(entry && entry.mapped() == step->block, "each block comes, then goes");
+      }
+    }
   }
-  require(std::ranges::count(uses, 2) == trace.blocks, "every block is released");
+  require(live.empty(), "every block is released");
 }
 
 }  // namespace tarn::fuzz

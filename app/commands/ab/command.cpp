@@ -65,7 +65,7 @@ void add_default_arms(cli::DeviceFlag device, Comparison& comparison) {
 Order prepare(const AbFlags& flags, Comparison& comparison) {
   Order order;
   if (flags.replay) {
-    const Trace trace = read_trace(*flags.replay);
+    const TraceSummary trace = check_trace(*flags.replay);
     comparison.workload = "replay";
     comparison.lower_bound = trace.peak_live_bytes;
     comparison.subject = fmt::format("Replay of {}: {} requests, and a lower bound of {} live at once", *flags.replay,

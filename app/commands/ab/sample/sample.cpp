@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "alloc/adaptors/trace.h"
+#include "app/commands/ab/sample/replay.h"
 #include "app/terminal/usage_report.h"
-#include "core/checksum.h"
 #include "core/os/machine.h"
 #include "core/units.h"
 
@@ -44,49 +44,6 @@ class Timeline final : public Watcher {
   std::vector<Point> points_;
 };
 
-// Touches each page, as the engine would. The hash is of a byte that each block must have kept.
-Outcome replay(const Trace& trace, std::vector<unsigned char*>& blocks, Memory& memory) {
-  constexpr Index kPage = 4096;
-  std::uint64_t hash = 0;
-  const Stopwatch clock;
-  for (const Trace::Step& step : trace.steps) {
-    unsigned char*& block = blocks[step.block];
-    if (step.kind == MemoryEvent::Kind::kAllocate) {
-      block = static_cast<unsigned char*>(memory.pool(step.pool).allocate(step.bytes, kCacheLine));
-      for (Index at = 0; at < step.bytes; at += kPage) block[at] = static_cast<unsigned char>(step.block);
-    } else if (step.kind == MemoryEvent::Kind::kRelease) {
-      if (step.bytes > 0) hash = hash * 0x100000001B3U + block[0];
-      memory.pool(step.pool).deallocate(block, step.bytes, kCacheLine);
-    } else {
-      memory.trim();
-    }
-  }
-  return {clock.seconds(), hash};
-}
-
-// A GPU has no pages to touch. Copies of each block's mark, in and out, keep the stream busy as kernels would.
-Outcome replay_on_gpu(const Trace& trace, std::vector<unsigned char*>& blocks, Memory& memory) {
-  Device& gpu = memory.device();
-  std::vector<std::byte> lora_mask(trace.blocks + 1);
-  const Buffer<std::byte> kept(gpu.heap(), 1, std::ssize(lora_mask));
-  gpu.write(lora_mask, kept.data());
-  const Stopwatch clock;
-  for (const Trace::Step& step : trace.steps) {
-    unsigned char*& block = blocks[step.block];
-    if (step.kind == MemoryEvent::Kind::kAllocate) {
-      block = static_cast<unsigned char*>(memory.pool(step.pool).allocate(step.bytes, kCacheLine));
-      gpu.write(std::array{static_cast<std::byte>(step.block)}, block);
-    } else if (step.kind == MemoryEvent::Kind::kRelease) {
-      gpu.copy(block, 1, kept.data() + step.block);
-      memory.pool(step.pool).deallocate(block, step.bytes, kCacheLine);
-    } else {
-      memory.trim();
-    }
-  }
-  gpu.read(kept.data(), lora_mask);
-  return {clock.seconds(), Checksum().add_all(std::span(lora_mask)).value()};
-}
-
 void measure(Memory& memory, Timeline& timeline, FunctionRef<Outcome()> work) {
   memory.trim();  // or whatever loading left in the heap would spare some allocators their page faults
   memory.reset_counts();
@@ -119,12 +76,13 @@ void take_sample(const AbFlags& flags) {
   if (!order.trace_path.empty()) watchers.push_back(&trace_writer.emplace(order.trace_path));
 
   if (flags.replay) {
-    const Trace trace = read_trace(*flags.replay);
-    std::vector<unsigned char*> blocks(trace.blocks);
+    TraceReplay replay(*flags.replay);
     Memory memory(allocator, {.limit = effective_memory_limit(flags.engine.memory_limit, *allocator.device),
                               .watchers = watchers});
-    const auto replay_there = allocator.device->is_host() ? replay : replay_on_gpu;
-    measure(memory, timeline, [&] { return replay_there(trace, blocks, memory); });
+    measure(memory, timeline, [&] {
+      const ReplayResult result = replay.run(memory, [](FunctionRef<void()> trim) { trim(); });
+      return Outcome{result.seconds, result.hash};
+    });
   } else {
     const Model model = cli::open_model({.model = order.model_path, .loras = flags.engine.loras});
     LoadOptions load = load_options_for(order.workload, flags.engine, model, allocator);
