@@ -24,7 +24,7 @@ struct MemoryEvent {
   std::string_view phase;
   std::string_view operation;
   Index live_bytes;  // of both pools, after the event
-  Index reserved_bytes;
+  double seconds;    // within the allocator, and whatever it called
 };
 
 // An observer of each successful call of the chosen allocator.

@@ -1,23 +1,16 @@
 #include "core/statistics.h"
 
 #include <algorithm>
+#include <boost/math/distributions/students_t.hpp>
 #include <cmath>
-#include <numbers>
 #include <numeric>
 
 namespace tarn {
 namespace {
 
-// The probability within ±t, where t = sqrt(degrees) * tan(angle). For whole degrees it is a finite series.
-double student_t_probability(double angle, Index degrees) {
-  const double cos = std::cos(angle);
-  double sum = 0;
-  double term = degrees % 2 == 0 ? 1 : cos;
-  for (Index power = degrees % 2; power <= degrees - 2; power += 2) {
-    sum += term;
-    term *= cos * cos * static_cast<double>(power + 1) / static_cast<double>(power + 2);
-  }
-  return degrees % 2 == 0 ? std::sin(angle) * sum : (angle + std::sin(angle) * sum) * 2 / std::numbers::pi;
+// The t within ±t of which Student's distribution has this probability.
+double student_t_bound(double probability, Index degrees_of_freedom) {
+  return quantile(boost::math::students_t(static_cast<double>(degrees_of_freedom)), (1 + probability) / 2);
 }
 
 }  // namespace
@@ -36,19 +29,15 @@ double percentile(std::vector<double> values, double percent) {
   return *below + fraction * (*std::min_element(below + 1, values.end()) - *below);
 }
 
-double student_t_bound(double probability, Index degrees_of_freedom) {
-  double low = 0;
-  double high = std::numbers::pi / 2;
-  for (int i = 0; i < 60; ++i) {
-    const double middle = (low + high) / 2;
-    (student_t_probability(middle, degrees_of_freedom) < probability ? low : high) = middle;
-  }
-  return std::sqrt(degrees_of_freedom) * std::tan(low);
+Estimate paired_ratio(std::span<const double> a, std::span<const double> b, double confidence) {
+  std::vector<double> ratios(a.size());
+  std::ranges::transform(a, b, ratios.begin(), std::divides());
+  return trimmed_geometric_mean(ratios, confidence);
 }
 
-Estimate paired_ratio(std::span<const double> a, std::span<const double> b, double confidence) {
-  std::vector<double> logs(a.size());
-  std::ranges::transform(a, b, logs.begin(), [](double x, double y) { return std::log(x / y); });
+Estimate trimmed_geometric_mean(std::span<const double> values, double confidence) {
+  std::vector<double> logs(values.size());
+  std::ranges::transform(values, logs.begin(), [](double value) { return std::log(value); });
   std::ranges::sort(logs);
   const Index cut = std::ssize(logs) / 5;
   const Index kept = std::ssize(logs) - 2 * cut;

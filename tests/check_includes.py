@@ -44,6 +44,7 @@ LAYERS = [
     ["app/commands/ab/sample"],
     ["app/commands/ab/analysis"],
     ["app/commands/ab/report"],
+    ["app/commands/ab/report/html"],
     ["app/commands/ab"],
     ["app"],
 ]

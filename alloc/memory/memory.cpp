@@ -1,6 +1,7 @@
 #include "alloc/memory/memory.h"
 
 #include "alloc/adaptors/first_touch.h"
+#include "alloc/adaptors/timer.h"
 #include "core/os/machine.h"
 
 namespace tarn {
@@ -13,7 +14,8 @@ class Memory::Stack final : public Allocator {
         pool_(pool),
         upstream_(system, usage.reserved),
         chosen_(memory.choice_.make(upstream_)),
-        limited_(*chosen_, memory.live_budget_),
+        timed_(*chosen_, memory.unreported_seconds_),
+        limited_(memory.options_.watchers.empty() ? *chosen_ : timed_, memory.live_budget_),
         touched_(limited_),
         counted_(pool == Pool::kCache && memory.device().is_host() ? static_cast<Allocator&>(touched_) : limited_,
                  usage.requested),
@@ -48,6 +50,7 @@ class Memory::Stack final : public Allocator {
   Pool pool_;
   Count upstream_;
   std::unique_ptr<Allocator> chosen_;
+  Timer timed_;
   Limit limited_;
   FirstTouch touched_;
   Count counted_;
@@ -81,8 +84,10 @@ void Memory::trim() {
 }
 
 void Memory::trim_pools(void (Allocator::*how)()) {
+  const Stopwatch clock;
   for (const auto& stack : stacks_) std::invoke(how, *stack);
   choice_.system->trim();
+  unreported_seconds_ += clock.seconds();
 }
 
 void Memory::reset_counts() {
@@ -107,10 +112,11 @@ Usage Memory::usage(Pool pool) const {
 
 Usage Memory::counts(Pool pool) const { return stacks_[static_cast<size_t>(pool)]->usage; }
 
-void Memory::notify_watchers(MemoryEvent::Kind kind, Pool pool, const void* block, size_t bytes) const {
+void Memory::notify_watchers(MemoryEvent::Kind kind, Pool pool, const void* block, size_t bytes) {
+  const double seconds = std::exchange(unreported_seconds_, 0);
   for (Watcher* watcher : options_.watchers) {
-    watcher->on({kind, pool, block, static_cast<Index>(bytes), phase_, operation_, total_.requested.live_bytes,
-                 total_.reserved.live_bytes});
+    watcher->on(
+        {kind, pool, block, static_cast<Index>(bytes), phase_, operation_, total_.requested.live_bytes, seconds});
   }
 }
 

@@ -78,7 +78,7 @@ class Memory {
   class Stack;
 
   void trim_pools(void (Allocator::*how)());
-  void notify_watchers(MemoryEvent::Kind kind, Pool pool, const void* block, size_t bytes) const;
+  void notify_watchers(MemoryEvent::Kind kind, Pool pool, const void* block, size_t bytes);
 
   AllocatorChoice choice_;
   MemoryOptions options_;  // its limits count down, as budgets
@@ -86,6 +86,7 @@ class Memory {
   std::string_view phase_ = "load";
   std::string_view operation_ = "other";
   Profiler* profiler_ = nullptr;
+  double unreported_seconds_ = 0;  // within the allocators, since the last event
   Usage total_;
   Index faults_before_;
   Index cache_faults_before_ = 0;

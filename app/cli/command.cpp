@@ -10,7 +10,7 @@ namespace {
 
 // Leaves the values of options alone: a prompt may well be "-np".
 void expand_short_forms(const CLI::App& command, std::vector<std::string>& arguments) {
-  for (size_t i = 1; i < arguments.size(); ++i) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
     const size_t name_size = std::min(arguments[i].find('='), arguments[i].size());
     const auto form = kShortForms.find(arguments[i].substr(0, name_size));
     if (form != kShortForms.end()) arguments[i].replace(0, name_size, form->second);
@@ -60,7 +60,41 @@ std::string examples_block(const std::vector<std::string>& lines) {
   return text;
 }
 
+GivenFlags flags_given_to(const CLI::App& command) {
+  GivenFlags given;
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->count() == 0) continue;
+    std::vector<std::string>& words = given[option->get_group()];
+    for (const std::string& value : option->results()) {
+      words.push_back(flag_of(*option).names.back());
+      if (option->get_items_expected_max() > 0) words.push_back(value);
+    }
+  }
+  return given;
+}
+
+std::string cause_of(const CLI::ParseError& error) {
+  std::string cause = error.what();
+  if (const size_t at = cause.find(": 1 required "); at != std::string::npos)
+    cause.replace(at, cause.size(), " needs a value");
+  return cause;
+}
+
 }  // namespace
+
+GivenFlags parse_flags(FunctionRef<void(const Flags&)> define, std::vector<std::string> words) {
+  CLI::App app;
+  app.set_help_flag();
+  define(Flags(app));
+  expand_short_forms(app, words);
+  try {
+    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(cause_of(error));
+  }
+  note_named_files(app);
+  return flags_given_to(app);
+}
 
 CommandLine::CommandLine(std::span<const MakeCommand> makers, std::vector<std::string> arguments)
     : makers_(makers),
@@ -86,6 +120,8 @@ Command& CommandLine::define_flags(CLI::App& subcommand) {
   return command;
 }
 
+GivenFlags CommandLine::given_flags() const { return flags_given_to(*app_->get_subcommands().front()); }
+
 Outline CommandLine::outline() const {
   CommandLine whole(makers_, {});
   for (CLI::App* subcommand : whole.app_->get_subcommands({})) whole.define_flags(*subcommand);
@@ -109,10 +145,7 @@ Command* CommandLine::parse() {
     write_output(help_text(outline_of(subcommand == nullptr ? *app_ : *subcommand)));
     return nullptr;
   } catch (const CLI::ParseError& error) {
-    std::string cause = error.what();
-    if (const size_t at = cause.find(": 1 required "); at != std::string::npos)
-      cause.replace(at, cause.size(), " needs a value");
-    throw UsageError(cause,
+    throw UsageError(cause_of(error),
                      fmt::format("see tarn {}--help", subcommand == nullptr ? "" : subcommand->get_name() + " "));
   }
   if (subcommand != nullptr) note_named_files(*subcommand);

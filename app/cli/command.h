@@ -7,6 +7,7 @@
 #include "app/cli/flags.h"
 #include "app/cli/outline.h"
 #include "app/terminal/interrupt.h"
+#include "core/function_ref.h"
 
 namespace tarn::cli {
 
@@ -30,6 +31,12 @@ class Command {
 
 using MakeCommand = std::unique_ptr<Command> (*)();
 
+// The flags that were given, each followed by its value, by their headings in the help.
+using GivenFlags = std::map<std::string, std::vector<std::string>>;
+
+// For flags that are not on the command line itself. Throws a UsageError.
+GivenFlags parse_flags(FunctionRef<void(const Flags&)> define, std::vector<std::string> words);
+
 // The program's arguments, and the commands that they choose from.
 class CommandLine {
  public:
@@ -40,6 +47,9 @@ class CommandLine {
   Command* parse();
 
   const std::vector<std::string>& arguments() const { return arguments_; }
+
+  // After parse().
+  GivenFlags given_flags() const;
 
   // Of the program, with the flags of every command.
   Outline outline() const;

@@ -4,17 +4,20 @@
 
 namespace tarn::cli {
 
-void DraftFlags::define(const Flags& flags) {
+void DraftFlags::define(const Flags& flags, bool is_on_by_default) {
   using enum Mode;
-  const Flags group = flags.under("Speculative decoding (it changes only the speed)");
+  is_on_by_default_ = is_on_by_default;
+  const Flags group = flags.under(kHeading);
   group.option("--draft", "MODE", mode_,
                one_of<Mode>({{"off", kOff}, {"lookup", kLookup}, {"model", kModel}, {"mtp", kMtp}}),
-               "off, lookup in the context, a draft model, or the model's mtp layer (mtp if it has one, else lookup)");
+               fmt::format("off, lookup in the context, a draft model, or the model's mtp layer ({})",
+                           is_on_by_default ? "mtp if it has one, else lookup" : "off"));
   group.option("--model-draft", "MODEL", model_name_, any_text(),
                "A small model with the same vocabulary; implies --draft model");
 }
 
 void DraftFlags::apply(const Model& target, LoadOptions& load) {
+  if (!is_on_by_default_ && !mode_ && !model_name_) return;
   if (mode_ == Mode::kModel && !model_name_) throw UsageError("--draft model needs a draft model", "name one with -md");
   if (model_name_ == "") throw UsageError("-md is empty", "give it a .gguf file, a Hugging Face folder, or owner/repo");
   if (model_name_ && (mode_ == Mode::kLookup || mode_ == Mode::kMtp))

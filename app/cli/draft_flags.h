@@ -10,7 +10,9 @@ namespace tarn::cli {
 // Speculative decoding.
 class DraftFlags {
  public:
-  void define(const Flags& flags);
+  static constexpr const char* kHeading = "Speculative decoding (it changes only the speed)";
+
+  void define(const Flags& flags, bool is_on_by_default = true);
 
   // Opens any draft model, which lives as long as this does.
   void apply(const Model& target, LoadOptions& load);
@@ -24,6 +26,7 @@ class DraftFlags {
     Model model;
   };
 
+  bool is_on_by_default_ = true;
   std::optional<Mode> mode_;
   std::optional<std::string> model_name_;
   std::optional<Opened> draft_;

@@ -24,7 +24,7 @@ void define_trace(const Flags& flags, std::optional<std::string>& path) {
 
 void EngineCommand::define_engine(const Flags& flags, Sweep* sweep) {
   engine_.define(flags, sweep);
-  const Flags group = flags.under("Engine");
+  const Flags group = flags.under(EngineFlags::kHeading);
   group.option("--allocator", "NAME", allocator_name_, allocator_name(),
                fmt::format("For temporaries and the KV cache; see below ({})", kDefaultAllocator));
   define_trace(group, trace_path_);

@@ -61,7 +61,7 @@ void define_threads(const Flags& flags, int& threads, std::vector<int>* sweep) {
 }
 
 void EngineFlags::define(const Flags& flags, Sweep* sweep) {
-  const Flags group = flags.under("Engine");
+  const Flags group = flags.under(kHeading);
   const auto swept = [sweep](auto list) { return sweep == nullptr ? nullptr : &(sweep->*list); };
   group.option("--weights", "TYPE", preset, quant_preset(),
                "Convert floating-point weights while loading: " + quant_preset_names());

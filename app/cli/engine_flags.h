@@ -18,6 +18,8 @@ struct Sweep {
 
 // How to load and run a model.
 struct EngineFlags {
+  static constexpr const char* kHeading = "Engine";
+
   void define(const Flags& flags, Sweep* sweep = nullptr);
 
   // After parsing: fills in the machine's defaults, and checks the flags against each other and these allocators.

@@ -1,18 +1,23 @@
 #include "core/os/machine.h"
-#include "core/strings.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <spdlog/fmt/fmt.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <cstdlib>
 #include <fstream>
 #include <set>
 #include <sstream>
 #include <thread>
+
+#include "core/os/descriptor.h"
+#include "core/strings.h"
 
 namespace tarn {
 namespace {
@@ -135,8 +140,26 @@ std::string cpu_name() {
                       : fmt::format("Arm (implementer {}, part {})", field("CPU implementer"), part);
 }
 
+std::string system_name() {
+  utsname kernel{};
+  uname(&kernel);
+  std::array<char, 64> library = {};
+  confstr(_CS_GNU_LIBC_VERSION, library.data(), library.size());
+  return fmt::format("{} {} on {}, {}", kernel.sysname, kernel.release, kernel.machine, library.data());
+}
+
 Index peak_rss_bytes() { return status_bytes("/proc/self/status", "VmHWM"); }
 void reset_peak_rss() { std::ofstream("/proc/self/clear_refs") << 5; }
-Index current_rss_bytes() { return status_bytes("/proc/self/status", "VmRSS"); }
+Index current_rss_bytes() { return resident_set().bytes; }
+
+ResidentSet resident_set() {
+  const Descriptor file(open("/proc/self/statm", O_RDONLY | O_CLOEXEC));
+  std::array<char, 256> text = {};
+  if (read(file.get(), text.data(), text.size() - 1) <= 0) return {0, 0};
+  std::array<Index, 3> pages = {};  // mapped, resident, and those of them that files back
+  for (char* next = text.data(); Index & count : pages) count = std::strtoll(next, &next, 10);
+  const Index page = sysconf(_SC_PAGESIZE);
+  return {pages[1] * page, (pages[1] - pages[2]) * page};
+}
 
 }  // namespace tarn

@@ -24,8 +24,17 @@ std::optional<Index> cgroup_memory_room(const std::filesystem::path& membership,
 
 Index page_faults();  // of this process so far
 std::string cpu_name();
+std::string system_name();  // the kernel and the C library, with their versions
 Index peak_rss_bytes();
 void reset_peak_rss();  // to the current size, where the kernel allows it
 Index current_rss_bytes();
+
+struct ResidentSet {
+  Index bytes;
+  Index anonymous_bytes;  // without the pages of files
+};
+
+// It leaves the heap alone, so that it can measure one.
+ResidentSet resident_set();
 
 }  // namespace tarn

@@ -9,7 +9,7 @@ namespace tarn {
 std::string own_executable();
 
 // Becomes a fresh tarn with these arguments. Returns only if that fails.
-void replace_process(std::vector<std::string> arguments);
+void replace_process(std::vector<std::string> arguments, const std::string& program = own_executable());
 
 // Has the system kill this process when its parent ends.
 void end_with_parent();

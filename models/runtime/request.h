@@ -31,6 +31,7 @@ struct EngineOptions {
   // The lengths of drafts, and of chunks under a time budget, follow the costs that this measures. Without one they
   // follow typical costs, and so are the same in every run.
   DraftClock draft_clock = steady_seconds;
+  double relative_cost = 1;  // of a step against those typical costs, until the clock has measured one
   // For people who are waiting: prefill is cut to a time budget, and short prompts pass long ones.
   bool favors_latency = false;
   // The prefix cache evicts nothing until there are this many blocks, which may be more than sequences can hold. Its

@@ -55,7 +55,7 @@ Scheduler::Scheduler(const EngineOptions& options, const KvLayout& layout, KvCac
       cache_limits_(options.for_short_sequences()),
       cache_(cache),
       drafter_(drafter),
-      step_times_(layout) {
+      step_times_(layout, options.relative_cost) {
   batch_.kv = layout;
 }
 

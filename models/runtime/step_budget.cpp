@@ -7,7 +7,7 @@
 namespace tarn {
 namespace {
 
-// In seconds, for a model of a few billion weights on a few cores, and in the order of StepTimes::work_of().
+// In seconds, for a model of kTypicalParameters on a few cores, and in the order of StepTimes::work_of().
 constexpr std::array kTypicalCosts = {0.1, 0.02, 0.005, 1e-5, 5e-6};
 
 // Variances of logarithms.
@@ -46,7 +46,9 @@ double inner_product(const std::array<double, kSize>& a, const std::array<double
 
 }  // namespace
 
-StepTimes::StepTimes(const KvLayout& layout) : layout_(layout), costs_(kTypicalCosts) {
+StepTimes::StepTimes(const KvLayout& layout, double relative_cost) : layout_(layout), costs_(kTypicalCosts) {
+  log_factors_[kCosts] = std::log(relative_cost);
+  for (double& cost : costs_) cost *= relative_cost;
   for (size_t i = 0; i < kCosts; ++i) covariance_[i][i] = kCostVariance;
   covariance_[kCosts][kCosts] = kMachineVariance;
 }

@@ -9,6 +9,9 @@
 // How much of a prompt fits into a step that people are waiting for.
 namespace tarn {
 
+// Of the model whose costs are taken as typical.
+inline constexpr double kTypicalParameters = 3e9;
+
 // What one sequence adds to a step, as far as that decides the step's time.
 struct RunSize {
   Index first_position;
@@ -21,7 +24,7 @@ struct RunSize {
 // logarithms, so no cost turns negative. A factor that they share takes up a machine that becomes busy.
 class StepTimes {
  public:
-  explicit StepTimes(const KvLayout& layout);
+  explicit StepTimes(const KvLayout& layout, double relative_cost = 1);
 
   void record(std::span<const RunSize> runs, double seconds);
 

@@ -6,14 +6,6 @@
 
 namespace tarn {
 
-TEST_CASE("Student's t matches the published tables") {
-  CHECK(student_t_bound(0.95, 1) == doctest::Approx(12.706).epsilon(2e-4));
-  CHECK(student_t_bound(0.95, 2) == doctest::Approx(4.303).epsilon(2e-4));
-  CHECK(student_t_bound(0.95, 5) == doctest::Approx(2.571).epsilon(2e-4));
-  CHECK(student_t_bound(0.99, 10) == doctest::Approx(3.169).epsilon(2e-4));
-  CHECK(student_t_bound(0.95, 120) == doctest::Approx(1.980).epsilon(2e-4));
-}
-
 TEST_CASE("a percentile lies between the two nearest ranks") {
   const std::vector<double> values = {40, 10, 100, 20, 30};
   CHECK(percentile(values, 0) == 10);

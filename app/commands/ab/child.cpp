@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <future>
 
 #include "app/terminal/streams.h"
 #include "core/error.h"
@@ -41,9 +42,21 @@ ChildResult describe_failure(int status, std::string_view errors) {
   return result;
 }
 
+// It leaves the child to be reaped, so that its id cannot pass to another process before the signal is sent.
+bool kill_if_late(pid_t child, double seconds) {
+  const std::future<void> ended = std::async(std::launch::async, [child] {
+    siginfo_t info;
+    while (waitid(P_PID, child, &info, WEXITED | WNOWAIT) < 0 && errno == EINTR) {
+    }
+  });
+  if (ended.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::ready) return false;
+  kill(child, SIGKILL);
+  return true;
+}
+
 }  // namespace
 
-ChildResult run_child(std::vector<std::string> arguments, std::string_view input) {
+ChildResult run_child(const Invocation& invocation, std::string_view input) {
   // Files in memory, not pipes: nobody has to read them meanwhile, so this process sleeps through the sample.
   const std::array<Descriptor, 3> streams = {open_memory_file("input"), open_memory_file("output"),
                                              open_memory_file("errors")};
@@ -55,15 +68,19 @@ ChildResult run_child(std::vector<std::string> arguments, std::string_view input
   if (child == 0) {
     end_with_parent();
     for (int number = 0; number < 3; ++number) dup2(streams[number].get(), number);
-    replace_process(std::move(arguments));
-    _exit(127);
+    replace_process(invocation.arguments, invocation.program);
+    _exit(ChildResult::kCannotRun);
   }
+  const bool is_late = kill_if_late(child, invocation.timeout_seconds);
   int status = 0;
   while (waitpid(child, &status, 0) < 0) {
     if (errno != EINTR)
       throw Error(fmt::format("cannot wait for a sample: {}", describe_errno(errno)), "run this again");
   }
   if (WIFEXITED(status) && WEXITSTATUS(status) == 0) return {.output = contents_of(streams[1])};
+  if (is_late)
+    return {.failure =
+                fmt::format("timed out after {} s; if it needs longer, raise --timeout", invocation.timeout_seconds)};
   return describe_failure(status, contents_of(streams[2]));
 }
 

@@ -72,7 +72,7 @@ class BatchCommand final : public cli::EngineCommand {
   ExitStatus execute() override {
     if (generate_.settings.seed == -1)
       throw UsageError("a batch with a random seed could not resume", "give -s a number");
-    SourceOptions options = files_.source(read_prompt_template());
+    SourceOptions options = files_.source(files_.read_prompt_template(text_));
     options.shard = shard_;
     options.limit = limit_;
     if (only_checks_) {
@@ -93,19 +93,6 @@ class BatchCommand final : public cli::EngineCommand {
     // An input must be checked before anything is added to its answers, and so be read twice.
     const Source source(options, destination.is_table() || destination.earlier().stamp());
     return answer(source, destination);
-  }
-
-  std::optional<std::string> read_prompt_template() const {
-    if (text_.prompt) {
-      require_text(*text_.prompt, "--prompt");
-      return replace_all(*text_.prompt, "\\n", "\n");
-    }
-    if (!text_.file) return {};
-    if (text_.file == "-" && files_.input == "-")
-      throw UsageError("-f and -i would both read standard input", "give one of them a file");
-    std::string text = read_text_file(*text_.file);
-    if (text.ends_with('\n')) text.pop_back();  // an editor's, and not the writer's
-    return text;
   }
 
   Job job_for(const Model& model, const Source& source) {

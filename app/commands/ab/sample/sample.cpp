@@ -3,57 +3,97 @@
 #include <nlohmann/json.hpp>
 
 #include "alloc/adaptors/trace.h"
+#include "app/cli/common_flags.h"
+#include "app/commands/ab/sample/batch_file.h"
+#include "app/commands/ab/sample/optional_json.h"
 #include "app/commands/ab/sample/replay.h"
-#include "app/terminal/usage_report.h"
-#include "core/os/machine.h"
-#include "core/units.h"
+#include "app/commands/ab/sample/running.h"
+#include "app/terminal/streams.h"
 
 namespace tarn::ab {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload::Item, prompt, new_tokens)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload, items, is_conversation, parallel)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Order, allocator, model_path, workload, records_timeline, trace_path)
+// nlohmann's JSON finds these by argument-dependent lookup.
+
+static void to_json(nlohmann::json& json, const Workload::File& file) {
+  const batch::SourceOptions& source = file.source;
+  json = {{"path", source.path}, {"is_text", source.is_text}, {"encoding", source.encoding}, {"limit", source.limit}};
+  write_optional(json, "prompt_template", source.prompt_template);
+  write_optional(json, "max_tokens", file.max_tokens);
+}
+
+static void from_json(const nlohmann::json& json, Workload::File& file) {
+  file.source = {.path = json.at("path"),
+                 .is_text = json.at("is_text"),
+                 .encoding = json.at("encoding"),
+                 .limit = json.at("limit")};
+  read_optional(json, "prompt_template", file.source.prompt_template);
+  read_optional(json, "max_tokens", file.max_tokens);
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload::Item, prompt, new_tokens, steps_before, follows_idle_gap, cancel_after)
+
+static void to_json(nlohmann::json& json, const Workload& workload) {
+  json = {{"items", workload.items},
+          {"is_conversation", workload.is_conversation},
+          {"is_traffic", workload.is_traffic},
+          {"parallel", workload.parallel}};
+  write_optional(json, "batch_file", workload.batch_file);
+}
+
+static void from_json(const nlohmann::json& json, Workload& workload) {
+  workload = {json.at("items"), json.at("is_conversation"), json.at("is_traffic"), json.at("parallel")};
+  read_optional(json, "batch_file", workload.batch_file);
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Order, allocator, model_path, workload, records_timeline, records_blocks, trace_path)
 
 namespace {
 
-// Live and reserved bytes over time, in a bounded number of points. Each has the peaks of its stretch.
-class Timeline final : public Watcher {
- public:
-  using Point = std::array<double, 3>;  // seconds, live, reserved
-
-  void restart() { *this = {}; }
-  const std::vector<Point>& points() const { return points_; }
-
-  void on(const MemoryEvent& event) noexcept override {
-    add({clock_.seconds(), static_cast<double>(event.live_bytes), static_cast<double>(event.reserved_bytes)});
-    if (points_.size() < kMaxPoints) return;
-    stretch_ *= 2;
-    for (const Point& point : std::exchange(points_, {})) add(point);
+// All that an order may ask to have recorded.
+struct Instruments {
+  explicit Instruments(const Order& order) {
+    if (order.records_timeline) watchers.push_back(&meter);
+    if (order.records_blocks) watchers.push_back(&blocks.emplace());
+    if (!order.trace_path.empty()) watchers.push_back(&trace.emplace(order.trace_path));
   }
 
- private:
-  static constexpr size_t kMaxPoints = 400;
-
-  void add(const Point& point) {
-    if (points_.empty() || point[0] >= points_.back()[0] + stretch_) return points_.push_back(point);
-    for (const int i : {1, 2}) points_.back()[i] = std::max(points_.back()[i], point[i]);
+  void start(Memory& memory) {
+    meter.start(memory);
+    if (blocks) blocks->start();
   }
 
-  Stopwatch clock_;
-  double stretch_ = 1e-6;
-  std::vector<Point> points_;
+  void report(Sample sample) {
+    meter.finish(sample);
+    if (blocks) sample.block_map = blocks->finish();
+    write_output(sample.serialize());
+  }
+
+  Meter meter;
+  std::optional<BlockMapRecorder> blocks;
+  std::optional<TraceWriter> trace;
+  std::vector<Watcher*> watchers;
 };
 
-void measure(Memory& memory, Timeline& timeline, FunctionRef<Outcome()> work) {
-  memory.trim();  // or whatever loading left in the heap would spare some allocators their page faults
-  memory.reset_counts();
-  reset_peak_rss();
-  timeline.restart();
-  const auto [seconds, hash] = work();
-  OrderedJson counts = usage_json(memory);
-  counts["peak_rss_bytes"] = peak_rss_bytes();
-  write_output("\n");  // a plug-in may have printed something
-  write_json({{"seconds", seconds}, {"hash", hash}, {"counts", counts}, {"timeline", timeline.points()}});
+void sample_replay(const std::string& path, const SettingFlags& flags, const AllocatorChoice& allocator,
+                   Instruments& instruments) {
+  TraceReplay replay(path);
+  Memory memory(allocator, {.limit = effective_memory_limit(flags.engine.memory_limit, *allocator.device),
+                            .watchers = instruments.watchers});
+  instruments.start(memory);
+  const auto [seconds, hash] = replay.run(memory, [&](FunctionRef<void()> trim) { instruments.meter.rest(trim); });
+  instruments.report({seconds, hash});
+}
+
+void sample_workload(const Order& order, SettingFlags& flags, const AllocatorChoice& allocator,
+                     Instruments& instruments) {
+  const Workload& workload = order.workload;
+  const Model model = cli::open_model({.model = order.model_path, .loras = flags.engine.loras});
+  LoadOptions load = load_options_for(workload, flags, model, allocator);
+  load.watchers = instruments.watchers;
+  if (workload.batch_file) BatchFile(*workload.batch_file, model, load).next();  // loads the tokenizer and the template
+  Service service(model, load);
+  instruments.start(service.runner().memory());
+  instruments.report(run_workload(workload, model, load, service, instruments.meter));
 }
 
 }  // namespace
@@ -65,32 +105,18 @@ std::string Order::serialize() const {
   return bytes;
 }
 
-void take_sample(const AbFlags& flags) {
+void take_sample(SettingFlags& flags, const std::optional<std::string>& replayed_trace) {
   lseek(STDIN_FILENO, 0, SEEK_SET);  // loading a library may have restarted this process
   const auto order = nlohmann::json::from_cbor(read_input("-")).get<Order>();
+  flags.engine.settle({&order.allocator, 1}, /*is_measured=*/true);
   const AllocatorChoice allocator = cli::choose_allocator_on(*flags.engine.device, order.allocator);
-  Timeline timeline;
-  std::optional<TraceWriter> trace_writer;
-  std::vector<Watcher*> watchers;
-  if (order.records_timeline) watchers.push_back(&timeline);
-  if (!order.trace_path.empty()) watchers.push_back(&trace_writer.emplace(order.trace_path));
-
-  if (flags.replay) {
-    TraceReplay replay(*flags.replay);
-    Memory memory(allocator, {.limit = effective_memory_limit(flags.engine.memory_limit, *allocator.device),
-                              .watchers = watchers});
-    measure(memory, timeline, [&] {
-      const ReplayResult result = replay.run(memory, [](FunctionRef<void()> trim) { trim(); });
-      return Outcome{result.seconds, result.hash};
-    });
+  Instruments instruments(order);
+  if (replayed_trace) {
+    sample_replay(*replayed_trace, flags, allocator, instruments);
   } else {
-    const Model model = cli::open_model({.model = order.model_path, .loras = flags.engine.loras});
-    LoadOptions load = load_options_for(order.workload, flags.engine, model, allocator);
-    load.watchers = watchers;
-    Service service(model, load);
-    measure(service.runner().memory(), timeline, [&] { return run_workload(order.workload, service); });
+    sample_workload(order, flags, allocator, instruments);
   }
-  if (trace_writer) trace_writer->finish();
+  if (instruments.trace) instruments.trace->finish();
 }
 
 }  // namespace tarn::ab

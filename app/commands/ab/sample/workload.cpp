@@ -2,14 +2,15 @@
 
 #include <random>
 
-#include "app/terminal/streams.h"
+#include "app/commands/ab/sample/traffic.h"
 #include "core/error.h"
 #include "core/strings.h"
-#include "core/text_file.h"
 #include "core/units.h"
 
 namespace tarn::ab {
 namespace {
+
+using Prompts = std::vector<std::vector<Token>>;
 
 struct Size {
   Index prompt;
@@ -24,16 +25,25 @@ std::vector<Size> sizes_of(std::string_view name) {
   return {{96, 6}, {12, 24}, {40, 10}, {150, 4}, {8, 16}, {64, 20}, {20, 8}, {110, 12}, {30, 5}, {16, 14}};
 }
 
-std::vector<std::vector<Token>> read_prompts(const AbFlags& flags, const Tokenizer& tokenizer, bool by_lines) {
-  const std::string text = decode_text(flags.text.read());
-  const TokenizerOptions options = flags.text.tokenizer_options();
-  std::vector<std::vector<Token>> prompts;
-  for (const std::string_view part : by_lines ? split(text, '\n') : std::vector<std::string_view>{text}) {
+Prompts prompts_in(std::string_view text, const WorkloadOptions& options, const Tokenizer& tokenizer) {
+  const bool by_lines = options.name == "chat" || options.name == "batch";
+  Prompts prompts;
+  for (const std::string_view part : by_lines ? split(text, '\n') : std::vector{text}) {
     if (trim(part).empty()) continue;
-    const bool starts_sequence = prompts.empty() || flags.workload != "chat";
-    prompts.push_back(tokenizer.encode(part, options.controls(), starts_sequence && options.add_bos));
+    const bool starts_sequence = prompts.empty() || options.name != "chat";
+    prompts.push_back(
+        tokenizer.encode(part, options.tokenizer.controls(), starts_sequence && options.tokenizer.add_bos));
   }
-  if (prompts.empty()) throw Error("the prompt is empty", "give some text, or leave out -p and -f");
+  if (prompts.empty() || prompts[0].empty())
+    throw Error("the prompt is empty", "give some text, or leave out -p and -f");
+  return prompts;
+}
+
+Prompts random_prompts(const std::vector<Size>& sizes, Index vocab_size, std::uint64_t seed) {
+  std::minstd_rand random(seed + 1);  // it takes 0 for 1
+  Prompts prompts;
+  for (const Size size : sizes)
+    std::ranges::generate(prompts.emplace_back(size.prompt), [&] { return random() % vocab_size; });
   return prompts;
 }
 
@@ -49,73 +59,33 @@ Index Workload::longest_sequence() const {
 std::string Workload::describe() const {
   Index given = 0;
   Index generated = 0;
+  Index cancelled = 0;
   for (const Item& item : items) {
     given += std::ssize(item.prompt);
-    generated += item.new_tokens;
+    generated += std::min(item.new_tokens, item.cancel_after);
+    cancelled += item.cancel_after < item.new_tokens ? 1 : 0;
   }
   const std::string tokens = fmt::format("{} tokens in and {} out", given, generated);
-  if (is_conversation) return fmt::format("{} turns, {}", items.size(), tokens);
-  return items.size() == 1 ? tokens : fmt::format("{} requests, {} at a time, {}", items.size(), parallel, tokens);
+  if (is_conversation) return fmt::format("{}, {}", count_of(std::ssize(items), "turn"), tokens);
+  if (items.size() == 1) return tokens;
+  return fmt::format("{} requests{}, {} at a time, {}", items.size(),
+                     cancelled > 0 ? fmt::format(" ({} cancelled)", cancelled) : "", parallel, tokens);
 }
 
-Workload make_workload(const AbFlags& flags, const Model& model) {
-  const std::vector<Size> sizes = sizes_of(flags.workload);
-  std::vector<std::vector<Token>> prompts;
-  if (flags.text.prompt || flags.text.file) {
-    prompts = read_prompts(flags, model.tokenizer(), sizes.size() > 1);
-  } else {
-    std::minstd_rand random;
-    for (const Size size : sizes) {
-      std::ranges::generate(prompts.emplace_back(size.prompt), [&] { return random() % model.config().vocab_size; });
-    }
+Workload make_workload(const WorkloadOptions& options, const Model& model, Index parallel) {
+  const Index vocab_size = model.config().vocab_size;
+  Prompts prompts = options.text ? prompts_in(*options.text, options, model.tokenizer()) : Prompts();
+  if (options.name == "serve") {
+    const std::span<const Token> text = prompts.empty() ? std::span<const Token>() : prompts[0];
+    return {.items = make_traffic(options, text, vocab_size), .is_traffic = true, .parallel = parallel};
   }
-  Workload workload = {.items = {}, .is_conversation = flags.workload == "chat"};
-  if (flags.workload == "batch") workload.parallel = std::min(flags.engine.parallel, std::ssize(prompts));
-  for (size_t i = 0; i < prompts.size(); ++i) {
-    workload.items.push_back({std::move(prompts[i]), flags.new_tokens.value_or(sizes[i % sizes.size()].answer)});
-  }
+  const std::vector<Size> sizes = sizes_of(options.name);
+  if (prompts.empty()) prompts = random_prompts(sizes, vocab_size, options.seed);
+  Workload workload = {.is_conversation = options.name == "chat"};
+  if (options.name == "batch") workload.parallel = std::min(parallel, std::ssize(prompts));
+  for (size_t i = 0; i < prompts.size(); ++i)
+    workload.items.push_back({std::move(prompts[i]), options.new_tokens.value_or(sizes[i % sizes.size()].answer)});
   return workload;
-}
-
-LoadOptions load_options_for(const Workload& workload, const cli::EngineFlags& flags, const Model& model,
-                             AllocatorChoice allocator) {
-  LoadOptions load = flags.load_options(model, std::move(allocator));
-  EngineOptions& engine = load.engine;
-  const Index longest = workload.longest_sequence();
-  if (longest > engine.context) {
-    throw Error(fmt::format("the workload needs a context of {} tokens, and has {}", longest, engine.context),
-                "raise -c, or give a shorter text");
-  }
-  load.min_context = engine.context = longest;
-  engine.max_num_seqs = workload.parallel;
-  engine.prefix_cache = workload.is_conversation && !flags.no_prefix_cache;
-  return load;
-}
-
-Outcome run_workload(const Workload& workload, Service& service) {
-  Engine& engine = service.engine();
-  Outcome outcome = {};
-  std::vector<Token> history;
-  Stopwatch since_last;
-  const auto listen = [&](const TokenEvent& event) {
-    outcome.seconds += since_last.seconds();
-    const std::span<const float> logits = event.distribution.logits();
-    outcome.hash = outcome.hash * 0x100000001B3U +
-                   std::hash<std::string_view>()({reinterpret_cast<const char*>(logits.data()), logits.size_bytes()});
-    history.push_back(event.token);
-    since_last = {};
-  };
-  for (const Workload::Item& item : workload.items) {
-    if (!workload.is_conversation) history.clear();
-    history.insert(history.end(), item.prompt.begin(), item.prompt.end());
-    engine.submit({.prompt = history, .max_new_tokens = item.new_tokens, .sampling = {.temperature = 0}});
-    if (!workload.is_conversation) continue;
-    engine.finish(listen);
-    service.trim();  // while the user would type
-    since_last = {};
-  }
-  engine.finish(listen);
-  return outcome;
 }
 
 }  // namespace tarn::ab

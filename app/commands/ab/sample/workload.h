@@ -1,37 +1,51 @@
 #pragma once
 
-#include "app/commands/ab/sample/flags.h"
-#include "models/service/service.h"
+#include "app/commands/batch/input/source.h"
+#include "models/service/model.h"
 
 namespace tarn::ab {
 
-// The requests that every sample runs. Answers are greedy, and ignore end tokens.
+inline constexpr std::array<std::string_view, 5> kWorkloads = {"decode", "prefill", "chat", "batch", "serve"};
+
+// The requests that every sample of an arm runs.
 struct Workload {
+  // Its answer is greedy, and ignores end tokens.
   struct Item {
     std::vector<Token> prompt;
     Index new_tokens;
+
+    // For a server's traffic.
+    Index steps_before = 0;           // from the previous arrival to this one
+    bool follows_idle_gap = false;    // it arrives once all the others have ended
+    Index cancel_after = kUnlimited;  // in tokens of the answer; at zero, the client gives up while it waits
   };
 
-  std::vector<Item> items;
+  struct File {
+    batch::SourceOptions source;
+    std::optional<Index> max_tokens;  // for the requests that do not say
+  };
+
+  std::vector<Item> items = {};
   bool is_conversation = false;  // each item follows the prompts and answers before it
+  bool is_traffic = false;
   Index parallel = 1;
+  std::optional<File> batch_file = {};  // in place of the items
 
   Index longest_sequence() const;
   std::string describe() const;
 };
 
-// Of random tokens, or of the user's own text: whole for decode and prefill, and a line an item for chat and batch.
-Workload make_workload(const AbFlags& flags, const Model& model);
-
-LoadOptions load_options_for(const Workload& workload, const cli::EngineFlags& flags, const Model& model,
-                             AllocatorChoice allocator);
-
-struct Outcome {
-  double seconds;
-  std::uint64_t hash;
+// What the user has asked for.
+struct WorkloadOptions {
+  std::string name = "decode";
+  std::optional<std::string> text;  // in place of random tokens
+  TokenizerOptions tokenizer;
+  std::optional<Index> new_tokens;
+  std::optional<Index> requests;  // of the traffic
+  std::uint64_t seed = 0;
 };
 
-// The time is what a user would wait, from each request to its last token. The hash is of all the logits.
-Outcome run_workload(const Workload& workload, Service& service);
+// A user's text is taken whole for decode and prefill, a line an item for chat and batch, and in excerpts for serve.
+Workload make_workload(const WorkloadOptions& options, const Model& model, Index parallel);
 
 }  // namespace tarn::ab

@@ -1,0 +1,95 @@
+#include "app/commands/ab/sample/traffic.h"
+
+#include <random>
+
+namespace tarn::ab {
+namespace {
+
+enum class Visit { kShort, kMedium, kLong, kFollowUp, kCancelledInAnswer, kCancelledInPrompt };
+
+// Every period has the same mix, so that no seed misses a kind of request.
+constexpr std::array kBusyPeriod = {Visit::kShort,
+                                    Visit::kShort,
+                                    Visit::kShort,
+                                    Visit::kMedium,
+                                    Visit::kLong,
+                                    Visit::kFollowUp,
+                                    Visit::kCancelledInAnswer,
+                                    Visit::kCancelledInPrompt};
+
+constexpr Index kSystemPromptTokens = 40;
+constexpr Index kBurstRequests = 4;
+
+class TrafficGenerator {
+ public:
+  TrafficGenerator(const WorkloadOptions& options, std::span<const Token> text, Index vocab_size)
+      : options_(options), text_(text), vocab_size_(vocab_size), random_(options.seed) {
+    history_ = system_prompt_ = extended({}, kSystemPromptTokens);
+  }
+
+  void add_busy_period(std::vector<Workload::Item>& items) {
+    auto visits = kBusyPeriod;
+    for (Index i = 1; i < std::ssize(visits); ++i) std::swap(visits[i], visits[between(0, i)]);
+    const Index burst = between(0, std::ssize(visits) - kBurstRequests);
+    for (Index i = 0; i < std::ssize(visits); ++i) {
+      Workload::Item& item = items.emplace_back(request(visits[i]));
+      item.follows_idle_gap = i == 0 && items.size() > 1;
+      const bool is_in_burst = i > burst && i < burst + kBurstRequests;
+      item.steps_before = is_in_burst ? 0 : between(2, 16);
+    }
+  }
+
+ private:
+  // The standard's distributions and shuffle differ between libraries, and a seed must not.
+  Index between(Index least, Index most) { return least + static_cast<Index>(random_() % (most - least + 1)); }
+
+  std::vector<Token> extended(std::vector<Token> prompt, Index tokens) {
+    const Index start = text_.empty() ? 0 : between(0, std::ssize(text_) - 1);
+    for (Index i = 0; i < tokens; ++i) {
+      prompt.push_back(text_.empty() ? static_cast<Token>(between(0, vocab_size_ - 1))
+                                     : text_[(start + i) % std::ssize(text_)]);
+    }
+    return prompt;
+  }
+
+  std::vector<Token> prompt_for(Visit visit) {
+    switch (visit) {
+      case Visit::kShort:
+      case Visit::kCancelledInAnswer: return extended(system_prompt_, between(8, 64));
+      case Visit::kMedium: return history_ = extended(system_prompt_, between(100, 260));
+      case Visit::kFollowUp: return extended(history_, between(24, 96));
+      case Visit::kLong:
+      case Visit::kCancelledInPrompt: break;
+    }
+    return extended({}, between(400, 700));
+  }
+
+  Workload::Item request(Visit visit) {
+    const Index answer = between(12, 60);
+    Workload::Item item = {prompt_for(visit), options_.new_tokens.value_or(answer)};
+    if (visit == Visit::kCancelledInAnswer) item.cancel_after = ceil_div(item.new_tokens, 3);
+    if (visit == Visit::kCancelledInPrompt) item.cancel_after = 0;
+    return item;
+  }
+
+  const WorkloadOptions& options_;
+  std::span<const Token> text_;
+  Index vocab_size_;
+  std::mt19937_64 random_;
+  std::vector<Token> system_prompt_;
+  std::vector<Token> history_;  // what the next follow-up continues
+};
+
+}  // namespace
+
+std::vector<Workload::Item> make_traffic(const WorkloadOptions& options, std::span<const Token> text,
+                                         Index vocab_size) {
+  const Index requests = options.requests.value_or(kDefaultTrafficRequests);
+  TrafficGenerator generator(options, text, vocab_size);
+  std::vector<Workload::Item> items;
+  while (std::ssize(items) < requests) generator.add_busy_period(items);
+  items.erase(items.begin() + requests, items.end());
+  return items;
+}
+
+}  // namespace tarn::ab
