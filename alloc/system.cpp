@@ -22,13 +22,19 @@ class Heap final : public Allocator {
 };
 
 class Pages final : public Allocator {
+ public:
+  explicit Pages(bool are_huge) : are_huge_(are_huge) {}
+
+ private:
   void* do_allocate(size_t bytes, size_t /*alignment*/) override {
     void* block = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block == MAP_FAILED) throw std::bad_alloc();
-    advise_huge_pages(block, bytes);
+    if (are_huge_) advise_huge_pages(block, bytes);
     return block;
   }
   void do_deallocate(void* block, size_t bytes, size_t /*alignment*/) override { munmap(block, bytes); }
+
+  bool are_huge_;
 };
 
 class Placeholders final : public Allocator {
@@ -49,7 +55,12 @@ Allocator& system_heap() {
 }
 
 Allocator& system_pages() {
-  static Pages pages;
+  static Pages pages(/*are_huge=*/true);
+  return pages;
+}
+
+Allocator& system_small_pages() {
+  static Pages pages(/*are_huge=*/false);
   return pages;
 }
 

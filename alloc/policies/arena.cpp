@@ -1,62 +1,81 @@
 #include "alloc/policies/arena.h"
 
+#include <algorithm>
+#include <functional>
+#include <utility>
+
 namespace tarn {
+
+bool Arena::Chunk::holds(const void* block) const {
+  const std::less<const void*> below;
+  return !below(block, region.begin) && below(block, region.begin + region.size);
+}
+
+std::byte* Arena::Chunk::push(Index size) {
+  stack.push_back({used, true});
+  return region.begin + std::exchange(used, used + size);
+}
+
+// A KV cache may have a million blocks, and frees them in any order.
+void Arena::Chunk::release(const void* block) {
+  const Index offset = static_cast<const std::byte*>(block) - region.begin;
+  (offset == stack.back().offset ? stack.back() : *std::ranges::lower_bound(stack, offset, {}, &Block::offset)).live =
+      false;
+  for (; !stack.empty() && !stack.back().live; stack.pop_back()) used = stack.back().offset;
+}
 
 void* Arena::do_allocate(size_t bytes, size_t /*alignment*/) {
   const Index size = padded_size(bytes);
   // Even if this request is refused: once the stack has unwound, one chunk of that height may serve where several did
   // not.
-  peak_height_ = std::max(peak_height_, height_ + size);
-  const Block block = stack_.emplace_back(place(size));
-  height_ += size;
-  unpoison(block.begin, bytes);
-  return block.begin;
+  peak_height_ = std::max(peak_height_, height() + size);
+  peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes_ + size);
+  if (in_use_ == 0 || top().used + size > top().region.size) begin_chunk(size);
+  std::byte* block = top().push(size);
+  live_bytes_ += size;
+  unpoison(block, bytes);
+  return block;
 }
 
 void Arena::do_deallocate(void* block, size_t bytes, size_t /*alignment*/) {
   poison(block, bytes);
-  find(static_cast<std::byte*>(block)).live = false;
-  for (; !stack_.empty() && !stack_.back().live; stack_.pop_back()) height_ -= stack_.back().size;
-  if (stack_.empty() && chunks_.size() > 1) release_chunks_from(0);
-}
-
-// A KV cache may have a million blocks, and frees them in any order. The stack is sorted by chunk and address.
-Arena::Block& Arena::find(const std::byte* begin) {
-  if (stack_.back().begin == begin) return stack_.back();
-  const auto holds_it = [&](const Region& region) {
-    return !std::less<>()(begin, region.begin) && std::less<>()(begin, region.begin + region.size);
-  };
-  const size_t chunk = std::ranges::find_if(chunks_, holds_it) - chunks_.begin();
-  return *std::partition_point(stack_.begin(), stack_.end(), [&](const Block& block) {
-    return block.chunk < chunk || (block.chunk == chunk && block.begin < begin);
-  });
+  live_bytes_ -= padded_size(bytes);
+  const auto first_free = chunks_.begin() + static_cast<Index>(in_use_);
+  auto chunk = first_free - 1;
+  while (!chunk->holds(block)) --chunk;
+  chunk->release(block);
+  if (!chunk->stack.empty()) return;
+  std::rotate(chunk, chunk + 1, first_free);
+  if (--in_use_ == 0 && chunks_.size() > 1) release_chunks_from(0);
 }
 
 void Arena::trim() {
-  release_chunks_from(stack_.empty() ? 0 : stack_.back().chunk + 1);
-  peak_height_ = height_;
+  release_chunks_from(in_use_);
+  peak_height_ = height();
+  peak_live_bytes_ = live_bytes_;
 }
 
-Arena::Block Arena::place(Index size) {
-  size_t chunk = 0;
-  if (!stack_.empty()) {
-    const Block& top = stack_.back();
-    std::byte* next = top.begin + top.size;
-    if (next - chunks_[top.chunk].begin + size <= chunks_[top.chunk].size) return {next, size, top.chunk, true};
-    chunk = top.chunk + 1;
+void Arena::begin_chunk(Index size) {
+  if (in_use_ == chunks_.size() || chunks_[in_use_].region.size < size) {
+    release_chunks_from(in_use_);
+    chunks_.push_back({Region::take(upstream_, next_chunk_size(size), size), std::pmr::vector<Block>(&metadata_)});
   }
-  if (chunk == chunks_.size() || chunks_[chunk].size < size) {
-    release_chunks_from(chunk);
-    // Growing by a tenth keeps both the slack and the number of chunks small. Cache blocks are all alike, so a whole
-    // number of them leaves no tail.
-    const Index growth = std::max(min_chunk_, height_ / 10) / size * size;
-    chunks_.push_back(Region::take(upstream_, chunk == 0 ? std::max(growth, peak_height_) : growth, size));
-  }
-  return {chunks_[chunk].begin, size, chunk, true};
+  chunks_[in_use_].base = height();
+  ++in_use_;
+}
+
+Index Arena::next_chunk_size(Index size) const {
+  Index used = 0;
+  for (const Chunk& chunk : chunks_) used += chunk.used;
+  // Growing by a tenth keeps the slack small, and the number of chunks logarithmic. Cache blocks are all alike, so a
+  // whole number of them leaves no tail.
+  const Index growth = std::max(min_chunk_, used / 10) / size * size;
+  // Where blocks are freed oldest first, the height rises without end, and says nothing of what is needed.
+  return in_use_ > 0 ? growth : std::max(growth, std::min(peak_height_, 2 * peak_live_bytes_));
 }
 
 void Arena::release_chunks_from(size_t first) {
-  for (; chunks_.size() > first; chunks_.pop_back()) chunks_.back().give_back(upstream_);
+  for (; chunks_.size() > first; chunks_.pop_back()) chunks_.back().region.give_back(upstream_);
 }
 
 }  // namespace tarn

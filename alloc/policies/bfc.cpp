@@ -19,6 +19,7 @@ void* Bfc::do_allocate(size_t bytes, size_t /*alignment*/) {
   const auto best = free_.lower_bound({size, nullptr});
   std::byte* begin = best->second;
   Chunk& chunk = chunks_.at(begin);
+  if (chunk.size == chunk.region.size) free_regions_.erase(begin);
   if (chunk.size - size >= std::min(size, kMaxWaste)) {
     add_free_chunk(begin + size, chunk.size - size, chunk.region);
     chunk.size = size;
@@ -40,17 +41,13 @@ void Bfc::do_deallocate(void* block, size_t bytes, size_t /*alignment*/) {
 }
 
 void Bfc::trim() {
-  for (auto entry = free_.begin(); entry != free_.end();) {
-    const Chunk chunk = chunks_.at(entry->second);
-    if (chunk.size != chunk.region.size) {
-      ++entry;
-      continue;
-    }
-    chunks_.erase(entry->second);
-    entry = free_.erase(entry);
-    chunk.region.give_back(upstream_);
+  for (std::byte* begin : free_regions_) {
+    const Region region = chunks_.extract(begin).mapped().region;
+    free_.erase({region.size, begin});
+    region.give_back(upstream_);
     next_region_ = first_region_;  // or regions would double for ever in a cycle of work and trimming
   }
+  free_regions_.clear();
 }
 
 void Bfc::add_region(Index needed) {
@@ -64,6 +61,7 @@ void Bfc::add_region(Index needed) {
 void Bfc::add_free_chunk(std::byte* begin, Index size, Region region) {
   chunks_.emplace(begin, Chunk{size, region, true});
   free_.emplace(size, begin);
+  if (size == region.size) free_regions_.insert(begin);
 }
 
 void Bfc::absorb_if_free(Chunks::iterator neighbour, Region region, Region& merged) {

@@ -39,6 +39,7 @@ class Bfc final : public Allocator {
   MetadataPool metadata_;
   Chunks chunks_{&metadata_};                                     // by address; they tile the regions
   std::pmr::set<std::pair<Index, std::byte*>> free_{&metadata_};  // by size, then address
+  std::pmr::set<std::byte*> free_regions_{&metadata_};            // so that a trim need not look at every free chunk
 };
 
 }  // namespace tarn

@@ -36,10 +36,10 @@ void Caching::do_deallocate(void* block, size_t bytes, size_t /*alignment*/) {
 }
 
 void Caching::trim() {
-  for (auto& [size, list] : lists_) {
+  for (const auto& [size, list] : lists_) {
     for (const Idle& idle : list) Region{idle.begin, size}.give_back(upstream_);
-    list.clear();
   }
+  lists_.clear();
   idle_bytes_ = 0;
 }
 
@@ -52,7 +52,7 @@ void Caching::evict_oldest() {
   const auto age = [&](const auto& entry) { return entry.second.empty() ? -1 : clock_ - entry.second.front().since; };
   auto& [size, list] = *std::ranges::max_element(lists_, {}, age);
   Region{list.front().begin, size}.give_back(upstream_);
-  list.erase(list.begin());
+  list.pop_front();
   idle_bytes_ -= size;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <deque>
 #include <map>
-#include <vector>
 
 #include "alloc/metadata_pool.h"
 #include "alloc/reserve.h"
@@ -42,7 +42,7 @@ class Caching final : public Allocator {
   Match match_;
   Index cap_;
   MetadataPool metadata_;
-  std::pmr::map<Index, std::pmr::vector<Idle>> lists_{&metadata_};  // by size; each has its oldest block first
+  std::pmr::map<Index, std::pmr::deque<Idle>> lists_{&metadata_};  // by size; each has its oldest block first
   Index idle_bytes_ = 0;
   Index live_blocks_ = 0;
   Index clock_ = 0;

@@ -1,7 +1,11 @@
 #include <doctest/doctest.h>
 
+#include <deque>
+#include <random>
+
 #include "alloc/adaptors/count.h"
 #include "alloc/adaptors/slab.h"
+#include "alloc/metadata_pool.h"
 #include "alloc/reserve.h"
 #include "alloc/system.h"
 #include "core/tensor.h"
@@ -51,6 +55,58 @@ TEST_CASE_FIXTURE(AllocatorFixture, "the arena merges its chunks into one, and t
   const Index calls = system.calls;
   work();
   CHECK(system.calls == calls);
+}
+
+TEST_CASE_FIXTURE(AllocatorFixture, "the arena reuses the free chunks beneath a live block, and a trim returns them") {
+  make("arena:chunk=0");
+  std::array blocks = {take(kMiB), take(kMiB), take(kMiB)};
+  const void* lowest = blocks[0].data();
+  for (const int i : {1, 0}) blocks[i] = {};
+  CHECK(take(kMiB).data() == lowest);
+  CHECK(system.calls == 3);
+  allocator->trim();
+  CHECK(system.live_blocks == 1);
+}
+
+TEST_CASE_FIXTURE(AllocatorFixture, "the arena stays near what is live when blocks are freed oldest first") {
+  constexpr Index kBytes = 4000;
+  constexpr Index kLive = 1000;
+  make("arena");
+  std::deque<Buffer<char>> blocks;
+  for (Index i = 0; i < 20 * kLive; ++i) {
+    if (i >= kLive) blocks.pop_front();
+    blocks.push_back(take(kBytes));
+  }
+  CHECK(system.live_bytes < kLive * kBytes * 5 / 4);
+  blocks.clear();
+  take(kBytes);
+  CHECK(system.live_bytes <= 2 * kLive * padded_size(kBytes));
+}
+
+TEST_CASE_FIXTURE(AllocatorFixture, "no policy goes on growing while blocks are replaced at random") {
+  for (const char* name : {"arena:chunk=0", "caching", "caching:match=exact", "bfc:region=1"}) {
+    CAPTURE(name);
+    make(name);
+    std::vector<Buffer<char>> blocks(200);
+    std::mt19937 random(1);
+    const auto reserved_after = [&](int steps) {
+      for (int step = 0; step < steps; ++step) blocks[random() % blocks.size()] = take(1000);
+      return system.live_bytes;
+    };
+    const Index early = reserved_after(5000);
+    CHECK(reserved_after(50000) < 2 * early);
+  }
+}
+
+TEST_CASE("a metadata pool recycles nodes and arrays") {
+  MetadataPool pool;
+  for (const size_t bytes : {0, 24, 512, 513, 100000}) {
+    void* block = pool.allocate(bytes);
+    CHECK(pool.allocate(bytes) != block);
+    pool.deallocate(block, bytes);
+    CHECK(pool.allocate(2 * bytes + 32) != block);
+    CHECK(pool.allocate(bytes) == block);
+  }
 }
 
 TEST_CASE_FIXTURE(AllocatorFixture,

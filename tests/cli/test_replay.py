@@ -1,5 +1,8 @@
+import os
+
 import pytest
-from driver import ROOT, error_of, tarn, tarn_json
+from driver import ROOT, TARN, error_of, tarn, tarn_json
+from serving import serving
 
 TRACE = ROOT / "tests/data/trace-v1.csv"
 
@@ -42,8 +45,54 @@ def test_a_trace_that_went_through_an_editor_or_was_cut_short(tmp_path):
         (",65536,", f",{2**58},", "line 5: more is live"),
         (",65536,", f",{2**50},", "memory limit"),
         ("cache,34816,decode,\n", "cac", "truncated"),
+        pytest.param("linear", "x" * 70000, "line 5: it is too long", id="long-line"),
     ],
 )
 def test_damaged_traces(tmp_path, old, new, cause):
     (tmp_path / "trace").write_text(TRACE.read_text().replace(old, new))
     assert cause in error_of(tarn("ab", "--replay", tmp_path / "trace"))
+
+
+def test_what_is_no_trace(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "empty").touch()
+    (tmp_path / "header").write_text("\n".join(TRACE.read_text().splitlines()[:2]))
+    causes = {"pipe": "save it to a file", "empty": "file is empty", "header": "trace is empty", "absent": "No such"}
+    for name, cause in causes.items():
+        assert cause in error_of(tarn("ab", "--replay", tmp_path / name))
+
+
+def write_queue(path, blocks, live, size):
+    """A trace whose blocks are freed oldest first. The last ones stay live."""
+    with path.open("w") as file:
+        file.write("# tarn allocation trace version 1\n")
+        for number in range(blocks):
+            if number >= live:
+                file.write(f"release,{number - live},temporaries,{size},decode,\n")
+            file.write(f"allocate,{number},temporaries,{size},decode,linear\n")
+    return path
+
+
+@pytest.mark.large
+def test_a_longer_trace_takes_no_more_memory(tmp_path):
+    def replay(blocks):
+        result = tarn_json("ab", "-r", 1, "--replay", write_queue(tmp_path / "trace", blocks, live=3000, size=1024))
+        assert (result["lower_bound_bytes"], result["outputs_identical"]) == (3000 * 1024, True)
+        assert {arm["calls"] for arm in result["arms"]} == {blocks}
+        return result["arms"]
+
+    for short, long in zip(replay(15_000), replay(150_000), strict=True):
+        assert long["peak_rss_bytes"] < short["peak_rss_bytes"] + 2**20  # the longer file has 12 MiB
+        if long["allocator"] != "malloc":
+            assert long["peak_reserved_bytes"] == short["peak_reserved_bytes"]
+            assert long["upstream_calls"] == short["upstream_calls"]
+
+
+def test_the_trace_of_a_server_that_was_terminated_replays(model, tmp_path):
+    trace = tmp_path / "trace"
+    with serving(TARN, "-m", model, "-t", 1, "--alloc-trace", trace) as server:
+        for prompt in ("a", "b" * 200):
+            server.post("/v1/completions", {"prompt": prompt, "max_tokens": 20, "ignore_eos": True})
+    events = [line.partition(",")[0] for line in trace.read_text().splitlines()]
+    (arm,) = ab("--replay", trace, "--allocator", "arena")["arms"]
+    assert arm["calls"] == events.count("allocate") == events.count("release") > 1000
