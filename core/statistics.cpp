@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/math/distributions/students_t.hpp>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 namespace tarn {
@@ -15,6 +16,19 @@ double student_t_bound(double probability, Index degrees_of_freedom) {
 
 }  // namespace
 
+double mean(std::span<const double> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+double standard_error(std::span<const double> values) {
+  if (values.size() < 2) return std::numeric_limits<double>::quiet_NaN();
+  const double centre = mean(values);
+  double squares = 0;
+  for (const double value : values) squares += (value - centre) * (value - centre);
+  const auto count = static_cast<double>(values.size());
+  return std::sqrt(squares / (count * (count - 1)));
+}
+
 double median(std::vector<double> values) {
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
@@ -25,7 +39,7 @@ double percentile(std::vector<double> values, double percent) {
   const double fraction = rank - std::floor(rank);
   const auto below = values.begin() + static_cast<Index>(rank);
   std::ranges::nth_element(values, below);
-  if (fraction == 0) return *below;
+  if (fraction == 0 || std::isinf(*below)) return *below;
   return *below + fraction * (*std::min_element(below + 1, values.end()) - *below);
 }
 
@@ -47,9 +61,9 @@ Estimate trimmed_geometric_mean(std::span<const double> values, double confidenc
   if (kept > 1) {
     std::fill_n(logs.begin(), cut, logs[cut]);
     std::fill_n(logs.rbegin(), cut, logs[cut + kept - 1]);
-    const double mean = std::accumulate(logs.begin(), logs.end(), 0.0) / static_cast<double>(logs.size());
+    const double winsorized = mean(logs);
     double squares = 0;
-    for (const double log : logs) squares += (log - mean) * (log - mean);
+    for (const double log : logs) squares += (log - winsorized) * (log - winsorized);
     const double error = std::sqrt(squares / static_cast<double>(kept * (kept - 1)));
     margin = std::min(margin, student_t_bound(confidence, kept - 1) * error);
   }

@@ -7,6 +7,11 @@
 
 namespace tarn {
 
+double mean(std::span<const double> values);
+
+// Of the mean of independent values. It is NaN for a single one.
+double standard_error(std::span<const double> values);
+
 double median(std::vector<double> values);
 
 // Interpolates linearly between the two nearest ranks, as numpy does by default. There must be at least one value.

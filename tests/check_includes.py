@@ -40,7 +40,7 @@ LAYERS = [
     ["app/commands"],
     ["app/commands/batch/input"],
     ["app/commands/batch/output"],
-    ["app/commands/batch", "app/commands/bench", "app/commands/chat", "app/commands/serve"],
+    ["app/commands/batch", "app/commands/bench", "app/commands/chat", "app/commands/score", "app/commands/serve"],
     ["app/commands/ab/sample"],
     ["app/commands/ab/analysis"],
     ["app/commands/ab/report"],

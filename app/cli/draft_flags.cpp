@@ -1,6 +1,6 @@
 #include "app/cli/draft_flags.h"
 
-#include "models/service/draft_vocabulary.h"
+#include "models/service/same_vocabulary.h"
 
 namespace tarn::cli {
 
@@ -35,7 +35,7 @@ void DraftFlags::apply(const Model& target, LoadOptions& load) {
     if (error.code() != ErrorCode::kNotAModel) throw;
     throw error.with_code(ErrorCode::kDraftModel);
   }
-  require_same_vocabulary(target, draft_->model);
+  require_draft_vocabulary(target, draft_->model);
 }
 
 }  // namespace tarn::cli

@@ -7,6 +7,23 @@
 
 namespace tarn {
 
+// A second engine, whose predictions the first one's are compared with. It scores the same prompts, in turn with it.
+struct ReferenceOptions {
+  // Its weights, if they are not the first engine's. The checkpoint must outlive the service.
+  const Checkpoint* model = nullptr;
+  std::optional<DType> kv_type = {};  // by default, the first engine's types
+
+  // Its own weights are never converted: they are the original.
+  static RunnerOptions runner_options(const RunnerOptions& first) {
+    return {first.backend, {.max_resident_bytes = first.weights.max_resident_bytes, .context = first.weights.context}};
+  }
+
+  EngineOptions engine_options(EngineOptions first) const {
+    if (kv_type) first.key_type = first.value_type = *kv_type;
+    return first;
+  }
+};
+
 // How to load a model, and for what work.
 struct LoadOptions {
   RunnerOptions runner;
@@ -28,12 +45,15 @@ struct LoadOptions {
   Index reserved_bytes = 0;  // of that limit, for what the caller has yet to allocate
   // Keeps the prefix cache on disk too.
   std::optional<DiskCacheOptions> disk_cache = {};
-  // Room for the logits of every token of a prompt, and for a second engine with a KV cache of this type.
+  // Room for the logits of every token of a prompt.
   bool scoring = false;
-  std::optional<DType> second_kv_cache = {};
+  std::optional<ReferenceOptions> reference = {};
 
   // A request whose reader falls this far behind fails, so that it cannot take ever more memory.
   Index max_unread_events = 1 << 16;
+
+  // Null unless there is a reference with weights of its own.
+  const Checkpoint* reference_model() const { return reference ? reference->model : nullptr; }
 };
 
 // The limit that is asked for, or else what the device has free. A GPU cannot swap, so there it is the lower of the

@@ -59,22 +59,29 @@ MemoryPlan::MemoryPlan(const Checkpoint& checkpoint, const LoadOptions& options)
     : checkpoint_(checkpoint),
       options_(options),
       limit_(effective_memory_limit(options.memory_limit, *options.allocator.device)),
-      process_bytes_(process_bytes(options)),
-      estimator_(std::in_place, checkpoint, options.runner, options.draft_model) {
+      process_bytes_(process_bytes(options)) {
+  make_estimators();
   // A shorter context could change an answer, which drafts must not.
   if (options.runner.mtp && options.mtp_is_optional && !fits(with_context(options.engine.context))) {
     options_.runner.mtp = false;
-    estimator_.emplace(checkpoint, options_.runner, options_.draft_model);
+    make_estimators();
   }
   Index& resident = options_.runner.weights.max_resident_bytes;
   const bool may_limit_weights =
       options.runner.backend->can_map_weights() && !options.memory_limit && resident == kMaxBytes;
   if (may_limit_weights && !fits(with_context(std::min(options.min_context + kRoomToAnswer, options.engine.context)))) {
     resident = limit_ / 2;  // the other half is for the KV cache, and for the file's pages as they pass through
+    if (reference_estimator_) resident /= 2;  // for each model
     has_limited_weights_ = true;
-    estimator_.emplace(checkpoint, options_.runner, options_.draft_model);
+    make_estimators();
   }
   if (options.shares_kv_cache) shorten_step();
+}
+
+void MemoryPlan::make_estimators() {
+  estimator_.emplace(checkpoint_, options_.runner, options_.draft_model);
+  if (const Checkpoint* reference = options_.reference_model())
+    reference_estimator_.emplace(*reference, ReferenceOptions::runner_options(options_.runner));
 }
 
 // A shorter step needs less scratch, though not at every halving. So it is halved until the context fits, or no
@@ -114,14 +121,24 @@ MemoryEstimate MemoryPlan::live_bytes(EngineOptions engine) const {
   needs.kv = estimator_->kv_bytes(engine);
   if (options_.disk_cache && options_.allocator.device->is_host())
     needs.kv += DiskCache::buffer_bytes(engine.kv_layout(checkpoint_.config));
-  if (options_.second_kv_cache) {
-    engine.key_type = engine.value_type = *options_.second_kv_cache;
-    needs.kv += cache_bytes(checkpoint_.config, engine);
-    // That engine's log-probabilities wait on the host for the first one's.
-    if (options_.runner.backend->uses_host_memory())
-      needs.kv += kLogitRows * checkpoint_.config.vocab_size * Index{sizeof(double)};
-  }
+  if (options_.reference) add_reference(options_.reference->engine_options(engine), needs);
   return needs;
+}
+
+const ModelConfig& MemoryPlan::reference_config() const {
+  const Checkpoint* own = options_.reference_model();
+  return (own != nullptr ? *own : checkpoint_).config;
+}
+
+// Its steps lie between the first engine's, so the two share their scratch. With weights of its own it uses no graphs.
+void MemoryPlan::add_reference(const EngineOptions& engine, MemoryEstimate& needs) const {
+  const MemoryEstimate own = (reference_estimator_ ? *reference_estimator_ : *estimator_).estimate(engine, true);
+  if (reference_estimator_) needs.weights += own.weights;
+  needs.scratch = std::max(needs.scratch, own.scratch);
+  needs.kv += cache_bytes(reference_config(), engine);
+  // Its logits wait on the host for the first engine's.
+  if (options_.runner.backend->uses_host_memory())
+    needs.kv += kLogitRows * checkpoint_.config.vocab_size * Index{sizeof(float)};
 }
 
 MemoryEstimate MemoryPlan::reserved_bytes(const EngineOptions& engine) const {
@@ -132,6 +149,10 @@ MemoryEstimate MemoryPlan::reserved_bytes(const EngineOptions& engine) const {
     rounding = std::max(rounding, rounding_of(engine.kv_layout(draft->config), allocator.granule));
   if (options_.runner.mtp)
     rounding = std::max(rounding, rounding_of(engine.kv_layout(checkpoint_.mtp->config), allocator.granule));
+  if (const std::optional<ReferenceOptions>& reference = options_.reference) {
+    const KvLayout layout = reference->engine_options(engine).kv_layout(reference_config());
+    rounding = std::max(rounding, rounding_of(layout, allocator.granule));
+  }
   return {live.weights, with_overhead(live.kv, allocator.overhead * rounding) + allocator.slack,
           with_overhead(live.scratch, allocator.overhead) + allocator.slack,
           with_overhead(live.graphs, allocator.overhead)};
@@ -214,6 +235,8 @@ MemoryOptions MemoryPlan::memory_options(const EngineOptions& settled) const {
   Index tensors = std::ssize(checkpoint_.tensors) + std::ssize(checkpoint_.loras);
   if (options_.draft_model != nullptr) tensors += std::ssize(options_.draft_model->tensors);
   if (options_.runner.mtp) tensors += std::ssize(checkpoint_.mtp->tensors);
+  if (const Checkpoint* reference = options_.reference_model())
+    tensors += std::ssize(reference->tensors) + std::ssize(reference->loras);
   const Index padding = 4 * kCacheLine * tensors;
   const Index limit = limit_ - uncounted_bytes(settled);
   const Index least_scratch = reserved_bytes(settled.for_short_sequences()).scratch;
@@ -244,11 +267,12 @@ Error MemoryPlan::refusal(Index context) const {
   const Index uncounted = uncounted_bytes(with_context(context));
   const Index total = total_of(reserved) + uncounted;
   const Index slack = total_of(reserved) - total_of(live);
+  std::string other_weights = options_.draft_model != nullptr ? " with the draft model's" : "";
+  if (reference_estimator_) other_weights += " with the reference model's";
   const std::string cause = fmt::format(
       "this job needs {}MiB (weights {}{}, a KV cache of {} tokens {}, temporaries {}, {}{}allocator overhead {}), "
       "which is over {}",
-      ceil_div(total, kMiB), format_bytes(live.weights),
-      options_.draft_model != nullptr ? " with the draft model's" : "",
+      ceil_div(total, kMiB), format_bytes(live.weights), other_weights,
       context * (options_.shares_kv_cache ? 1 : options_.engine.max_num_seqs), format_bytes(live.kv),
       format_bytes(live.scratch), live.graphs > 0 ? fmt::format("graphs {}, ", format_bytes(live.graphs)) : "",
       uncounted > 0 ? fmt::format("the program itself {}, ", format_bytes(uncounted)) : "", format_bytes(slack),

@@ -30,6 +30,9 @@ class MemoryPlan {
   Index filled_kv_bytes(const EngineOptions& settled) const;
 
  private:
+  void make_estimators();
+  const ModelConfig& reference_config() const;
+  void add_reference(const EngineOptions& engine, MemoryEstimate& needs) const;
   EngineOptions with_context(Index context) const;
   MemoryEstimate live_bytes(EngineOptions engine) const;
   MemoryEstimate reserved_bytes(const EngineOptions& engine) const;  // with the allocator's overhead
@@ -45,8 +48,9 @@ class MemoryPlan {
   const Checkpoint& checkpoint_;
   LoadOptions options_;
   Index limit_;
-  Index process_bytes_;                       // of the limit, for the program itself and the caller
-  std::optional<MemoryEstimator> estimator_;  // made again if the resident weights change
+  Index process_bytes_;                                 // of the limit, for the program itself and the caller
+  std::optional<MemoryEstimator> estimator_;            // made again if the resident weights change
+  std::optional<MemoryEstimator> reference_estimator_;  // if the reference has weights of its own
   bool has_limited_weights_ = false;
 };
 

@@ -29,6 +29,13 @@ std::span<const Token> reusable_tokens(const EngineRequest& request) {
   return std::span(request.prompt).first(request.prompt.size() - 1);
 }
 
+bool leaves_weights_in_file(const Checkpoint& checkpoint, const LoadOptions& options) {
+  const Checkpoint* reference = options.reference_model();
+  return !matrices_left_in_file(checkpoint, options.runner.weights).empty() ||
+         (reference != nullptr &&
+          !matrices_left_in_file(*reference, ReferenceOptions::runner_options(options.runner).weights).empty());
+}
+
 // The options that weights are about to be loaded with. It warns of what the user may not expect of them.
 const RunnerOptions& announced(const Checkpoint& checkpoint, const MemoryPlan& plan) {
   const RunnerOptions& runner = plan.options().runner;
@@ -39,7 +46,7 @@ const RunnerOptions& announced(const Checkpoint& checkpoint, const MemoryPlan& p
     log::warn("converting the weights to {} has no effect: the model has no floating-point matrices of another type",
               runner.weights.preset->name);
   }
-  if (plan.has_limited_weights() && !matrices_left_in_file(checkpoint, runner.weights).empty()) {
+  if (plan.has_limited_weights() && leaves_weights_in_file(checkpoint, plan.options())) {
     log::warn(
         "the model does not fit the {} that are available, so part of it is read from its file at each step; a smaller "
         "one would be much faster",
@@ -70,7 +77,14 @@ Service::Service(const Checkpoint& checkpoint, const MemoryPlan& plan)
       memory_(plan.options().allocator, plan.memory_options(engine_options_)),
       runner_(checkpoint, announced(checkpoint, plan), memory_, engine_options_.longest_step()),
       engine_(runner_, engine_options_, load_proposer(checkpoint, plan.options())) {
-  if (const LoadOptions& options = plan.options(); options.disk_cache) {
+  const LoadOptions& options = plan.options();
+  if (const Checkpoint* reference = options.reference_model()) {
+    reference_runner_.emplace(*reference, ReferenceOptions::runner_options(options.runner), memory_,
+                              /*max_step_rows=*/0);
+  }
+  if (options.reference)
+    reference_engine_.emplace(reference_runner(), options.reference->engine_options(engine_options_));
+  if (options.disk_cache) {
     const Checksum identity = kv_identity(checkpoint, options.runner, engine_options_, memory_.device());
     disk_cache_.emplace(*options.disk_cache, identity, engine_.cache(), memory_, [this] {
       const std::scoped_lock lock(mutex_);

@@ -55,6 +55,8 @@ class Service {
   Engine& engine() { return engine_; }
   const Engine& engine() const { return engine_; }
   const ModelRunner& runner() const { return runner_; }
+  Engine* reference_engine() { return reference_engine_ ? &*reference_engine_ : nullptr; }  // LoadOptions::reference
+  const ModelRunner& reference_runner() const { return reference_runner_ ? *reference_runner_ : runner_; }
 
  private:
   struct Submission {
@@ -87,7 +89,9 @@ class Service {
   Memory memory_;
   ModelRunner runner_;
   std::optional<ModelRunner> draft_runner_;
+  std::optional<ModelRunner> reference_runner_;
   Engine engine_;
+  std::optional<Engine> reference_engine_;
   std::map<RequestId, Started> active_;
   double last_pass_seconds_ = 0;
 
