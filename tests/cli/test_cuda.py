@@ -87,6 +87,14 @@ def test_the_same_bits_whatever_the_settings(small):
         assert gpu_json(*job, *setting) == expected, setting
 
 
+def test_a_reference_model_shares_the_gpu(small, synth):
+    job = ("score", "-m", small, "--against-model", synth("micro-gemma3", "q4_0"), "--ids", commas(range(60)))
+    expected = gpu_json(*job, "--graphs", "off")
+    assert expected["mean_kl"] == pytest.approx(tarn_json(*job)["mean_kl"], rel=0.02)
+    needed = re.search(r"needs (\d+MiB)", error_of(on_gpu(*job, "--device", "cuda", "--memory-limit", 1)))[1]
+    assert gpu_json(*job, "--memory-limit", needed) == expected
+
+
 @pytest.mark.parametrize(
     "shape", ["tiny-gemma3", "tiny-qwen3moe", "micro-qwen35moe", "micro-gemma4", "micro-gemma4moe", "micro-gpt-oss"]
 )

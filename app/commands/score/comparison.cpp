@@ -31,10 +31,14 @@ double kl_divergence(const Distribution& reference, const Distribution& model, B
 ReferenceComparison::ReferenceComparison(Service& service)
     : reference_(*service.reference_engine()),
       model_(service.runner()),
-      shared_vocab_size_(std::min(model_.config().vocab_size, service.reference_runner().config().vocab_size)),
-      logits_(model_.memory().on_host(Pool::kCache), kLead, shared_vocab_size_) {}
+      shared_vocab_size_(std::min(model_.config().vocab_size, service.reference_runner().config().vocab_size)) {
+  model_.memory().set_operation("reference_logits");
+  logits_ = Buffer<float>(model_.memory().on_host(Pool::kCache), kLead, shared_vocab_size_);
+}
 
 void ReferenceComparison::submit(const EngineRequest& request) {
+  model_.memory().set_phase("prefill");
+  model_.memory().set_operation("cache_block");
   // All its blocks at once: taken in turn with the other cache's, which differ in size, they would leave gaps.
   reference_.cache().reserve(std::ssize(request.prompt) - 1);
   reference_.submit(request);
