@@ -14,6 +14,7 @@ TEST_CASE("a percentile lies between the two nearest ranks") {
   CHECK(percentile(values, 99) == doctest::Approx(97.6));
   CHECK(percentile(values, 100) == 100);
   CHECK(percentile({7}, 99) == 7);
+  CHECK(std::isinf(percentile({1, HUGE_VAL, HUGE_VAL}, 99)));
 }
 
 TEST_CASE("a ratio's interval, worked by hand") {
