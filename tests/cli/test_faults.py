@@ -8,10 +8,12 @@ import shutil
 import signal
 import subprocess
 import time
+from dataclasses import replace
 
 import pytest
 from batches import read_lines, write_lines
 from driver import TARN, error_of, limited, tarn, tarn_json
+from scripted import SHAPE, write_model
 from stand_in_hub import NAME, Hub
 from terminal import PROMPT, Terminal
 
@@ -72,6 +74,13 @@ def test_a_chat_needs_no_home(model, home, tmp_path, monkeypatch):
     assert os.listdir() == []
 
 
+def cgroup_with(files):
+    setup = "mount -t tmpfs none /sys/fs/cgroup && for kind in $(cut -d: -f2 /proc/self/cgroup) .; do "
+    setup += "mkdir -p /sys/fs/cgroup/$kind && cd /sys/fs/cgroup/$kind && "
+    setup += " && ".join(f"echo {value} >{name}" for name, value in files.items()) + "; done"
+    return setup
+
+
 @pytest.mark.parametrize(
     "files",
     [
@@ -87,14 +96,22 @@ def test_a_chat_needs_no_home(model, home, tmp_path, monkeypatch):
 )
 def test_a_containers_limits_are_obeyed_and_its_page_cache_counts_as_free(model, files):
     files |= {"memory.stat": f"inactive_file {12 << 20}"}
-    setup = "mount -t tmpfs none /sys/fs/cgroup && for kind in $(cut -d: -f2 /proc/self/cgroup) .; do "
-    setup += "mkdir -p /sys/fs/cgroup/$kind && cd /sys/fs/cgroup/$kind && "
-    setup += " && ".join(f"echo {value} >{name}" for name, value in files.items()) + "; done"
+    setup = cgroup_with(files)
     machine = json.loads(in_own_mounts(setup, "info", "--json").stdout)
     assert (machine["threads"], machine["available_bytes"]) == (1, 16 << 20)
     result = in_own_mounts(setup, "run", "-m", model, "-p", "a", "-n", 2)
     assert result.returncode == 0
     assert b"the context is lowered" in result.stderr
+
+
+def test_two_models_that_do_not_fit_are_compared_from_their_files(tmp_path):
+    shape = replace(SHAPE, layers=2, width=512, ffn=2048)  # 26 MiB each
+    first, second = (write_model(tmp_path / f"{seed}.gguf", shape=shape, seed=seed) for seed in (1, 2))
+    job = ("score", "-m", first, "--against-model", second, "-p", "1234")
+    files = {"memory.max": 32 << 20, "memory.current": 0, "memory.limit_in_bytes": 32 << 20, "memory.usage_in_bytes": 0}
+    result = in_own_mounts(cgroup_with(files), *job, "--json")
+    assert b"read from its file at each step" in result.stderr
+    assert json.loads(result.stdout) == tarn_json(*job)
 
 
 def test_slurms_allotment_bounds_the_threads():

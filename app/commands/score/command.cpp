@@ -49,10 +49,11 @@ class ScoreCommand final : public cli::EngineCommand {
     common().define(flags);
     text_.define(flags);
     text_.define_ids(flags, "--ids", "Tokens in place of text");
-    const cli::Flags group = flags.under("The reference, for a KL divergence");
+    const cli::Flags group = flags.under("KL divergence from a reference");
     group.option("--against-model", "MODEL", against_model_, cli::any_text(),
-                 "A model with the same vocabulary, as it is stored: without --weights and --lora (the model itself)");
-    group.option("--against-kv", "TYPE", against_kv_, cli::kv_type(), "The type of its KV cache (the model's)");
+                 "Compare with this model of the same vocabulary; --weights and --lora do not apply to it");
+    group.option("--against-kv", "TYPE", against_kv_, cli::kv_type(),
+                 "Compare with the predictions from a KV cache of this type");
     define_engine(flags);
   }
 
