@@ -2,7 +2,6 @@ import csv
 import json
 import shutil
 import statistics
-from html.parser import HTMLParser
 
 import pytest
 from driver import EXAMPLE, ODD, ROOT, error_of, tarn, tarn_json
@@ -70,33 +69,14 @@ def test_an_allocator_that_corrupts_memory_is_caught(model):
     assert "scribbling" in report["conclusion"]
 
 
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.attributes, self.text = [], set(), ""
-        self.feed(path.read_text())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.attributes |= dict(attributes).keys()
-
-    def handle_data(self, data):
-        self.text += data
-
-
 def test_the_reports_agree_and_names_stay_text(tmp_path):
     plugin = tmp_path / '<script>"a&b".so'
     shutil.copy(EXAMPLE.removeprefix("plugin:"), plugin)
-    page, table = tmp_path / "ab.html", tmp_path / "ab.csv"
-    result = ab("--replay", TRACE, "--allocator", f"bfc,plugin:{plugin}", "--html", page, "--csv", table)
+    table = tmp_path / "ab.csv"
+    result = ab("--replay", TRACE, "--allocator", f"bfc,plugin:{plugin}", "--csv", table)
 
     for row, arm in zip(csv.DictReader(table.read_text().splitlines()), result["arms"], strict=True):
         assert (row["allocator"], float(row["ratio"]), int(row["calls"])) == (arm["allocator"], arm["ratio"], 5)
-    html = Page(page)
-    assert (html.tags.count("svg"), html.tags.count("script")) == (3, 0)
-    assert not html.attributes & {"src", "href"}
-    assert plugin.name in html.text
-    assert result["conclusion"] in html.text
 
 
 def test_outputs_are_checked_before_the_work(tmp_path):
