@@ -13,9 +13,9 @@ def ab(*flags, **options):
     return tarn_json("ab", "-r", 2, *flags, **options)
 
 
-@pytest.mark.parametrize("workload", ["decode", "prefill", "chat", "batch"])
+@pytest.mark.parametrize("workload", ["decode", "prefill", "chat", "batch", "serve --requests 8"])
 def test_each_workload_compares_the_built_in_allocators(model, workload):
-    result = ab("-m", model, "--workload", workload)
+    result = ab("-m", model, "--workload", *workload.split())
     assert result["outputs_identical"] is True
     baseline, *others = result["arms"]
     assert [arm["allocator"] for arm in result["arms"]] == ["malloc", "arena", "caching", "bfc"]
@@ -29,6 +29,9 @@ def test_each_workload_compares_the_built_in_allocators(model, workload):
         assert arm["upstream_calls"] < baseline["upstream_calls"]
         assert arm["peak_bytes"] <= arm["peak_reserved_bytes"] < arm["peak_rss_bytes"]
         assert arm["page_faults"] > 0
+        assert (arm["name"], arm["same_output"], arm["output_may_differ"]) == (arm["allocator"], True, False)
+        assert arm["conclusive"] == (arm["verdict"] != "tie" or 0.95 < low <= high < 1.05)
+    assert result["winner"] is None  # two rounds are too few
 
 
 def test_a_users_own_prompts(model, tmp_path):
@@ -53,6 +56,17 @@ def test_the_others_are_compared_when_an_arm_fails(model, fault, fate):
     assert (failed["verdict"], failed["ratio"], baseline["verdict"]) == ("failed", None, "baseline")
     assert fate in failed["error"]
     assert len(other["seconds"]) == 2
+
+
+def test_an_arm_that_hangs_times_out(model):
+    hanging, other = ab("-r", 1, "-m", model, "--allocator", f"{ODD}:fault=hanging,arena", "--timeout", 8)["arms"]
+    assert (hanging["verdict"], hanging["token_s"], other["verdict"]) == ("failed", None, "baseline")
+    assert "timed out after 8 s" in hanging["error"]
+
+
+def test_rounds_go_on_until_the_time_is_used_but_five_always_run(model):
+    assert tarn_json("ab", "-m", model, "-n", 2, "--allocator", "arena,bfc", "--max-time", 0.001)["rounds"] == 5
+    assert tarn_json("ab", "-m", model, "-n", 2, "--allocator", "arena", "--max-time", 600)["rounds"] == 10
 
 
 def test_when_every_arm_fails(model):

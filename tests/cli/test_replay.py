@@ -15,7 +15,9 @@ def test_a_trace_of_version_1_replays():
     result = ab("--replay", TRACE)
     assert result["lower_bound_bytes"] == 34816 + 2048 + 65536
     assert [(arm["calls"], arm["cache"]["calls"]) for arm in result["arms"]] == [(5, 1)] * 4
-    assert result["arms"][0]["reserved_over_bound"] == 1
+    malloc, *others = (arm["reserved_over_bound"] for arm in result["arms"])
+    assert malloc is None
+    assert all(ratio > 1 for ratio in others)
 
 
 @pytest.mark.parametrize("shape", ["tiny-qwen3", pytest.param("smollm2-135m", marks=pytest.mark.exhaustive)])

@@ -62,6 +62,8 @@ def with_servers_started(lines, servers, env):
     for line in lines:
         if found := re.match(r" *(?:build/)?tarn serve (.*?)(?: &)?(?: +#.*)?$", line):
             port = servers.enter_context(serving(TARN, *shlex.split(found[1]), "--port", 0, env=env)).port
+        elif re.match(r" *(?:build/)?tarn ab (?!.* -r )", line):
+            yield line.replace("tarn ab", "tarn ab -r 1")  # or it would sample for a minute
         else:
             yield line.replace(":8080", f":{port}")
 

@@ -1,0 +1,91 @@
+"""ab --arm: any settings, models and builds."""
+
+import csv
+import json
+import shlex
+import shutil
+import sys
+
+import pytest
+from driver import ODD, TARN, error_of, tarn, tarn_json
+
+
+def command(*arms, flags=()):
+    return ("ab", "-r", 1, "-n", 4, *flags, *(word for arm in arms for word in ("--arm", arm)))
+
+
+def test_only_some_settings_may_change_the_output(model, synth, tmp_path):
+    other = shutil.copy(synth("tiny-qwen3"), tmp_path / "a model.gguf")
+    same = ["", "", "-t 2 -ub 3", "--isa scalar --allocator bfc", "--draft lookup", f"-md {model}", "-ctk q8"]
+    different = ["--kv q4", f"-m {shlex.quote(str(other))}"]
+    table = tmp_path / "ab.csv"
+    result = tarn_json(*command(*same, *different, flags=("-m", model, "-t", 1, "--csv", table)))
+    arms = result["arms"]
+    assert [arm["name"] for arm in arms] == same + different
+    assert [arm["same_output"] for arm in arms] == [True] * len(same) + [False] * 2
+    assert [arm["output_may_differ"] for arm in arms] == [False] * len(same) + [True] * 2
+    assert all(arm["same_outputs"] for arm in arms)
+    assert not result["outputs_identical"]
+    assert "--kv q4 has another type of KV cache than (defaults), and its outputs differ" in result["notes"][0]
+    assert arms[-2]["cache"]["peak_bytes"] < arms[0]["cache"]["peak_bytes"]
+    assert [row["name"] for row in csv.DictReader(table.open())][-2] == "'--kv q4"  # and so no formula
+
+
+def test_an_arms_flags_override_the_shared_ones(model):
+    def cache_bytes(*arms, flags=()):
+        result = tarn_json(*command(*arms, flags=("-m", model, "--allocator", "caching", *flags)))
+        return [(arm["allocator"], arm["cache"]["peak_bytes"]) for arm in result["arms"]]
+
+    assert cache_bytes("", "--kv q8", flags=("--kv=f32",)) == cache_bytes("--kv f32", "")
+
+
+def test_a_difference_between_arms_that_must_agree_is_a_failure(model):
+    arms = ("--kv q4", "", "-t 1", f"--allocator {ODD}:fault=scribbling")
+    result = tarn(*command(*arms, flags=("-m", model, "--json")))
+    assert result.returncode == 1
+    assert [arm["same_outputs"] for arm in json.loads(result.stdout)["arms"]] == [True, True, True, False]
+
+
+def test_another_build(model, tmp_path):
+    """The script answers as the first release does, which measures only the time and the counts."""
+    released = tmp_path / "released"
+    released.write_text(f"""#!{sys.executable}
+import json, subprocess, sys
+output = subprocess.run([{str(TARN)!r}, *sys.argv[1:]], stdout=subprocess.PIPE, check=True).stdout
+if sys.argv[1] == "ab":
+    sample = json.loads(output)
+    print("\\n" + json.dumps({{key: sample[key] for key in ("seconds", "hash", "counts")}} | {{"timeline": []}}))
+""")
+    released.chmod(0o755)
+    arms = (f"--binary {released}", "", "--binary true")
+    old, own, wrong = tarn_json(*command(*arms, flags=("-m", model, "--html", tmp_path / "page")))["arms"]
+    assert (old["verdict"], old["token_s"], old["idle_rss_bytes"], old["phases"]) == ("baseline", None, None, None)
+    assert (own["same_output"], own["output_may_differ"], own["comparisons"]["token_p99"]) == (True, True, None)
+    assert own["token_s"]["p99"] > 0
+    assert wrong["error"] == "exited without a result"
+    assert b"n/a" in tarn(*command(*arms[:2], flags=("-m", model))).stdout
+
+
+@pytest.mark.parametrize(
+    ("arm", "status", "cause"),
+    [
+        ("--kv q3", 2, "--arm '--kv q3': --kv: 'q3' is unknown"),
+        ("--workload chat", 2, "an arm takes"),
+        ("arena", 2, "--allocator"),
+        ("-m 'open", 2, "quote"),
+        ("-m $(touch x)", 2, "special to the shell"),
+        ("--allocator cashing", 2, "caching"),
+        ("--draft model", 2, "-md"),
+        ("--binary /no/such/tarn", 1, "/no/such/tarn: cannot be run"),
+        ("-m no-such.gguf", 1, "no-such.gguf"),
+    ],
+)
+def test_a_bad_arm_is_refused_before_the_work(model, arm, status, cause):
+    assert cause in error_of(tarn(*command("", arm, flags=("-m", model))), status=status)
+
+
+def test_arms_and_outputs_that_do_not_go_together(model, tmp_path):
+    assert "each --arm" in error_of(tarn(*command("", flags=("-m", model, "--allocator", "arena,bfc"))), status=2)
+    assert "-m MODEL" in error_of(tarn(*command(f"-m {model}", "")), status=2)
+    copy = shutil.copy(model, tmp_path)
+    assert "overwritten" in error_of(tarn(*command(f"-m {copy}", flags=("--html", copy))), status=2)
