@@ -50,10 +50,11 @@ Estimate paired_ratio(std::span<const double> a, std::span<const double> b, doub
 }
 
 Estimate trimmed_geometric_mean(std::span<const double> values, double confidence) {
+  constexpr Index kTrimmedPart = 5;  // a fifth, at each end
   std::vector<double> logs(values.size());
   std::ranges::transform(values, logs.begin(), [](double value) { return std::log(value); });
   std::ranges::sort(logs);
-  const Index cut = std::ssize(logs) / 5;
+  const Index cut = std::ssize(logs) / kTrimmedPart;
   const Index kept = std::ssize(logs) - 2 * cut;
   const double centre = std::accumulate(logs.begin() + cut, logs.end() - cut, 0.0) / static_cast<double>(kept);
 
@@ -61,10 +62,7 @@ Estimate trimmed_geometric_mean(std::span<const double> values, double confidenc
   if (kept > 1) {
     std::fill_n(logs.begin(), cut, logs[cut]);
     std::fill_n(logs.rbegin(), cut, logs[cut + kept - 1]);
-    const double winsorized = mean(logs);
-    double squares = 0;
-    for (const double log : logs) squares += (log - winsorized) * (log - winsorized);
-    const double error = std::sqrt(squares / static_cast<double>(kept * (kept - 1)));
+    const double error = standard_error(logs) / (1 - 2.0 / kTrimmedPart);
     margin = std::min(margin, student_t_bound(confidence, kept - 1) * error);
   }
   return {std::exp(centre), std::exp(centre - margin), std::exp(centre + margin)};

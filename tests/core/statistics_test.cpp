@@ -23,7 +23,7 @@ TEST_CASE("a ratio's interval, worked by hand") {
   const std::vector<double> a = {std::exp(0.3), std::exp(-9), std::exp(7), std::exp(0.1), std::exp(0.2)};
   const Estimate ratio = paired_ratio(a, std::vector<double>(5, 1), 0.95);
   CHECK(std::log(ratio.value) == doctest::Approx(0.2));
-  CHECK(std::log(ratio.high) == doctest::Approx(0.2 + 4.303 * std::sqrt(0.04 / 6)).epsilon(1e-4));
+  CHECK(std::log(ratio.high) == doctest::Approx(0.2 + 4.303 * std::sqrt(0.04 / 4 / 5) / 0.6).epsilon(1e-4));
   CHECK(paired_ratio(std::vector{2.0}, std::vector{1.0}, 0.95).low < 0.01);
   CHECK(median({4, 1, 3, 2}) == 2.5);
 }
