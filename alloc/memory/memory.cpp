@@ -87,6 +87,7 @@ void Memory::trim_pools(void (Allocator::*how)()) {
   const Stopwatch clock;
   for (const auto& stack : stacks_) std::invoke(how, *stack);
   choice_.system->trim();
+  if (choice_.system != &system_heap()) system_heap().trim();  // it has the rest of the program's memory
   unreported_seconds_ += clock.seconds();
 }
 

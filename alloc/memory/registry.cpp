@@ -67,7 +67,10 @@ AllocatorChoice choose_malloc(const AllocatorOptions& /*options*/, Device& devic
 constexpr std::array kArenaOptions = {Option{"chunk", "SIZE", "the least that it asks for at a time (256KiB)"}};
 
 AllocatorChoice choose_arena(const AllocatorOptions& options, Device& device) {
-  return choice_of<Arena>(device, 1.1, options.size("chunk", "256KiB"));
+  AllocatorChoice choice = choice_of<Arena>(device, 1.1, options.size("chunk", "256KiB"));
+  // The C library would keep a chunk that the arena gives back, and so the RSS would not fall.
+  if (device.is_host()) choice.system = &system_small_pages();
+  return choice;
 }
 
 constexpr std::array kCachingOptions = {

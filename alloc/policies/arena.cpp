@@ -5,6 +5,15 @@
 #include <utility>
 
 namespace tarn {
+namespace {
+
+// A round is light if it needs at most half the chunk. Each forward pass is a round, so a server that never falls idle
+// still gives back a long prompt's scratch. Faulting that in again adds little to the next long prompt.
+constexpr int kLightRoundsBeforeShrinking = 8;
+// Steps that are this small are also quick, and would feel the page faults.
+constexpr Index kLargestChunkToKeep = 2 * kMiB;
+
+}  // namespace
 
 bool Arena::Chunk::holds(const void* block) const {
   const std::less<const void*> below;
@@ -29,6 +38,7 @@ void* Arena::do_allocate(size_t bytes, size_t /*alignment*/) {
   // Even if this request is refused: once the stack has unwound, one chunk of that height may serve where several did
   // not.
   peak_height_ = std::max(peak_height_, height() + size);
+  recent_height_ = std::max(recent_height_, height() + size);
   peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes_ + size);
   if (in_use_ == 0 || top().used + size > top().region.size) begin_chunk(size);
   std::byte* block = top().push(size);
@@ -46,7 +56,20 @@ void Arena::do_deallocate(void* block, size_t bytes, size_t /*alignment*/) {
   chunk->release(block);
   if (!chunk->stack.empty()) return;
   std::rotate(chunk, chunk + 1, first_free);
-  if (--in_use_ == 0 && chunks_.size() > 1) release_chunks_from(0);
+  if (--in_use_ == 0) rewind();
+}
+
+void Arena::rewind() {
+  const Index capacity = chunks_[0].region.size;
+  if (chunks_.size() > 1) {
+    release_chunks_from(0);
+  } else if (capacity > std::max(min_chunk_, kLargestChunkToKeep) && recent_height_ <= capacity / 2) {
+    if (++light_rounds_ < kLightRoundsBeforeShrinking) return;
+    peak_height_ = recent_height_;
+    release_chunks_from(0);
+  }
+  light_rounds_ = 0;
+  recent_height_ = 0;
 }
 
 void Arena::trim() {

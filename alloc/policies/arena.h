@@ -9,7 +9,7 @@ namespace tarn {
 
 // A stack (bump) allocator over chunks. A block's space is reused once every block above it in its chunk is free too.
 // When nothing is live, the chunks are replaced by one that would have served the peak so far, so a steady workload
-// stops going upstream.
+// stops going upstream. That chunk shrinks again once the workload has.
 class Arena final : public Allocator {
  public:
   Arena(std::pmr::memory_resource& upstream, Index min_chunk) : upstream_(upstream), min_chunk_(min_chunk) {}
@@ -41,6 +41,7 @@ class Arena final : public Allocator {
   Chunk& top() { return chunks_[in_use_ - 1]; }
   // What the live blocks would span if there were only one chunk.
   Index height() { return in_use_ == 0 ? 0 : top().base + top().used; }
+  void rewind();
   void begin_chunk(Index size);
   Index next_chunk_size(Index size) const;
   void release_chunks_from(size_t first);
@@ -53,6 +54,8 @@ class Arena final : public Allocator {
   Index live_bytes_ = 0;
   Index peak_live_bytes_ = 0;
   Index peak_height_ = 0;
+  int light_rounds_ = 0;     // in a row; a round ends when nothing is live
+  Index recent_height_ = 0;  // the peak of those and of this one
 };
 
 }  // namespace tarn

@@ -57,6 +57,19 @@ TEST_CASE_FIXTURE(AllocatorFixture, "the arena merges its chunks into one, and t
   CHECK(system.calls == calls);
 }
 
+TEST_CASE_FIXTURE(AllocatorFixture, "the arena shrinks once the work has, but not while large steps keep coming") {
+  make("arena");
+  const auto work = [&](int light_steps) {
+    take(20 * kMiB);
+    for (int i = 0; i < light_steps; ++i) take(3 * kMiB);
+  };
+  for (int i = 0; i < 5; ++i) work(4);
+  CHECK(system.calls == 1);
+  work(100);
+  CHECK(system.calls == 2);
+  CHECK(system.live_bytes < 3 * kMiB + 1000);
+}
+
 TEST_CASE_FIXTURE(AllocatorFixture, "the arena reuses the free chunks beneath a live block, and a trim returns them") {
   make("arena:chunk=0");
   std::array blocks = {take(kMiB), take(kMiB), take(kMiB)};

@@ -6,7 +6,7 @@
 #include <tarn_allocator.h>
 #include <unistd.h>
 
-enum { kHoardedBytes = 8 << 20 };
+enum { kHoardedBytes = 16 << 20 };
 
 typedef struct {
   struct tarn_upstream upstream;

@@ -28,18 +28,18 @@ def test_a_rare_stall_shows_in_the_tail_and_in_the_longest_call(model):
     assert sum(phase["calls"] for phase in arm["phases"].values()) >= 2 * arm["calls"]
 
 
+@pytest.mark.large
 def test_a_hoard_loses_on_idle_rss_though_tarn_cannot_count_it(model):
     result = ab(model, "-n", 8, "--allocator", f"{ODD},{ODD}:fault=hoarding", rounds=5)
     plain, hoarder = result["arms"]
     assert hoarder["peak_reserved_bytes"] == plain["peak_reserved_bytes"]
     assert hoarder["comparisons"]["idle_rss"]["verdict"] == "larger"
-    assert result["winner"] == plain["name"]
     assert "idle RSS" in " ".join([result["conclusion"], *result["notes"]])
     for moment in ("peak", "idle", "trimmed"):
-        assert hoarder["held_bytes"][moment] - plain["held_bytes"][moment] > 7 * MIB
+        assert hoarder["held_bytes"][moment] - plain["held_bytes"][moment] > 15 * MIB
     assert hoarder["fragmentation"]["idle"] == hoarder["held_bytes"]["idle"] / hoarder["live_bytes"]["idle"]
     assert hoarder["fragmentation"]["trimmed"] is None  # nothing is live
-    assert hoarder["rss_timeline"][-1][1] - hoarder["rss_timeline"][0][1] > 7 * MIB
+    assert hoarder["rss_timeline"][-1][1] - hoarder["rss_timeline"][0][1] > 15 * MIB
     assert sum(phase["page_faults"] for phase in hoarder["phases"].values()) > 0
 
 

@@ -30,6 +30,18 @@ def test_the_default_stays_near_the_lower_bound_in_a_prefill(synth, tmp_path, sh
     assert replayed["arms"][0]["peak_reserved_bytes"] == live["peak_reserved_bytes"] <= 1.15 * live["peak_bytes"]
 
 
+@pytest.mark.large
+def test_the_default_gives_back_a_long_prompts_scratch_without_a_trim(tmp_path):
+    steps = [("prefill", 24 * 2**20)] * 3 + [("decode", 2**19)] * 12
+    lines = [*TRACE.read_text().splitlines()[:2], f"allocate,0,cache,{48 * 2**20},prefill,"]
+    for phase, size in steps:
+        lines += [f"{event},1,temporaries,{size},{phase}," for event in ("allocate", "release")]
+    (tmp_path / "trace").write_text("\n".join(lines) + "\n")
+    flags = ("--allocator", tarn_json("info")["allocator"] + ",caching")
+    default, caching = ab("--replay", tmp_path / "trace", *flags)["arms"]
+    assert default["fragmentation"]["idle"] <= 1.1 < 1.4 < caching["fragmentation"]["idle"]
+
+
 def test_a_trace_that_went_through_an_editor_or_was_cut_short(tmp_path):
     path, lines = tmp_path / "trace", TRACE.read_text().splitlines()
     path.write_text("\ufeff" + "\r\n".join(lines[:5]) + "\r\n\r\n")
