@@ -39,7 +39,7 @@ def test_a_hoard_loses_on_idle_rss_though_tarn_cannot_count_it(model):
         assert hoarder["held_bytes"][moment] - plain["held_bytes"][moment] > 15 * MIB
     assert hoarder["fragmentation"]["idle"] == hoarder["held_bytes"]["idle"] / hoarder["live_bytes"]["idle"]
     assert hoarder["fragmentation"]["trimmed"] is None  # nothing is live
-    assert hoarder["rss_timeline"][-1][1] - hoarder["rss_timeline"][0][1] > 15 * MIB
+    assert hoarder["rss_timeline"][-1][1] - plain["rss_timeline"][-1][1] > 15 * MIB
     assert sum(phase["page_faults"] for phase in hoarder["phases"].values()) > 0
 
 

@@ -5,6 +5,9 @@
 namespace tarn::ab {
 namespace {
 
+// A coarse clock may measure nothing, which has no logarithm.
+constexpr double kShortestSeconds = 1e-9;
+
 using Latencies = std::vector<double> Sample::*;
 
 // The tokens of one process are not independent of each other, so the round is the unit of every interval.
@@ -12,7 +15,7 @@ std::vector<double> percentile_of_each(const std::vector<Sample>& samples, Laten
   std::vector<double> values;
   for (const Sample& sample : samples) {
     if ((sample.*latencies).empty()) return {};
-    values.push_back(percentile(sample.*latencies, percent));
+    values.push_back(std::max(percentile(sample.*latencies, percent), kShortestSeconds));
   }
   return values;
 }
@@ -33,7 +36,7 @@ std::vector<double> Arm::values(Metric metric) const {
   std::vector<double> values;
   for (const Sample& sample : samples) {
     if (metric == Metric::kTime) {
-      values.push_back(sample.seconds);
+      values.push_back(std::max(sample.seconds, kShortestSeconds));
     } else if (sample.idle && sample.idle->rss_bytes > 0) {
       values.push_back(static_cast<double>(sample.idle->rss_bytes));
     } else {

@@ -1,6 +1,7 @@
 #include "app/commands/ab/analysis/recommendation.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/error.h"
 #include "core/strings.h"
@@ -51,6 +52,14 @@ std::vector<const Arm*> unbeaten(std::vector<const Arm*> arms, const std::vector
   return arms;
 }
 
+// For a choice among arms that no interval tells apart.
+double product_of_ratios(const Arm& arm) {
+  double product = 1;
+  for (const std::optional<Difference>& difference : arm.differences)
+    product *= difference ? difference->ratio.value : 1;
+  return product;
+}
+
 // The likeliest one, if the measurements show any.
 std::string cause_of(const Advantage& advantage) {
   const auto& [better, worse, metric, ratio] = advantage;
@@ -93,16 +102,17 @@ std::string describe_tie(const Comparison& comparison) {
                        100 * (1 - widest.low), first.label);
   }
   return fmt::format(
-      "Inconclusive: there is no measurable difference, but an arm may take from {:.3g} to {:.3g} times as long as {}; "
+      "Inconclusive: there is no measurable difference, but an arm may take from {:.3f} to {:.3f} times as long as {}; "
       "give it more rounds, on an idle machine.",
       widest.low, widest.high, first.label);
 }
 
 void choose(const Comparison& comparison, const std::vector<Advantage>& advantages, Recommendation& result) {
   std::vector<const Arm*> equals = unbeaten(comparison.survivors(), advantages);
-  // There is one, since the arm that ruled out the last loser is still in.
-  const Advantage& reason =
-      *std::ranges::find_if(advantages, [&](const Advantage& one) { return contains(equals, one.better); });
+  // Some advantage is an unbeaten arm's, since the arm that ruled out the last loser is still in.
+  const Advantage& reason = *std::ranges::min_element(advantages, {}, [&](const Advantage& one) {
+    return contains(equals, one.better) ? product_of_ratios(*one.better) : HUGE_VAL;
+  });
   const Arm& winner = *reason.better;
   std::erase(equals, &winner);
   const std::string names =

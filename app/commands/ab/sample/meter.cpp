@@ -18,14 +18,12 @@ Footprint peaks_of(const Footprint& a, const Footprint& b) {
 }  // namespace
 
 void Meter::start(Memory& memory) {
-  memory_ = &memory;
   profile_.timeline.reserve(kMaxStretches + 1);
   memory.trim();  // or whatever loading left in the heap would spare some allocators their page faults
   memory.reset_counts();
   reset_peak_rss();
   other_bytes_ = resident_set().anonymous_bytes - memory.usage().requested.live_bytes;
-  profile_.timeline.clear();
-  profile_.phases.clear();
+  memory_ = &memory;
   clock_ = {};
   counted_faults_ = page_faults();
   mark();
