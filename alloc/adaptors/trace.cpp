@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <filesystem>
+#include <span>
 #include <utility>
 
 #include "alloc/allocator.h"
@@ -113,7 +113,7 @@ TraceReader::TraceReader(std::string path)
 
 void TraceReader::rewind() {
   lseek(file_.get(), 0, SEEK_SET);
-  unread_ = {buffer_.data(), 0};
+  unread_ = {};
   line_number_ = 0;
   phase_ = kTracePhases[0];
   summary_ = {};
@@ -161,7 +161,7 @@ std::optional<std::string_view> TraceReader::next_line() {
 // Returns false at the end of the file.
 bool TraceReader::refill() {
   const size_t kept = unread_.size();
-  std::memmove(buffer_.data(), unread_.data(), kept);
+  std::char_traits<char>::move(buffer_.data(), unread_.data(), unread_.size());
   const ssize_t count = read_interruptibly(file_.get(), std::span(buffer_).subspan(kept));
   if (count < 0) throw Error(fmt::format("cannot read: {}", describe_errno(errno)), "check the disk");
   unread_ = {buffer_.data(), kept + count};

@@ -1,5 +1,7 @@
 #include "alloc/memory/memory.h"
 
+#include <utility>
+
 #include "alloc/adaptors/first_touch.h"
 #include "alloc/adaptors/timer.h"
 #include "core/os/machine.h"

@@ -28,8 +28,9 @@ std::byte* Arena::Chunk::push(Index size) {
 // A KV cache may have a million blocks, and frees them in any order.
 void Arena::Chunk::release(const void* block) {
   const Index offset = static_cast<const std::byte*>(block) - region.begin;
-  (offset == stack.back().offset ? stack.back() : *std::ranges::lower_bound(stack, offset, {}, &Block::offset)).live =
-      false;
+  const bool is_top = offset == stack.back().offset;
+  Block& released = is_top ? stack.back() : *std::ranges::lower_bound(stack, offset, {}, &Block::offset);
+  released.live = false;
   for (; !stack.empty() && !stack.back().live; stack.pop_back()) used = stack.back().offset;
 }
 
@@ -81,7 +82,11 @@ void Arena::trim() {
 void Arena::begin_chunk(Index size) {
   if (in_use_ == chunks_.size() || chunks_[in_use_].region.size < size) {
     release_chunks_from(in_use_);
-    chunks_.push_back({Region::take(upstream_, next_chunk_size(size), size), std::pmr::vector<Block>(&metadata_)});
+    // The bookkeeping comes first, so that nothing can fail once the region is taken.
+    std::pmr::vector<Block> stack(&metadata_);
+    stack.reserve(1);
+    chunks_.reserve(chunks_.size() + 1);
+    chunks_.push_back({Region::take(upstream_, next_chunk_size(size), size), std::move(stack)});
   }
   chunks_[in_use_].base = height();
   ++in_use_;

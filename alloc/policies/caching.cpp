@@ -26,7 +26,11 @@ void Caching::do_deallocate(void* block, size_t bytes, size_t /*alignment*/) {
   // One block beyond the cap would only push out all the others, and then itself.
   if (match_ == Match::kClass && region.size > cap_) return region.give_back(upstream_);
   poison(block, bytes);
-  lists_[region.size].push_back({region.begin, ++clock_});
+  try {
+    lists_[region.size].push_back({region.begin, ++clock_});
+  } catch (const std::bad_alloc&) {
+    return region.give_back(upstream_);  // there is no room even to list it, and a release must not fail
+  }
   idle_bytes_ += region.size;
   if (match_ == Match::kClass) {
     while (idle_bytes_ > cap_) evict_oldest();

@@ -1,4 +1,5 @@
 #include <doctest/doctest.h>
+#include <sys/resource.h>
 
 #include <deque>
 #include <random>
@@ -110,6 +111,28 @@ TEST_CASE_FIXTURE(AllocatorFixture, "no policy goes on growing while blocks are 
     CHECK(reserved_after(50000) < 2 * early);
   }
 }
+
+#if !defined(TARN_SANITIZER)  // the sanitizers need to map memory themselves
+TEST_CASE_FIXTURE(AllocatorFixture, "no block is lost, and no release fails, if there is no memory for bookkeeping") {
+  rlimit usual = {};
+  REQUIRE(getrlimit(RLIMIT_AS, &usual) == 0);
+  const rlimit none = {0, usual.rlim_max};
+  for (const char* name : {"arena:chunk=0", "caching"}) {
+    CAPTURE(name);
+    make(name);
+    system.deallocate(system.allocate(64, kCacheLine), 64, kCacheLine);  // so that the heap has room
+    REQUIRE(setrlimit(RLIMIT_AS, &none) == 0);
+    try {
+      take(64);
+    } catch (const std::bad_alloc&) {
+    }
+    REQUIRE(setrlimit(RLIMIT_AS, &usual) == 0);
+    take(64);
+    allocator->trim();
+    CHECK(system.live_blocks == 0);
+  }
+}
+#endif
 
 TEST_CASE("a metadata pool recycles nodes and arrays") {
   MetadataPool pool;

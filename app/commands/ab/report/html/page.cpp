@@ -1,6 +1,7 @@
 #include "app/commands/ab/report/html/page.h"
 
 #include <algorithm>
+#include <array>
 
 #include "app/commands/ab/analysis/recommendation.h"
 #include "app/commands/ab/report/html/charts.h"
