@@ -8,14 +8,23 @@
 namespace tarn::cli {
 namespace {
 
-// Leaves the values of options alone: a prompt may well be "-np".
-void expand_short_forms(const CLI::App& command, std::vector<std::string>& arguments) {
+// Expands short forms, and parts "--flag=" from its empty value, for which CLI11 would take the next argument. Leaves
+// the values of options alone: a prompt may well be "-np".
+void rewrite_for_cli11(const CLI::App& command, std::vector<std::string>& arguments) {
+  const auto takes_value = [&](const std::string& name) {
+    const CLI::Option* option = name.starts_with('-') ? command.get_option_no_throw(name) : nullptr;
+    return option != nullptr && option->get_items_expected_min() > 0;
+  };
   for (size_t i = 0; i < arguments.size(); ++i) {
     const size_t name_size = std::min(arguments[i].find('='), arguments[i].size());
     const auto form = kShortForms.find(arguments[i].substr(0, name_size));
     if (form != kShortForms.end()) arguments[i].replace(0, name_size, form->second);
-    const CLI::Option* option = arguments[i].starts_with('-') ? command.get_option_no_throw(arguments[i]) : nullptr;
-    if (option != nullptr && option->get_items_expected_min() > 0) ++i;
+    const std::string& word = arguments[i];
+    if (word.starts_with("--") && word.ends_with('=') && takes_value(word.substr(0, word.size() - 1))) {
+      arguments[i].pop_back();
+      arguments.emplace(arguments.begin() + static_cast<Index>(i) + 1);
+    }
+    if (takes_value(arguments[i])) ++i;
   }
 }
 
@@ -65,9 +74,13 @@ GivenFlags flags_given_to(const CLI::App& command) {
   for (const CLI::Option* option : command.get_options()) {
     if (option->count() == 0) continue;
     std::vector<std::string>& words = given[option->get_group()];
+    const std::string name = flag_of(*option).names.back();
     for (const std::string& value : option->results()) {
-      words.push_back(flag_of(*option).names.back());
-      if (option->get_items_expected_max() > 0) words.push_back(value);
+      if (option->get_items_expected_max() > 0) {
+        words.insert(words.end(), {name, value});
+      } else {
+        words.push_back(fmt::format("{}={}", name, value));  // it may be false
+      }
     }
   }
   return given;
@@ -86,7 +99,7 @@ GivenFlags parse_flags(FunctionRef<void(const Flags&)> define, std::vector<std::
   CLI::App app;
   app.set_help_flag();
   define(Flags(app));
-  expand_short_forms(app, words);
+  rewrite_for_cli11(app, words);
   try {
     app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {
@@ -134,7 +147,7 @@ Command* CommandLine::parse() {
   Command* command = nullptr;
   if (subcommand != nullptr) {
     command = &define_flags(*subcommand);
-    expand_short_forms(*subcommand, arguments);
+    rewrite_for_cli11(*subcommand, arguments);
   }
   try {
     app_->parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));

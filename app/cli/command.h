@@ -31,7 +31,7 @@ class Command {
 
 using MakeCommand = std::unique_ptr<Command> (*)();
 
-// The flags that were given, each followed by its value, by their headings in the help.
+// The flags that were given, each with its value, by their headings in the help.
 using GivenFlags = std::map<std::string, std::vector<std::string>>;
 
 // For flags that are not on the command line itself. Throws a UsageError.
