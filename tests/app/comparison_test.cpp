@@ -86,6 +86,18 @@ TEST_CASE("sampling until the intervals are narrow finds no more false differenc
   CHECK(simulate_until_precise(random, {{}, {.time = 3, .tail = 3}}).rounds <= 12);
 }
 
+TEST_CASE("a narrow tie in time does not hide a wide one in the tail") {
+  std::mt19937 random(5);
+  Comparison comparison = simulate(random, {{}, {}}, 10);
+  comparison.arms[1].samples = comparison.arms[0].samples;
+  for (size_t i = 0; i < 10; ++i) comparison.arms[1].samples[i].token_seconds[0] *= i % 2 == 0 ? 2 : 0.5;
+  comparison.judge();
+  const std::string conclusion = recommend(comparison).conclusion;
+  CHECK(conclusion.starts_with("There is no measurable difference"));
+  CHECK(conclusion.find("The p99 between tokens is inconclusive") != std::string::npos);
+  CHECK(conclusion.find("first token") == std::string::npos);
+}
+
 TEST_CASE("a cost of a tenth is found, whichever arm has it") {
   std::mt19937 random(2);
   int found = 0;

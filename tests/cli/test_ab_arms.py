@@ -46,17 +46,78 @@ def test_a_difference_between_arms_that_must_agree_is_a_failure(model):
     assert [arm["same_outputs"] for arm in json.loads(result.stdout)["arms"]] == [True, True, True, False]
 
 
-def test_another_build(model, tmp_path):
-    """The script answers as the first release does, which measures only the time and the counts."""
-    released = tmp_path / "released"
-    released.write_text(f"""#!{sys.executable}
+def test_of_two_arms_that_disagree_the_plugin_is_blamed(model):
+    result = tarn(*command(f"--allocator {ODD}:fault=scribbling", "--allocator malloc", flags=("-m", model, "--json")))
+    assert [arm["same_outputs"] for arm in json.loads(result.stdout)["arms"]] == [False, True]
+
+
+def test_an_empty_value_after_an_equals_sign_is_an_arm(model):
+    arms = tarn_json(*command(flags=("-m", model, "--arm=", "--arm=--kv=q4", "--arm=")))["arms"]
+    assert [arm["name"] for arm in arms] == ["", "--kv=q4", ""]
+
+
+def test_an_arm_can_turn_a_shared_switch_off(model):
+    def calls(*arms, flags=()):
+        result = tarn_json(*command(*arms, flags=("-m", model, "--workload", "chat", "-ub", 16, *flags)))
+        return [arm["calls"] for arm in result["arms"]]
+
+    without, cached = calls("", "--no-prefix-cache=false", flags=("--no-prefix-cache",))
+    assert without > cached == calls("")[0]
+
+
+def test_arms_that_fail_in_a_later_round(model, tmp_path):
+    def dying_at(sample, name):
+        path = tmp_path / name
+        path.write_text(f"""#!/bin/sh
+[ "$1" = ab ] && echo >> "$0.count" && [ "$(wc -l < "$0.count")" -ge {sample} ] && exit 3
+exec {shlex.quote(str(TARN))} "$@"
+""")
+        path.chmod(0o755)
+        return f"--binary {path}"
+
+    flags = ("-m", model, "-r", 3, "--csv", tmp_path / "ab.csv")
+    first, second, third = tarn_json(*command(dying_at(3, "a"), "", "", flags=flags))["arms"]
+    assert (first["verdict"], len(first["seconds"]), first["token_s"]) == ("failed", 1, None)
+    assert (second["verdict"], len(second["seconds"]), third["same_output"]) == ("baseline", 3, True)
+    assert "no arm got through" in error_of(tarn(*command(dying_at(3, "b"), dying_at(4, "c"), flags=flags)), status=1)
+
+
+def test_one_round_claims_no_interval(model):
+    text = tarn(*command("", "", flags=("-m", model))).stdout.decode()
+    assert text.splitlines()[5].split()[-4:-2] == ["n/a", "inconclusive"]
+    assert "one round gives no intervals" in text
+
+
+@pytest.fixture
+def released(tmp_path):
+    """Answers as the first release does: with only the time and the counts, and a hash that -np changes."""
+    path = tmp_path / "released"
+    path.write_text(f"""#!{sys.executable}
 import json, subprocess, sys
 output = subprocess.run([{str(TARN)!r}, *sys.argv[1:]], stdout=subprocess.PIPE, check=True).stdout
 if sys.argv[1] == "ab":
     sample = json.loads(output)
+    sample["hash"] ^= "--parallel" in sys.argv
     print("\\n" + json.dumps({{key: sample[key] for key in ("seconds", "hash", "counts")}} | {{"timeline": []}}))
 """)
-    released.chmod(0o755)
+    path.chmod(0o755)
+    return path
+
+
+def test_an_older_builds_order_of_hashing_is_no_corruption(model, released):
+    arms = (f"--binary {released} {flags}" for flags in ("", "--allocator bfc", "-np 2"))
+    result = tarn_json(*command(*arms, flags=("-m", model, "--workload", "batch")))
+    assert [arm["same_output"] for arm in result["arms"]] == [True, True, None]
+
+
+def test_builds_may_differ_in_a_replay(model, released, tmp_path):
+    trace = tmp_path / "trace"
+    tarn_json(*command("", flags=("-m", model, "--alloc-trace", trace)))
+    result = tarn_json("ab", "-r", 1, "--replay", trace, "--arm", "", "--arm", f"--binary {released} -np 2")
+    assert [(arm["same_output"], arm["output_may_differ"]) for arm in result["arms"]] == [(True, False), (False, True)]
+
+
+def test_another_build(model, released, tmp_path):
     arms = (f"--binary {released}", "", "--binary true")
     old, own, wrong = tarn_json(*command(*arms, flags=("-m", model, "--html", tmp_path / "page")))["arms"]
     assert (old["verdict"], old["token_s"], old["idle_rss_bytes"], old["phases"]) == ("baseline", None, None, None)
@@ -77,6 +138,7 @@ if sys.argv[1] == "ab":
         ("--allocator cashing", 2, "caching"),
         ("--draft model", 2, "-md"),
         ("--binary /no/such/tarn", 1, "/no/such/tarn: cannot be run"),
+        ("--binary ''", 2, "--binary is empty"),
         ("-m no-such.gguf", 1, "no-such.gguf"),
     ],
 )
@@ -87,5 +149,8 @@ def test_a_bad_arm_is_refused_before_the_work(model, arm, status, cause):
 def test_arms_and_outputs_that_do_not_go_together(model, tmp_path):
     assert "each --arm" in error_of(tarn(*command("", flags=("-m", model, "--allocator", "arena,bfc"))), status=2)
     assert "-m MODEL" in error_of(tarn(*command(f"-m {model}", "")), status=2)
+    assert "-i is empty" in error_of(tarn(*command("", flags=("-m", model, "-i", ""))), status=1)
+    for flags in (("--text",), ("--encoding", "latin1")):
+        assert "-i FILE" in error_of(tarn(*command("", flags=("-m", model, *flags))), status=2)
     copy = shutil.copy(model, tmp_path)
     assert "overwritten" in error_of(tarn(*command(f"-m {copy}", flags=("--html", copy))), status=2)

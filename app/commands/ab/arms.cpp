@@ -43,6 +43,7 @@ void add_arm(const std::string& text, const AbFlags& flags, std::vector<std::str
   if (!flags.allocators.empty()) arm.allocator = flags.allocators[0];
   std::ranges::copy(split_words(text), std::back_inserter(words));
   apply_flags(std::move(words), arm);
+  if (arm.binary == "") throw UsageError("--binary is empty", "give it the path of another build of tarn");
   if (flags.replay && !arm.model.empty()) throw UsageError("a replay has no model", "leave out -m");
 } catch (const UsageError& error) {
   const Error placed = error.within(fmt::format("--arm '{}'", text));

@@ -39,9 +39,9 @@ void define_comparing(const cli::Flags& group, AbFlags& flags) {
       "another build of tarn. Give one for each arm");
   Limits& limits = flags.limits;
   group.option("-r,--rounds", "N", limits.rounds, cli::number<Index>(1, 100000),
-               "Samples of each arm (until the intervals are narrow, or the time is used)");
+               "Samples of each arm (until the intervals are narrow, or --max-time is used)");
   group.option("--max-time", "SECONDS", limits.seconds, cli::Parser<double>(parse_seconds),
-               fmt::format("That time; five rounds run in any case ({})", limits.seconds));
+               fmt::format("The time for all the samples, though five rounds always run ({})", limits.seconds));
   group.exclude("-r", {"--max-time"});
   group.option("--timeout", "SECONDS", limits.sample_seconds, cli::Parser<double>(parse_seconds),
                fmt::format("An arm fails if one sample takes longer ({})", limits.sample_seconds));

@@ -39,17 +39,20 @@ std::string real_path(const std::string& path) {
   return failure ? path : whole.string();
 }
 
-Numerics numerics_of(const ArmSettings& arm, const Model& model) {
+// These bear on a replay too.
+Numerics numerics_of(const ArmSettings& arm) {
+  return {{"build", real_path(arm.program())}, {"device", arm.flags.engine.device->text()}};
+}
+
+Numerics model_numerics_of(const ArmSettings& arm, const Model& model) {
   const cli::EngineFlags& engine = arm.flags.engine;
   const auto name = [&](std::optional<DType> type) { return cli::kv_type_name(type.value_or(engine.kv)); };
   const auto scaled = [](const LoraSpec& lora) { return fmt::format("{}:{}", real_path(lora.path), lora.scale); };
-  return {{"build", real_path(arm.program())},
-          {"model", model.ollama() ? model.name() : real_path(model.path())},
+  return {{"model", model.ollama() ? model.name() : real_path(model.path())},
           {"LoRA", list_names(engine.loras, scaled)},
           {"type of weights", std::string(engine.preset != nullptr ? engine.preset->name : "")},
           {"type of KV cache", fmt::format("{} {}", name(engine.key_type), name(engine.value_type))},
           {"context size", std::to_string(engine.context)},  // LongRoPE depends on it
-          {"device", engine.device->text()},
           {"setting on a GPU", engine.device->gpu ? list_names(arm.words, std::identity{}) : ""}};
 }
 
@@ -60,6 +63,8 @@ struct Work {
     if (input.input.empty()) {
       if (options.requests && options.name != "serve")
         throw UsageError("--requests is for --workload serve or -i", "give one of them, or leave it out");
+      if (input.text || !input.encoding.empty())
+        throw UsageError("--text and --encoding are for the file of -i", "give -i FILE, or leave them out");
       if (flags.text.prompt || flags.text.file) options.text = decode_text(flags.text.read());
       options.tokenizer = flags.text.tokenizer_options();
       return;
@@ -95,7 +100,7 @@ std::string prepare_workload(const Work& work, ArmSettings& settings, Arm& arm, 
   const cli::EngineFlags& engine = settings.flags.engine;
   const Model model = cli::open_model({.model = settings.model, .loras = engine.loras});
   model.checkpoint();  // its faults come before the text's
-  arm.numerics = numerics_of(settings, model);
+  std::ranges::copy(model_numerics_of(settings, model), std::back_inserter(arm.numerics));
 
   Order& order = recipe.order;
   order.model_path = model.ollama() ? model.name() : model.path();  // its blob alone would lack its adapter
@@ -127,6 +132,8 @@ std::vector<Recipe> prepare(const AbFlags& flags, std::list<ArmSettings>& arms, 
     comparison.arms.push_back({.name = arm.name,
                                .label = unique_label(arm.name, comparison.arms),
                                .allocator = arm.allocator,
+                               .flags = arm.words,
+                               .numerics = numerics_of(arm),
                                .failure = probe(arm, flags.limits)});
     recipes.push_back({{arm.program(), {"ab", "--sample"}, flags.limits.sample_seconds}, {.allocator = arm.allocator}});
     std::vector<std::string>& arguments = recipes.back().invocation.arguments;

@@ -21,6 +21,7 @@ struct Arm {
   std::string name;   // as it was given: an allocator, or flags
   std::string label;  // for people: never empty, and unlike the others'
   std::string allocator = {};
+  std::vector<std::string> flags = {};  // of the engine and the drafts, the shared ones too
   Numerics numerics = {};
   std::string failure = {};                // once a sample has failed, the arm takes no more part
   std::vector<Sample> samples = {};        // one for each round

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include "alloc/memory/registry.h"
+
 namespace tarn::ab {
 namespace {
 
@@ -17,13 +19,22 @@ bool is_narrow(const Estimate& ratio) {
   return width < std::log(1.05) || std::abs(std::log(ratio.value)) > 2 * width;
 }
 
-// Among the arms that must give the same bits as this one. The first of them may be the one that is wrong, but its
-// hash wins a tie.
-std::uint64_t commonest_hash(const std::vector<Arm>& arms, const Arm& like) {
+// A build that records no profile hashes concurrent requests as they interleave, which depends on its flags.
+bool hash_alike(const Comparison& comparison, const Arm& a, const Arm& b) {
+  const auto interleaves = [&](const Arm& arm) { return comparison.workload == "batch" && arm.profile.phases.empty(); };
+  return interleaves(a) == interleaves(b) && (!interleaves(a) || a.flags == b.flags);
+}
+
+// Among the arms that must give the same bits as this one. A tie goes to the first that is not a user's plug-in.
+std::uint64_t commonest_hash(const Comparison& comparison, const Arm& like) {
   std::vector<std::uint64_t> all;
   std::map<std::uint64_t, Index> votes;
-  for (const Arm& arm : arms) {
-    if (arm.numerics == like.numerics) all.insert(all.end(), arm.hashes.begin(), arm.hashes.end());
+  for (const bool is_plugin : {false, true}) {
+    for (const Arm& arm : comparison.arms) {
+      const bool must_agree = arm.numerics == like.numerics && hash_alike(comparison, arm, like);
+      if (must_agree && plugin_path(arm.allocator).has_value() == is_plugin)
+        all.insert(all.end(), arm.hashes.begin(), arm.hashes.end());
+    }
   }
   for (const std::uint64_t hash : all) ++votes[hash];
   return std::ranges::max(all, {}, [&](std::uint64_t hash) { return votes[hash]; });
@@ -40,7 +51,7 @@ void Comparison::judge() {
   const double level = confidence();
   for (Arm& arm : arms) {
     arm.differences = {};
-    arm.is_faulty = !arm.failed() && !always_gives(arm, commonest_hash(arms, arm));
+    arm.is_faulty = !arm.failed() && !always_gives(arm, commonest_hash(*this, arm));
     if (arm.failed()) continue;
     for (const Metric metric : kMetrics) {
       const std::vector<double> values = arm.values(metric);
@@ -87,8 +98,7 @@ bool Comparison::is_precise() const {
 std::optional<bool> Comparison::has_same_output(const Arm& arm) const {
   if (arm.failed()) return {};
   const Arm& first = *baseline();
-  // A build that records no profile hashes concurrent requests in another order.
-  if (workload == "batch" && arm.profile.phases.empty() != first.profile.phases.empty()) return {};
+  if (!hash_alike(*this, arm, first)) return {};
   return always_gives(arm, first.hashes.front());
 }
 

@@ -90,21 +90,36 @@ std::string describe(const Advantage& advantage) {
                      format_value(metric, worse->typical(metric)), cause_of(advantage));
 }
 
-std::string describe_tie(const Comparison& comparison) {
-  const Arm& first = *comparison.baseline();
+// A tie whose interval spans those of all the arms.
+Difference widest_tie(const Comparison& comparison, Metric metric) {
   Estimate widest = {1, 1, 1};
   for (const Arm& arm : comparison.arms) {
-    if (const std::optional<Difference>& time = arm.difference(Metric::kTime))
-      widest = {1, std::min(widest.low, time->ratio.low), std::max(widest.high, time->ratio.high)};
+    if (const std::optional<Difference>& one = arm.difference(metric))
+      widest = {1, std::min(widest.low, one->ratio.low), std::max(widest.high, one->ratio.high)};
   }
-  if (Difference{widest, Direction::kTie}.is_conclusive()) {
-    return fmt::format("There is no measurable difference: no arm can take more than {:.1f}% less time than {}.",
-                       100 * (1 - widest.low), first.label);
+  return {widest, Direction::kTie};
+}
+
+std::string describe_tie(const Comparison& comparison) {
+  if (comparison.rounds == 1)
+    return fmt::format("Inconclusive: one round gives no intervals; run at least {}.", kFewestRoundsToRecommend);
+  const std::string& baseline = comparison.baseline()->label;
+  const Difference time = widest_tie(comparison, Metric::kTime);
+  if (!time.is_conclusive()) {
+    return fmt::format(
+        "Inconclusive: there is no measurable difference, but an arm may take from {:.3f} to {:.3f} times as long as "
+        "{}; give it more rounds, on an idle machine.",
+        time.ratio.low, time.ratio.high, baseline);
   }
-  return fmt::format(
-      "Inconclusive: there is no measurable difference, but an arm may take from {:.3f} to {:.3f} times as long as {}; "
-      "give it more rounds, on an idle machine.",
-      widest.low, widest.high, first.label);
+  std::string text = fmt::format("There is no measurable difference: no arm saves more than {:.1f}% of the time of {}.",
+                                 100 * (1 - time.ratio.low), baseline);
+  for (const Metric metric : kMetrics) {
+    if (const Difference tie = widest_tie(comparison, metric); !tie.is_conclusive()) {
+      text += fmt::format(" The {} is inconclusive: a ratio may be from {:.3f} to {:.3f}.", name_of(metric),
+                          tie.ratio.low, tie.ratio.high);
+    }
+  }
+  return text;
 }
 
 void choose(const Comparison& comparison, const std::vector<Advantage>& advantages, Recommendation& result) {
@@ -171,7 +186,7 @@ Recommendation recommend(const Comparison& comparison) {
   } else {
     choose(comparison, advantages, result);
   }
-  note_outputs(comparison, result);
+  if (!comparison.lower_bound) note_outputs(comparison, result);  // a replay has none that people would read
   return result;
 }
 

@@ -26,7 +26,8 @@ void add_difference(Cells& row, const Arm& arm, Metric metric) {
   const auto& [value, low, high] = difference->ratio;
   const bool is_baseline = difference->direction == Difference::Direction::kBaseline;
   row.push_back(fmt::format("{:.3f}", value));
-  row.push_back(is_baseline ? "" : fmt::format("{:.3f}-{:.3f}", low, high));
+  const std::string interval = arm.samples.size() > 1 ? fmt::format("{:.3f}-{:.3f}", low, high) : kUnknown;
+  row.push_back(is_baseline ? "" : interval);
   row.emplace_back(difference->is_conclusive() ? verdict_of(metric, *difference) : "inconclusive");
 }
 

@@ -112,7 +112,7 @@ LoadOptions load_options_for(const Workload& workload, SettingFlags& flags, cons
   const Index longest = workload.longest_sequence();
   if (longest > engine.context) {
     throw Error(fmt::format("the workload needs a context of {} tokens, and has {}", longest, engine.context),
-                "raise -c, or give a shorter text");
+                "raise -c, or lower -n, or give a shorter text or another workload");
   }
   load.min_context = engine.context = longest;
   if (workload.is_traffic) configure_server(load, model);

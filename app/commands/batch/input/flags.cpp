@@ -6,7 +6,11 @@
 namespace tarn::batch {
 
 void InputFlags::define_input(const cli::Flags& flags, const std::string& help) {
-  flags.option("-i,--input", "FILE", input, cli::any_text(), help);
+  const cli::Parser<std::string> path = [](const std::string& name) {
+    if (name.empty()) throw Error("-i is empty", "give it the path of a file");
+    return name;
+  };
+  flags.option("-i,--input", "FILE", input, path, help);
   flags.flag("--text", text, "Read the input as a prompt a line, whatever its name");
   const cli::Parser<std::string> known_encoding = [](const std::string& name) {
     const TextDecoder trial(name);
