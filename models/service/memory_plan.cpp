@@ -110,7 +110,7 @@ EngineOptions MemoryPlan::with_context(Index context) const {
   return engine;
 }
 
-MemoryEstimate MemoryPlan::live_bytes(EngineOptions engine) const {
+MemoryEstimate MemoryPlan::live_bytes(const EngineOptions& engine) const {
   // As if each row were a sequence, so that what fits does not depend on max_num_seqs.
   EngineOptions widest = engine;
   if (options_.shares_kv_cache)

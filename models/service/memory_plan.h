@@ -34,7 +34,7 @@ class MemoryPlan {
   const ModelConfig& reference_config() const;
   void add_reference(const EngineOptions& engine, MemoryEstimate& needs) const;
   EngineOptions with_context(Index context) const;
-  MemoryEstimate live_bytes(EngineOptions engine) const;
+  MemoryEstimate live_bytes(const EngineOptions& engine) const;
   MemoryEstimate reserved_bytes(const EngineOptions& engine) const;  // with the allocator's overhead
   Index uncounted_bytes(const EngineOptions& engine) const;
   Index blocks_that_fit(EngineOptions engine, Index other_bytes = 0) const;

@@ -83,7 +83,7 @@ void run_batch_file(BatchFile& file, Index parallel, Clients& clients) {
     for (PreparedRequest& request : requests) {
       if (request.engine.max_new_tokens == 0 && !request.labels) continue;
       const auto until_stop_string = [output = std::move(request.output)](const TokenEvent& event) mutable {
-        if (event.finish == Finish::kNotYet) output.add(event.token, [](const Event&) {});
+        if (event.finish == Finish::kNotYet) output.add(event.token, [](Event&& /*text*/) {});
         return !output.found_stop_string();
       };
       const bool is_all_sampled = !request.labels && !request.engine.score_prompt;

@@ -65,7 +65,7 @@ std::string Workload::describe() const {
     generated += std::min(item.new_tokens, item.cancel_after);
     cancelled += item.cancel_after < item.new_tokens ? 1 : 0;
   }
-  const std::string tokens = fmt::format("{} tokens in and {} out", given, generated);
+  std::string tokens = fmt::format("{} tokens in and {} out", given, generated);
   if (is_conversation) return fmt::format("{}, {}", count_of(std::ssize(items), "turn"), tokens);
   if (items.size() == 1) return tokens;
   return fmt::format("{} requests{}, {} at a time, {}", items.size(),
