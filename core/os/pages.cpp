@@ -9,7 +9,15 @@
 
 namespace tarn {
 
-void advise_huge_pages(void* begin, size_t bytes) { madvise(begin, bytes, MADV_HUGEPAGE); }
+// Only for the huge pages that lie wholly within the range. The kernel would later join the ends of adjacent ranges
+// into huge pages too, and so make what is unused there resident.
+void advise_huge_pages(void* begin, size_t bytes) {
+  constexpr Index kHugePage = 2 * kMiB;
+  const auto address = reinterpret_cast<Index>(begin);
+  const Index skipped = round_up(address, kHugePage) - address;
+  const Index length = (static_cast<Index>(bytes) - skipped) / kHugePage * kHugePage;
+  if (length > 0) madvise(static_cast<std::byte*>(begin) + skipped, length, MADV_HUGEPAGE);
+}
 
 Index resident_pages(void* begin, size_t bytes) {
   const Index page = sysconf(_SC_PAGESIZE);
