@@ -30,10 +30,7 @@ double standard_error(std::span<const double> values) {
   return std::sqrt(squares / (count * (count - 1)));
 }
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
+double median(std::vector<double> values) { return percentile(std::move(values), 50); }
 
 double percentile(std::vector<double> values, double percent) {
   const double rank = percent / 100 * static_cast<double>(values.size() - 1);

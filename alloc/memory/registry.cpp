@@ -140,6 +140,11 @@ constexpr auto kKinds = std::to_array<AllocatorKind>({
 
 std::span<const AllocatorKind> allocator_kinds() { return kKinds; }
 
+const AllocatorKind* find_allocator_kind(std::string_view allocator) {
+  const auto* kind = std::ranges::find(kKinds, kind_name(allocator), &AllocatorKind::name);
+  return kind == kKinds.end() ? nullptr : kind;
+}
+
 std::optional<std::string> plugin_path(std::string_view allocator) {
   constexpr std::string_view kPrefix = "plugin:";
   if (!allocator.starts_with(kPrefix)) return {};
@@ -148,9 +153,9 @@ std::optional<std::string> plugin_path(std::string_view allocator) {
 }
 
 AllocatorChoice choose_allocator(std::string_view text, std::shared_ptr<Device> device) {
-  const std::string_view name = text.substr(0, text.find(':'));
-  const auto* kind = std::ranges::find(kKinds, name, &AllocatorKind::name);
-  if (kind == kKinds.end())
+  const std::string_view name = kind_name(text);
+  const AllocatorKind* kind = find_allocator_kind(text);
+  if (kind == nullptr)
     throw UsageError(fmt::format("'{}' is unknown", name),
                      fmt::format("choose from {}", list_names(kKinds, &AllocatorKind::name)));
   // A library may well keep its records in the blocks themselves.

@@ -33,6 +33,10 @@ inline constexpr std::string_view kCudaPool = "cuda-pool";  // the one that need
 
 std::span<const AllocatorKind> allocator_kinds();
 
+// The NAME of NAME[:KEY=VALUE]…, and its kind, or null if there is none.
+inline std::string_view kind_name(std::string_view allocator) { return allocator.substr(0, allocator.find(':')); }
+const AllocatorKind* find_allocator_kind(std::string_view allocator);
+
 // From NAME[:KEY=VALUE]… or plugin:PATH[:KEY=VALUE]…. A misspelling is a UsageError that lists the choices. A library
 // is loaded here.
 AllocatorChoice choose_allocator(std::string_view text, std::shared_ptr<Device> device = host_device());

@@ -18,4 +18,10 @@ struct CommonFlags {
 // With a progress bar for any download.
 Model open_model(OpenOptions options);
 
+// For a second model that may be absent, since a Model cannot be moved into an optional.
+struct OpenedModel {
+  explicit OpenedModel(const std::string& name) : model(open_model({.model = name})) {}
+  Model model;
+};
+
 }  // namespace tarn::cli

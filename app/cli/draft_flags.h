@@ -20,16 +20,10 @@ class DraftFlags {
  private:
   enum class Mode { kOff, kLookup, kModel, kMtp };
 
-  // A Model cannot be moved into an optional.
-  struct Opened {
-    explicit Opened(const std::string& name) : model(open_model({.model = name})) {}
-    Model model;
-  };
-
   bool is_on_by_default_ = true;
   std::optional<Mode> mode_;
   std::optional<std::string> model_name_;
-  std::optional<Opened> draft_;
+  std::optional<OpenedModel> draft_;
 };
 
 }  // namespace tarn::cli

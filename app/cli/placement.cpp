@@ -16,8 +16,7 @@ DeviceFlag DeviceFlag::parse(const std::string& text) {
 }
 
 DeviceFlag DeviceFlag::settle(std::optional<DeviceFlag> given, std::span<const std::string> allocators) {
-  const bool needs_gpu = std::ranges::any_of(
-      allocators, [](const std::string& allocator) { return allocator.substr(0, allocator.find(':')) == kCudaPool; });
+  const bool needs_gpu = std::ranges::count(allocators, kCudaPool, kind_name) > 0;
   if (needs_gpu && given && !given->gpu)
     throw UsageError(fmt::format("--allocator {} holds a GPU's memory", kCudaPool), "leave out --device cpu");
   const DeviceFlag device = given.value_or(needs_gpu ? DeviceFlag{0} : DeviceFlag{});

@@ -26,10 +26,8 @@ std::optional<Sample> take(const Invocation& invocation, const Order& order, Arm
 
 // Where a malloc puts its blocks is its own affair.
 bool has_block_map(const Arm& arm) {
-  const std::string name = arm.allocator.substr(0, arm.allocator.find(':'));
-  const auto kinds = allocator_kinds();
-  const auto kind = std::ranges::find(kinds, name, &AllocatorKind::name);
-  return kind != kinds.end() && kind->is_built_in && name != "malloc";
+  const AllocatorKind* kind = find_allocator_kind(arm.allocator);
+  return kind != nullptr && kind->is_built_in && kind->name != "malloc";
 }
 
 // Untimed samples, which fill the page cache and record what would disturb a timed one. The block map's own memory

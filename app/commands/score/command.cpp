@@ -119,16 +119,10 @@ class ScoreCommand final : public cli::EngineCommand {
     return std::min(own, context);
   }
 
-  // A Model cannot move, so it is made in place.
-  struct ReferenceModel {
-    explicit ReferenceModel(const std::string& name) : model(cli::open_model({.model = name})) {}
-    Model model;
-  };
-
   cli::TextFlags text_;
   std::optional<std::string> against_model_;
   std::optional<DType> against_kv_;
-  std::optional<ReferenceModel> reference_;
+  std::optional<cli::OpenedModel> reference_;
 };
 
 }  // namespace

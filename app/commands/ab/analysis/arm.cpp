@@ -8,8 +8,6 @@ namespace {
 // A coarse clock may measure nothing, which has no logarithm.
 constexpr double kShortestSeconds = 1e-9;
 
-using Latencies = std::vector<double> Sample::*;
-
 // The tokens of one process are not independent of each other, so the round is the unit of every interval.
 std::vector<double> percentile_of_each(const std::vector<Sample>& samples, Latencies latencies, double percent) {
   std::vector<double> values;

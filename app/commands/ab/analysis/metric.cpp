@@ -53,4 +53,8 @@ std::string_view verdict_of(Metric metric, const Difference& difference) {
   return "tie";
 }
 
+std::string_view displayed_verdict(Metric metric, const Difference& difference) {
+  return difference.is_conclusive() ? verdict_of(metric, difference) : "inconclusive";
+}
+
 }  // namespace tarn::ab

@@ -37,5 +37,7 @@ Difference difference_of(Metric metric, const std::vector<double>& values, const
 
 // "baseline", "tie", and "faster" or "slower", or for memory "smaller" or "larger".
 std::string_view verdict_of(Metric metric, const Difference& difference);
+// For people, a wide tie is "inconclusive".
+std::string_view displayed_verdict(Metric metric, const Difference& difference);
 
 }  // namespace tarn::ab

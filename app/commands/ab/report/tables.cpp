@@ -28,7 +28,7 @@ void add_difference(Cells& row, const Arm& arm, Metric metric) {
   row.push_back(fmt::format("{:.3f}", value));
   const std::string interval = arm.samples.size() > 1 ? fmt::format("{:.3f}-{:.3f}", low, high) : kUnknown;
   row.push_back(is_baseline ? "" : interval);
-  row.emplace_back(difference->is_conclusive() ? verdict_of(metric, *difference) : "inconclusive");
+  row.emplace_back(displayed_verdict(metric, *difference));
 }
 
 Table time_table(const Comparison& comparison) {

@@ -51,10 +51,9 @@ void Clients::on_token(const TokenEvent& event) {
   working_ = {};
 }
 
-// Other builds of tarn hash the same way, and so can be compared.
 Sample Clients::finish() {
   for (const auto& [id, hashes] : hashes_) {
-    for (const std::uint64_t hash : hashes) sample_.hash = sample_.hash * 0x100000001B3U + hash;
+    for (const std::uint64_t hash : hashes) sample_.hash = extend_hash(sample_.hash, hash);
   }
   return std::move(sample_);
 }

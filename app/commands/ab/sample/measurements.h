@@ -43,6 +43,9 @@ struct Profile {
   std::vector<PhaseCost> phases = {};
 };
 
+// Adds to a Sample's hash. Other builds of tarn hash the same way, and so can be compared.
+inline std::uint64_t extend_hash(std::uint64_t hash, std::uint64_t value) { return hash * 0x100000001B3U + value; }
+
 struct Sample {
   double seconds = 0;
   std::uint64_t hash = 0;   // of the outputs
@@ -60,5 +63,7 @@ struct Sample {
   // From all that a sample printed. Nothing if that has no result.
   static std::optional<Sample> parse(std::string_view output);
 };
+
+using Latencies = std::vector<double> Sample::*;  // to the first token, or between tokens
 
 }  // namespace tarn::ab

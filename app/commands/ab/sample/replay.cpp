@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include "app/commands/ab/sample/measurements.h"
 #include "core/checksum.h"
 #include "core/tensor.h"
 #include "core/units.h"
@@ -22,7 +23,7 @@ class HostMarks {
     for (Index at = 0; at < step.bytes; at += kPage) block[at] = static_cast<unsigned char>(step.block);
   }
   void read(const TraceStep& step, const unsigned char* block) {
-    if (step.bytes > 0) hash_ = hash_ * 0x100000001B3U + block[0];
+    if (step.bytes > 0) hash_ = extend_hash(hash_, block[0]);
   }
   std::uint64_t hash() const { return hash_; }
 

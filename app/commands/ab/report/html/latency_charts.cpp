@@ -9,8 +9,6 @@
 namespace tarn::ab::html {
 namespace {
 
-using Latencies = std::vector<double> Sample::*;
-
 // The latencies of all rounds by percentile. x counts its nines: it is 1 at p90 and 2 at p99, which spreads out the
 // tail. The last step is the maximum.
 std::vector<Point> percentile_curve(const Arm& arm, Latencies latencies) {

@@ -89,7 +89,7 @@ std::string table_html(const Table& table, const std::vector<Series>& series) {
 <tbody>{2}</tbody></table></div>
 <p class="note">{3}</p>
 )",
-                     escaped(table.title), headings, rows, escaped(replace_all(table.legend, "\n", " ")));
+                     escaped(table.title), headings, rows, escaped(table.legend));
 }
 
 std::string page_body(const Comparison& comparison) {

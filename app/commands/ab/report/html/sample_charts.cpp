@@ -64,8 +64,7 @@ std::string verdict_heading(const Series& series, Metric metric) {
   const auto& difference = series.arm->difference(metric);
   if (!difference) return fmt::format(R"(<span class="name">{}n/a</span>)", series.badge());
   const bool is_baseline = difference->direction == Difference::Direction::kBaseline;
-  const std::string_view verdict =
-      is_baseline || difference->is_conclusive() ? verdict_of(metric, *difference) : "inconclusive";
+  const std::string_view verdict = displayed_verdict(metric, *difference);
   return fmt::format(R"(<span class="name">{0}<span>{1}<span class="{2}">{2}</span></span></span>)", series.badge(),
                      is_baseline ? "" : fmt::format("{:.3f} ", difference->ratio.value), verdict);
 }
