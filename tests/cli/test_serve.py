@@ -152,10 +152,21 @@ def test_stalled_uploads_hold_up_only_large_bodies(server):
     def padded(size):
         return SHORT | {"user": "a" * size}
 
+    def stall_one():
+        held.enter_context(server.connect()).sendall(request_bytes(CHAT, padded(1_000_000))[:-1])
+
+    def is_refused():
+        """The server reads all the bodies at once, and may refuse a stalled one instead. Another takes its place."""
+        if outcome(server.send(CHAT, padded(1_000_000)))[0] == 429:
+            return True
+        with contextlib.suppress(ConnectionError):
+            stall_one()
+        return False
+
     with contextlib.ExitStack() as held:
         for _ in range(5):
-            held.enter_context(server.connect()).sendall(request_bytes(CHAT, padded(1_000_000))[:-1])
-        eventually(lambda: outcome(server.send(CHAT, padded(1_000_000)))[0] == 429)
+            stall_one()
+        eventually(is_refused)
         assert server.post(CHAT, padded(200_000))["choices"]
     eventually(lambda: outcome(server.send(CHAT, padded(1_000_000)))[0] == 200)
 
