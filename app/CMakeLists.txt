@@ -12,7 +12,8 @@ list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp ${http_sources})
 add_library(tarn_app OBJECT ${sources})
 target_link_libraries(tarn_app
   PUBLIC tarn_models tarn_http
-  PRIVATE CLI11::CLI11 csv::csv nlohmann_json::nlohmann_json PkgConfig::EDIT PkgConfig::UTF8PROC tarn_warnings)
+  PRIVATE CLI11::CLI11 csv::csv nlohmann_json::nlohmann_json PkgConfig::EDIT PkgConfig::MD4C PkgConfig::UTF8PROC
+    tarn_warnings)
 target_compile_definitions(tarn_app PRIVATE TARN_VERSION="${PROJECT_VERSION}")
 optimize(tarn_app RELEASE -O1 SANITIZE -O0)
 unity_build(tarn_app)
