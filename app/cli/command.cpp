@@ -2,31 +2,13 @@
 
 #include <CLI/CLI.hpp>
 
+#include "app/cli/arguments.h"
 #include "app/cli/file_uses.h"
 #include "app/terminal/streams.h"
+#include "core/log.h"
 
 namespace tarn::cli {
 namespace {
-
-// Expands short forms, and parts "--flag=" from its empty value, for which CLI11 would take the next argument. Leaves
-// the values of options alone: a prompt may well be "-np".
-void rewrite_for_cli11(const CLI::App& command, std::vector<std::string>& arguments) {
-  const auto takes_value = [&](const std::string& name) {
-    const CLI::Option* option = name.starts_with('-') ? command.get_option_no_throw(name) : nullptr;
-    return option != nullptr && option->get_items_expected_min() > 0;
-  };
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const size_t name_size = std::min(arguments[i].find('='), arguments[i].size());
-    const auto form = kShortForms.find(arguments[i].substr(0, name_size));
-    if (form != kShortForms.end()) arguments[i].replace(0, name_size, form->second);
-    const std::string& word = arguments[i];
-    if (word.starts_with("--") && word.ends_with('=') && takes_value(word.substr(0, word.size() - 1))) {
-      arguments[i].pop_back();
-      arguments.emplace(arguments.begin() + static_cast<Index>(i) + 1);
-    }
-    if (takes_value(arguments[i])) ++i;
-  }
-}
 
 // People put -q and -v before the command too.
 CLI::App* move_command_first(CLI::App& app, std::vector<std::string>& arguments) {
@@ -63,6 +45,18 @@ void note_named_files(const CLI::App& command) {
   }
 }
 
+// The values are not shown, since one may be a key.
+void warn_of_overridden_flags(const CLI::App& command) {
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->count() < 2 || option->get_multi_option_policy() != CLI::MultiOptionPolicy::TakeLast) continue;
+    const Outline::Flag flag = flag_of(*option);
+    const bool is_hidden = option->get_group().empty();
+    const std::vector<std::string>& values = option->results();
+    if (is_hidden || flag.kind.empty() || std::ranges::count(values, values.back()) == std::ssize(values)) continue;
+    log::warn("{} is given more than once, and only its last value is used", fmt::join(flag.names, "/"));
+  }
+}
+
 std::string examples_block(const std::vector<std::string>& lines) {
   std::string text = "Examples:\n";
   for (const std::string& line : lines) text += fmt::format("  {}\n", line);
@@ -93,13 +87,33 @@ std::string cause_of(const CLI::ParseError& error) {
   return cause;
 }
 
+// `command` is the one that was chosen, or else the program.
+UsageError usage_error(const CLI::ParseError& error, const CLI::App& command) {
+  const std::string name = command.get_parent() == nullptr ? "tarn" : "tarn " + command.get_name();
+  std::string remedy = fmt::format("see {} --help", name);
+  const std::vector<std::string> extras = command.remaining();
+  const auto extra = std::ranges::find_if(extras, [](const std::string& word) { return word != "--"; });
+  for (const CLI::Option* option : command.get_options()) {
+    const Outline::Flag flag = flag_of(*option);
+    if (flag.positional.empty()) continue;
+    if (extra == extras.end() && error.get_name() == "RequiredError" && option->get_required() && option->empty()) {
+      return UsageError(fmt::format("the {} is missing", ascii_lower(flag.positional)),
+                        fmt::format("give it after `{}`, or with {}", name, flag.names.back()));
+    }
+    if (extra == extras.end() || flag.takes_path()) continue;
+    remedy += extra->starts_with('-') ? ", or put -- before a text that starts with a dash"
+                                      : ", or give the text once, in quotes";
+  }
+  return UsageError(extra == extras.end() ? cause_of(error) : fmt::format("'{}' was not expected", *extra), remedy);
+}
+
 }  // namespace
 
 GivenFlags parse_flags(FunctionRef<void(const Flags&)> define, std::vector<std::string> words) {
   CLI::App app;
   app.set_help_flag();
   define(Flags(app));
-  rewrite_for_cli11(app, words);
+  words = normalize_arguments(app, std::move(words));
   try {
     app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {
@@ -122,7 +136,7 @@ CommandLine::CommandLine(std::span<const MakeCommand> makers, std::vector<std::s
     app_->add_subcommand(description.name, description.summary)->footer(examples_block(description.examples));
     commands_[description.name] = std::move(command);
   }
-  app_->footer(examples_block({"tarn chat -m HuggingFaceTB/SmolLM2-135M-Instruct", "tarn chat --help"}));
+  app_->footer(examples_block({"tarn chat HuggingFaceTB/SmolLM2-135M-Instruct", "tarn chat --help"}));
 }
 
 CommandLine::~CommandLine() = default;
@@ -147,7 +161,8 @@ Command* CommandLine::parse() {
   Command* command = nullptr;
   if (subcommand != nullptr) {
     command = &define_flags(*subcommand);
-    rewrite_for_cli11(*subcommand, arguments);
+    arguments = normalize_arguments(*subcommand, {arguments.begin() + 1, arguments.end()});
+    arguments.insert(arguments.begin(), subcommand->get_name());
   }
   try {
     app_->parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
@@ -158,10 +173,11 @@ Command* CommandLine::parse() {
     write_output(help_text(outline_of(subcommand == nullptr ? *app_ : *subcommand)));
     return nullptr;
   } catch (const CLI::ParseError& error) {
-    throw UsageError(cause_of(error),
-                     fmt::format("see tarn {}--help", subcommand == nullptr ? "" : subcommand->get_name() + " "));
+    throw usage_error(error, subcommand == nullptr ? *app_ : *subcommand);
   }
-  if (subcommand != nullptr) note_named_files(*subcommand);
+  if (subcommand == nullptr) return nullptr;
+  note_named_files(*subcommand);
+  warn_of_overridden_flags(*subcommand);
   return command;
 }
 

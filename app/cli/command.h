@@ -34,7 +34,7 @@ using MakeCommand = std::unique_ptr<Command> (*)();
 // The flags that were given, each with its value, by their headings in the help.
 using GivenFlags = std::map<std::string, std::vector<std::string>>;
 
-// For flags that are not on the command line itself. Throws a UsageError.
+// For flags that are not on the command line itself. One may override another without a warning. Throws a UsageError.
 GivenFlags parse_flags(FunctionRef<void(const Flags&)> define, std::vector<std::string> words);
 
 // The program's arguments, and the commands that they choose from.

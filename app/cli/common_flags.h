@@ -7,7 +7,8 @@ namespace tarn::cli {
 
 // The flags that nearly every command has.
 struct CommonFlags {
-  enum class ModelFlag { kRequired, kOptional, kNone };
+  // The first two may also be given as a positional argument.
+  enum class ModelFlag { kRequired, kOptional, kOnlyAsFlag, kNone };
 
   void define(const Flags& flags, ModelFlag model_flag = ModelFlag::kRequired);
 

@@ -8,6 +8,9 @@
 
 namespace tarn::cli {
 
+// A chat refuses to start if memory leaves it a shorter context.
+inline constexpr Index kMinChatContext = 256;
+
 // A command that runs one model under one allocator, perhaps with a trace of it.
 class EngineCommand : public Command {
  public:

@@ -44,13 +44,19 @@ void Flags::arguments(const std::string& name, std::vector<std::string>& target,
   command_.add_option(name, target, help);
 }
 
-void Flags::ignore(const std::string& names, const std::string& warning, const std::string& default_value) const {
+void Flags::ignore(const std::string& names, const std::string& warning, const std::string& optional_values) const {
   CLI::Option* added = command_.add_option(names)->group("")->take_last();
   added->each([warning](const std::string& /*value*/) { log::warn("{}", warning); });
-  if (!default_value.empty()) added->expected(0, 1)->default_str(default_value);
+  if (!optional_values.empty())
+    added->expected(0, 1)->default_str("on")->type_name(kBeforeSuggestions + optional_values);
 }
 
 void Flags::require(const std::string& name) const { command_.get_option(name)->required(); }
+
+// CLI11's own positionals would take a word that comes before the flag of another, as in `run PROMPT -m MODEL`.
+void Flags::positional(const std::string& name, const std::string& label) const {
+  command_.get_option(name)->option_text(label);
+}
 
 void Flags::hide(const std::string& name) const { command_.get_option(name)->group(""); }
 

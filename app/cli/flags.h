@@ -10,7 +10,7 @@ class App;
 
 namespace tarn::cli {
 
-// What a flag does when it is given more than once.
+// What a flag does when it is given more than once. With kLastWins, a value that is overridden gets a warning.
 enum class Repeat { kLastWins, kEachCounts, kJoinedByCommas };
 
 // Where a command declares its flags. It hides CLI11, whose header takes longer to compile than any command.
@@ -36,16 +36,17 @@ class Flags {
   void flag(const std::string& names, bool& target, const std::string& help) const;
   void flag(const std::string& names, std::function<void()> act, const std::string& help) const;
 
-  // These two go by their place. The second takes all that are left.
+  // Positional arguments that have no flag. The second takes all that are left.
   void argument(const std::string& name, std::string& target, const std::string& suggestions,
                 const std::string& help) const;
   void arguments(const std::string& name, std::vector<std::string>& target, const std::string& help) const;
 
-  // A flag of llama.cpp's that is accepted with a warning. With a `default_value`, it needs no value.
-  void ignore(const std::string& names, const std::string& warning, const std::string& default_value = "") const;
+  // A flag of llama.cpp's that is accepted with a warning. With `optional_values`, it takes one of those or none.
+  void ignore(const std::string& names, const std::string& warning, const std::string& optional_values = "") const;
 
   // For flags that have been declared.
   void require(const std::string& name) const;
+  void positional(const std::string& name, const std::string& label) const;  // its value may come without it
   void hide(const std::string& name) const;
   void exclude(const std::string& name, std::initializer_list<const char*> others) const;
 

@@ -26,15 +26,27 @@ OrderedJson json_from(const std::string& text, bool may_name_file) {
   }
 }
 
+std::string parse_system_prompt(const std::string& text) {
+  require_text(text, "--system-prompt");
+  return literal_text("the system prompt", "-sysf")(text);
+}
+
+// Without its last newlines, as in -sys "$(cat FILE)".
+std::string read_system_prompt(const std::string& path) {
+  if (path == "-") throw UsageError("standard input is kept for the prompt", "give a file, or <(COMMAND)");
+  const std::string text = read_text_file(path);
+  return text.substr(0, text.find_last_not_of('\n') + 1);
+}
+
 }  // namespace
 
 void GenerateFlags::define_template(const Flags& flags) {
   const Flags group = flags.under("Chat template");
-  const Parser<std::string> valid_text = [](const std::string& text) {
-    require_text(text, "--system-prompt");
-    return text;
-  };
-  group.option("--system-prompt", "TEXT", system_prompt, valid_text, "Instructions for the model");
+  group.option("--system-prompt", "TEXT", system_prompt, Parser<std::string>(parse_system_prompt),
+               "Instructions for the model");
+  group.option("--system-prompt-file", "FILE", system_prompt, Parser<std::string>(read_system_prompt),
+               "A file with those instructions");
+  flags.exclude("--system-prompt", {"--system-prompt-file"});
   group.option("--chat-template-file", "FILE", template_file, any_text(), "A Jinja template in place of the model's");
   for (const std::string_view name : kTemplateSettings) define_setting(group, *find_setting(name), settings);
 }
@@ -47,8 +59,8 @@ void GenerateFlags::define(const Flags& flags) {
     if (!contains(kTemplateSettings, setting.name)) define_setting(group, setting, settings);
   }
   group.flag("--stats", stats, "Print speed and memory on standard error");
-  flags.exclude("--raw", {"--system-prompt", "--chat-template-file", "--think", "--reasoning-effort",
-                          "--reasoning-budget", "--chat-template-kwargs"});
+  flags.exclude("--raw", {"--system-prompt", "--system-prompt-file", "--chat-template-file", "--think",
+                          "--reasoning-effort", "--reasoning-budget", "--chat-template-kwargs"});
   drafts.define(flags);
 }
 
@@ -64,7 +76,9 @@ void define_setting(const Flags& flags, const Setting& setting, Settings& settin
     return flags.flag(
         flag_names(setting), [store] { store("on"); }, help);
   const char* suggestions = setting.kind == "on|off" ? "on off" : setting.kind == "LEVEL" ? "none low medium high" : "";
-  flags.action(flag_names(setting), std::string(setting.kind), store.suggesting(suggestions), help);
+  const bool is_list = std::holds_alternative<Setting::Field<std::vector<std::string>>>(setting.field);
+  flags.action(flag_names(setting), std::string(setting.kind), store.suggesting(suggestions), help,
+               is_list ? Repeat::kEachCounts : Repeat::kLastWins);
 }
 
 void parse_setting(const Setting& setting, const std::string& text, Settings& settings) {

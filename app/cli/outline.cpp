@@ -16,6 +16,9 @@ std::string usage_of(const CLI::App& app) {
     if (flag.names.empty()) {
       const std::string word = flag.kind + (option->get_items_expected_max() > 1 ? "..." : "");
       arguments += option->get_required() ? " " + word : " [" + word + "]";
+    } else if (!flag.positional.empty()) {
+      const std::string words = fmt::format("[{}] {}", flag.names.front(), flag.positional);
+      usage += option->get_required() ? " " + words : " [" + words + "]";
     } else if (option->get_required()) {
       usage += fmt::format(" {} {}", flag.names.front(), flag.kind);
     }
@@ -56,7 +59,11 @@ std::vector<Outline::Flag> Outline::all_flags() const {
 }
 
 Outline::Flag flag_of(const CLI::Option& option) {
-  Outline::Flag flag = {.names = {}, .kind = {}, .suggestions = {}, .help = option.get_description()};
+  Outline::Flag flag = {.names = {},
+                        .kind = {},
+                        .suggestions = {},
+                        .help = option.get_description(),
+                        .positional = option.get_option_text()};
   for (const std::string& letter : option.get_snames()) flag.names.push_back("-" + letter);
   for (const std::string& word : option.get_lnames()) {
     for (const auto& [short_form, long_form] : kShortForms) {
@@ -64,10 +71,9 @@ Outline::Flag flag_of(const CLI::Option& option) {
     }
     flag.names.push_back("--" + word);
   }
-  if (option.get_items_expected_min() == 0) return flag;
   const std::string type = option.get_type_name();
   const size_t end = type.rfind(kBeforeSuggestions);
-  flag.kind = flag.names.empty() ? option.get_name() : type.substr(0, end);
+  if (option.get_items_expected_min() > 0) flag.kind = flag.names.empty() ? option.get_name() : type.substr(0, end);
   if (end != std::string::npos) flag.suggestions = type.substr(end + 1);
   return flag;
 }

@@ -13,21 +13,23 @@ namespace tarn::cli {
 
 // Flags of llama.cpp's that CLI11 would read as clusters of letters, with their long forms.
 inline const std::map<std::string, std::string> kShortForms = {
-    {"-hf", "--model"},         {"-ub", "--ubatch-size"},    {"-np", "--parallel"},
-    {"-ctk", "--cache-type-k"}, {"-ctv", "--cache-type-v"},  {"-ngl", "--n-gpu-layers"},
-    {"-fa", "--flash-attn"},    {"-sys", "--system-prompt"}, {"-md", "--model-draft"}};
+    {"-hf", "--model"},         {"-ub", "--ubatch-size"},         {"-np", "--parallel"},   {"-ctk", "--cache-type-k"},
+    {"-ctv", "--cache-type-v"}, {"-ngl", "--n-gpu-layers"},       {"-fa", "--flash-attn"}, {"-sys", "--system-prompt"},
+    {"-md", "--model-draft"},   {"-sysf", "--system-prompt-file"}};
 
 // What help, the manual and the shells' scripts are made from, so that none can differ from what is parsed.
 struct Outline {
   struct Flag {
-    std::vector<std::string> names;  // none for an argument that goes by its place
+    std::vector<std::string> names;  // none for an argument that is only positional
     std::string kind;                // of its value; empty if it takes none
     std::string suggestions;         // for that value, with spaces between them
     std::string help;
+    std::string positional;  // the value's name in the usage line, if it may come without the flag
 
     // As in "-m, -hf, --model MODEL".
     std::string label() const;
     bool takes_path() const;
+    bool may_be_positional() const { return names.empty() || !positional.empty(); }
     bool operator==(const Flag&) const = default;
   };
 

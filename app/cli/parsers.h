@@ -1,11 +1,13 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "core/dtype.h"
 #include "core/error.h"
+#include "core/log.h"
 #include "core/strings.h"
 
 // From a flag's text to its value, with errors that say what would do.
@@ -28,6 +30,16 @@ struct Parser : std::function<T(const std::string&)> {
 inline constexpr Index kMaxTokens = Index{1} << 30;  // for any flag that counts them
 
 inline Parser<std::string> any_text() { return std::identity{}; }
+
+// A text for the model. If it is the name of a file, the user probably meant `file_flag`.
+inline Parser<std::string> literal_text(const std::string& subject, const std::string& file_flag) {
+  return [=](const std::string& text) {
+    std::error_code ignored;
+    if (std::filesystem::is_regular_file(text, ignored))
+      log::warn("{} is just the name '{}'; to read that file, use {}", subject, text, file_flag);
+    return text;
+  };
+}
 
 template <class T>
 Parser<T> number(T lowest, T highest) {

@@ -25,11 +25,10 @@ void TextFlags::define_ids(const Flags& flags, const std::string& name, const st
   flags.exclude(name, {"-p", "-f"});
 }
 
-std::string TextFlags::path() const {
+std::string TextFlags::read() const {
+  if (prompt) return *prompt;
   if (!file && input_is_terminal()) throw UsageError("there is no text", "give -p TEXT or -f FILE, or pipe it in");
-  return file.value_or("-");
+  return read_input(file.value_or("-"));
 }
-
-std::string TextFlags::read() const { return prompt ? *prompt : read_input(path()); }
 
 }  // namespace tarn::cli

@@ -13,9 +13,7 @@ struct TextFlags {
   // A flag that gives token ids in place of the text.
   void define_ids(const Flags& flags, const std::string& name, const std::string& help);
 
-  // -f, else standard input.
-  std::string path() const;
-  // -p, else that file, byte for byte.
+  // -p, else -f, else standard input, byte for byte.
   std::string read() const;
   TokenizerOptions tokenizer_options() const { return {special, !no_bos}; }
 

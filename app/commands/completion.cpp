@@ -46,9 +46,9 @@ std::string bash_script(const cli::Outline& program) {
         words += name + " ";
         patterns += fmt::format("{}'{} {}'", patterns.empty() ? "" : " | ", command.name, name);
       }
+      takes_files = takes_files || (flag.may_be_positional() && flag.takes_path());
       if (flag.names.empty()) {
         words += flag.suggestions + " ";
-        takes_files = flag.takes_path();
       } else if (!flag.kind.empty()) {
         cases += fmt::format("    {}) words='{}' ;;\n", patterns, flag.suggestions);
       }
@@ -72,8 +72,11 @@ std::string zsh_specifications(const cli::Outline::Flag& flag) {
                              : flag.suggestions.empty() ? " "
                                                         : "(" + flag.suggestions + ")";
   const std::string value = flag.kind.empty() ? "" : fmt::format(":{}:{}", zsh_field(flag.kind), action);
-  std::string text =
-      flag.names.empty() ? fmt::format(" \\\n      '{}{}'", flag.suggestions.empty() ? "*" : "", value) : "";
+  std::string text;
+  if (flag.may_be_positional()) {
+    const bool is_one_word = flag.names.empty() ? !flag.suggestions.empty() : flag.takes_path();
+    text = fmt::format(" \\\n      '{}{}'", is_one_word ? "" : "*", value);
+  }
   for (const std::string& name : flag.names)
     text += fmt::format(" \\\n      '*{}[{}]{}'", name, zsh_field(flag.help), value);
   return text;

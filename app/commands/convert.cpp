@@ -39,7 +39,7 @@ class ConvertCommand final : public cli::Command {
   Description describe() const override {
     return {"convert",
             "A Hugging Face model to a quantized GGUF",
-            {"tarn convert -m HuggingFaceTB/SmolLM2-135M-Instruct --weights q8_0 -o small.gguf"}};
+            {"tarn convert HuggingFaceTB/SmolLM2-135M-Instruct --weights q8_0 -o small.gguf"}};
   }
 
   void define(const cli::Flags& flags) override {

@@ -67,7 +67,7 @@ class ModelsCommand final : public cli::Command {
   }
 
   void define(const cli::Flags& flags) override {
-    common_.define(flags, cli::CommonFlags::ModelFlag::kOptional);
+    common_.define(flags, cli::CommonFlags::ModelFlag::kOnlyAsFlag);
     flags.argument("ACTION", action_, "list fetch remove", "list (the default), fetch (or pull) or remove (or rm)");
     flags.arguments("NAME", names_, "owner/repo[:QUANT]");
   }
@@ -79,7 +79,7 @@ class ModelsCommand final : public cli::Command {
     } else if (action_ == "remove" || action_ == "rm") {
       remove_models(hub_names(), common_.json);
     } else if (action_ == "list") {
-      if (!names_.empty()) throw UsageError("models list takes no name", "leave it out, or see `tarn info -m NAME`");
+      if (!names_.empty()) throw UsageError("models list takes no name", "leave it out, or see `tarn info NAME`");
       list_models(common_.json);
     } else {
       throw UsageError(fmt::format("'{}' is not an action of models", action_), "choose from list, fetch, remove");

@@ -2,13 +2,13 @@
 #include "app/cli/engine_command.h"
 #include "app/cli/generate_flags.h"
 #include "app/cli/label_flags.h"
+#include "app/cli/prompt_flags.h"
 #include "app/cli/text_flags.h"
 #include "app/commands/commands.h"
 #include "app/terminal/answering.h"
 #include "app/terminal/usage_report.h"
 #include "core/log.h"
 #include "core/os/machine.h"
-#include "core/text_file.h"
 #include "core/units.h"
 #include "models/service/messages.h"
 
@@ -47,13 +47,14 @@ class RunCommand final : public cli::EngineCommand {
   Description describe() const override {
     return {"run",
             "One prompt, one streamed answer",
-            {R"(tarn run -m model.gguf -p "Why is the sky blue?")",
-             R"(cat notes.txt | tarn run -m model.gguf -p "Summarize:")"}};
+            {R"(tarn run model.gguf "Why is the sky blue?")", R"(cat notes.txt | tarn run model.gguf "Summarize:")",
+             R"(tarn run model.gguf "What do these have in common?" -f notes.txt -f prompts.txt)"}};
   }
 
   void define(const cli::Flags& flags) override {
     common().define(flags);
-    text_.define(flags);
+    prompt_.define(flags, "The prompt; piped input follows it");
+    text_.define_tokenizing(flags);
     generate_.define(flags);
     labels_.define(flags);
     define_engine(flags);
@@ -96,24 +97,10 @@ class RunCommand final : public cli::EngineCommand {
     return kDone;
   }
 
-  std::string read_prompt() const {
-    const bool is_raw = generate_.raw;
-    const auto read = [&](const std::string& path) {
-      return is_raw ? decode_text(read_input(path)) : read_text_file(path);
-    };
-    if (!text_.prompt) return read(text_.path());
-    const std::string& text = *text_.prompt;
-    if (!is_raw) require_text(text, "--prompt");
-    const std::string piped = input_is_terminal() ? "" : read("-");
-    // An instruction and a document must not run into each other.
-    const bool touch = !text.empty() && !piped.empty() && trim_right(text) == text && trim_left(piped) == piped;
-    return text + (touch && !is_raw ? "\n\n" : "") + piped;
-  }
-
   Request read_request() {
     if (labels_.options.shows_schema && !generate_.settings.json_schema)
       throw UsageError("--schema-in-prompt needs a schema", "give one with -j");
-    const std::string text = read_prompt();
+    const std::string text = prompt_.read_with_input(generate_.raw);
     Request request = {.input = text,
                        .settings = generate_.settings,
                        .tokenizer = text_.tokenizer_options(),
@@ -127,6 +114,7 @@ class RunCommand final : public cli::EngineCommand {
     return request;
   }
 
+  cli::PromptFlags prompt_;
   cli::TextFlags text_;
   cli::GenerateFlags generate_;
   cli::LabelFlags labels_;

@@ -30,12 +30,13 @@ class TokenizeCommand final : public cli::Command {
   Description describe() const override {
     return {"tokenize",
             "Text to ids, and back",
-            {R"(tarn tokenize -m model.gguf -p "Hello")", "tarn tokenize -m model.gguf --decode 1,5,9"}};
+            {R"(tarn tokenize model.gguf "Hello")", "tarn tokenize model.gguf --decode 1,5,9"}};
   }
 
   void define(const cli::Flags& flags) override {
     common_.define(flags);
     text_.define(flags);
+    flags.positional("-p", "TEXT");
     text_.define_ids(flags, "--decode", "Turn these tokens into text");
     flags.under("Text").option("--messages", "FILE", messages_path_, cli::any_text(),
                                "A JSON list of messages, for the chat template");

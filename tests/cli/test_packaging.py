@@ -45,6 +45,8 @@ def test_the_manual_is_sound_roff():
         ("-q models f", "fetch"),
         ("merge -o all ''", ""),
         ("chat -m -", ""),
+        ("chat ''", ""),
+        ("run model.gguf -sys", "-sys -sysf"),
     ],
 )
 def test_bash_completes(typed, offered):
@@ -63,9 +65,12 @@ def test_zsh_completes(tmp_path):
         zpty -w shell 'fpath=($PWD $fpath); autoload compinit; compinit -u -D'
         zpty -w shell 'tarn() { echo "got $* end" | tr a-z A-Z }'
         zpty -w shell $'tarn ben\t--ubatch\t8 --graphs piec\t-m onl\t'
+        zpty -r shell line '*GOT*END'; print -r $line
+        zpty -w shell $'tarn run onl\twhy not -sysf onl\t'
         zpty -r shell line '*GOT*END'; print -r $line; zpty -d shell"""
     result = tarn("-fc", script, "zsh", tmp_path, program="zsh", timeout=60)
     assert b"GOT BENCH --UBATCH-SIZE 8 --GRAPHS PIECEWISE -M ONLY.GGUF END" in result.stdout
+    assert b"GOT RUN ONLY.GGUF WHY NOT -SYSF ONLY.GGUF END" in result.stdout
     assert "bash, zsh" in error_of(tarn("completion", "fish"), status=2)
 
 

@@ -2,6 +2,7 @@
 #include "app/cli/error_message.h"
 #include "app/cli/file_uses.h"
 #include "app/cli/generate_flags.h"
+#include "app/cli/prompt_flags.h"
 #include "app/cli/text_flags.h"
 #include "app/commands/chat/editor.h"
 #include "app/commands/chat/interpreter.h"
@@ -13,7 +14,6 @@ namespace tarn {
 namespace chat {
 namespace {
 
-constexpr Index kMinContext = 256;
 constexpr std::string_view kFence = R"(""")";
 
 struct Entry {
@@ -71,13 +71,6 @@ class Entries {
   std::optional<LineReader> lines_;
 };
 
-std::optional<Entry> first_entry(const cli::TextFlags& flags) {
-  if (!flags.prompt && !flags.file) return {};
-  const std::string text = flags.prompt ? *flags.prompt : read_text_file(*flags.file);
-  require_text(text, "--prompt");
-  return Entry{text, false};
-}
-
 // Returns whether every entry succeeded.
 bool converse(Interpreter& interpreter, std::optional<Entry> first) {
   Entries entries;
@@ -112,14 +105,15 @@ class ChatCommand final : public cli::EngineCommand {
   Description describe() const override {
     return {"chat",
             "A conversation in the terminal",
-            {"tarn chat -m HuggingFaceTB/SmolLM2-135M-Instruct",
-             R"(tarn chat -m model.gguf -sys "Answer briefly." --session ideas.json)",
-             "tarn chat -m model.gguf <prompts.txt   # a message a line"}};
+            {"tarn chat HuggingFaceTB/SmolLM2-135M-Instruct",
+             R"(tarn chat model.gguf -sys "Answer briefly." --session ideas.json)",
+             "tarn chat model.gguf <prompts.txt   # a message a line"}};
   }
 
   void define(const cli::Flags& flags) override {
     common().define(flags);
-    text_.define(flags);
+    prompt_.define(flags, "The first message");
+    text_.define_tokenizing(flags);
     generate_.define(flags);
     flags.hide("--raw");
     const cli::Flags group = flags.under("Saving");
@@ -132,7 +126,8 @@ class ChatCommand final : public cli::EngineCommand {
   // Whatever can be refused is, before the weights are loaded.
   ExitStatus execute() override {
     if (generate_.raw) throw UsageError("a chat needs a template", "use tarn run --raw to continue a text");
-    std::optional<Entry> first = first_entry(text_);
+    std::optional<Entry> first;
+    if (prompt_.is_given()) first = Entry{prompt_.read(), false};
     if (session_path_) cli::claim_output("--session", *session_path_);
     std::optional<SessionFile> session(session_path_);
     Conversation conversation =
@@ -140,7 +135,7 @@ class ChatCommand final : public cli::EngineCommand {
     const Model model = open(generate_.read_template());
     LoadOptions load = load_options(model, generate_.drafts);
     load.engine.max_num_seqs = 1;
-    load.min_context = kMinContext;
+    load.min_context = cli::kMinChatContext;
     model.input_processor().chat_template();  // throws if there is none
     model.input_processor().warn_of_unused(generate_.settings);
 
@@ -160,6 +155,7 @@ class ChatCommand final : public cli::EngineCommand {
     return chat.is_unsaved() || (!all_succeeded && !input_is_terminal()) ? kFailed : kDone;
   }
 
+  cli::PromptFlags prompt_;
   cli::TextFlags text_;
   cli::GenerateFlags generate_;
   std::optional<std::string> session_path_;

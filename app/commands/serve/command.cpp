@@ -74,13 +74,11 @@ class ServeCommand final : public cli::EngineCommand {
   Description describe() const override {
     return {"serve",
             "Answer OpenAI's and Anthropic's APIs over HTTP",
-            {"tarn serve model.gguf", "tarn serve -m model.gguf --port 8000 --memory-limit 8GiB --cache-dir kv-cache"}};
+            {"tarn serve model.gguf", "tarn serve model.gguf --port 8000 --memory-limit 8GiB --cache-dir kv-cache"}};
   }
 
   void define(const cli::Flags& flags) override {
-    common().define(flags, cli::CommonFlags::ModelFlag::kOptional);
-    flags.argument("MODEL", common().model, "", "The same as -m");
-    flags.exclude("MODEL", {"-m"});
+    common().define(flags);
     server_.define(flags);
     text_.define_tokenizing(flags);
     generate_.define(flags);
@@ -110,7 +108,6 @@ class ServeCommand final : public cli::EngineCommand {
   }
 
   void check_flags() {
-    if (common().model.empty()) throw UsageError("the model is missing", "give one, as in tarn serve model.gguf");
     if (generate_.raw) throw UsageError("serve has no --raw", "send raw texts to /v1/completions");
     if (server_.cache_dir && engine_flags().no_prefix_cache)
       throw UsageError("--cache-dir keeps the prefix cache, which --no-prefix-cache turns off", "drop one");

@@ -68,7 +68,8 @@ void ServerFlags::define_limits(const cli::Flags& flags) {
   flags.action(
       "--timeout", "SECONDS",
       [this](const std::string& text) { limits.timeout = std::chrono::seconds(cli::number(1, 1'000'000)(text)); },
-      fmt::format("How long a client may stay idle, send a request, or not read ({})", limits.timeout.count()));
+      fmt::format("How long a client may stay idle, send a request, or not read ({})", limits.timeout.count()),
+      cli::Repeat::kLastWins);
 }
 
 void ServerFlags::settle() {
