@@ -35,6 +35,7 @@ LAYERS = [
     ["models/runtime"],
     ["models/labels"],
     ["models/service"],
+    ["app/terminal/markdown"],
     ["app/api", "app/http", "app/terminal"],
     ["app/cli", "app/table"],
     ["app/commands"],

@@ -64,6 +64,10 @@ void GenerateFlags::define(const Flags& flags) {
   drafts.define(flags);
 }
 
+void GenerateFlags::define_rendering(const Flags& flags) {
+  flags.under("Terminal").flag("--no-render", no_render, "Show the answer as it is written: no Markdown, no word wrap");
+}
+
 std::optional<TemplateOverride> GenerateFlags::read_template() const {
   if (!template_file) return {};
   return TemplateOverride{*template_file, read_text_file(*template_file)};

@@ -11,6 +11,8 @@ struct GenerateFlags {
   void define(const Flags& flags);
   // Only those that change the prompt.
   void define_template(const Flags& flags);
+  // A further one, for a command that streams its answer.
+  void define_rendering(const Flags& flags);
 
   // Reads --chat-template-file, if it is given.
   std::optional<TemplateOverride> read_template() const;
@@ -21,6 +23,7 @@ struct GenerateFlags {
   DraftFlags drafts;
   bool raw = false;
   bool stats = false;
+  bool no_render = false;
 };
 
 // The flag of one setting.

@@ -56,6 +56,7 @@ class RunCommand final : public cli::EngineCommand {
     prompt_.define(flags, "The prompt; piped input follows it");
     text_.define_tokenizing(flags);
     generate_.define(flags);
+    generate_.define_rendering(flags);
     labels_.define(flags);
     define_engine(flags);
   }
@@ -74,7 +75,11 @@ class RunCommand final : public cli::EngineCommand {
     Service service(model, load);
     const double load_seconds = loading.seconds();
 
-    Answer answer = generate(service, prepared, !common().json);
+    const bool is_markdown = !generate_.raw && !prepared.has_schema && !prepared.labels;
+    Answer answer = generate(service, prepared,
+                             {.prints = !common().json,
+                              .renders = is_markdown && !generate_.no_render,
+                              .how_to_go_on = prepared.has_schema ? "" : "raise -n for more"});
     if (prepared.labels) answer.decode_seconds = 0;  // its tokens come all at once
     const Completion& completion = answer.completion;
     if (const Index context = service.engine_options().context; answer.has_filled_context()) {

@@ -1,5 +1,7 @@
 #include "app/terminal/answering.h"
 
+#include <cmath>
+
 #include "app/terminal/interrupt.h"
 #include "app/terminal/printer.h"
 #include "app/terminal/progress.h"
@@ -13,7 +15,8 @@ double rate(Index tokens, double seconds) { return seconds > 0 ? static_cast<dou
 // Shows a request's events as they come, and gathers and times its answer.
 class AnswerView {
  public:
-  AnswerView(Answer& answer, bool prints) : answer_(answer), prints_(prints) {}
+  AnswerView(Answer& answer, const PrintOptions& options)
+      : answer_(answer), options_(options), printer_(options.prints && options.renders, options.earlier_text) {}
 
   void read(const RequestHandle& handle) {
     while (std::optional<Event> next = handle.next()) {
@@ -26,14 +29,23 @@ class AnswerView {
     }
   }
 
-  void finish() { printer_.finish(); }
+  // A full context, and an end inside the reasoning, get warnings instead of the mark.
+  void finish() {
+    printer_.finish();
+    if (!options_.prints || options_.how_to_go_on.empty() || answer_.completion.text.answer.empty()) return;
+    if (answer_.is_interrupted()) printer_.print_note("interrupted");
+    if (answer_.completion.finish_reason == FinishReason::kLength)
+      printer_.print_note(
+          fmt::format("cut short at {}; {}", count_of(answer_.tokens(), "token"), options_.how_to_go_on));
+  }
 
  private:
   // The bar appears once the prefill is seen to take over a second.
   void show(event::Progress progress) {
-    if (clock_.seconds() > std::max(0.25, progress.computed / static_cast<double>(progress.total)))
-      bar_.show(fmt::format("reading {} tokens", progress.total), static_cast<Index>(progress.computed),
-                progress.total);
+    const double share = progress.computed / static_cast<double>(progress.total), seconds = clock_.seconds();
+    if (share <= 0 || seconds < std::max(0.25, share)) return;
+    bar_.show(fmt::format("reading {} tokens, {:.0f} s left", progress.total, std::ceil(seconds / share - seconds)),
+              static_cast<Index>(progress.computed), progress.total);
   }
 
   void show(const Event& news) {
@@ -42,13 +54,13 @@ class AnswerView {
       if (answer_.tokens() == 0) answer_.first_token_seconds = clock_.seconds();
       answer_.decode_seconds = answer_.tokens() == 0 ? 0 : clock_.seconds() - answer_.first_token_seconds;
     }
-    if (!prints_) return;
+    if (!options_.prints) return;
     if (const auto* reasoning = std::get_if<event::Reasoning>(&news)) printer_.print_reasoning(reasoning->text);
     if (const auto* text = std::get_if<event::Text>(&news)) printer_.print_text(text->text);
   }
 
   Answer& answer_;
-  bool prints_;
+  PrintOptions options_;
   Stopwatch clock_;
   ProgressBar bar_;
   Printer printer_;
@@ -65,10 +77,10 @@ void Answer::log_speed() const {
             decode_rate());
 }
 
-Answer generate(Service& service, PreparedRequest request, bool prints) {
+Answer generate(Service& service, PreparedRequest request, const PrintOptions& options) {
   Answer answer = {{}, request.prompt_tokens()};
   const Completion& completion = answer.completion;
-  AnswerView view(answer, prints);
+  AnswerView view(answer, options);
   const RequestHandle handle = service.submit(std::move(request));
   const auto between_layers = [&] {
     check_interrupt();

@@ -20,9 +20,14 @@ struct Answer {
   void log_speed() const;
 };
 
-// Steps the service until this request has ended, with a progress bar for a long prefill. If it `prints`, the answer
-// streams to standard output, and the reasoning to standard error where that is a terminal. Throws if the request
-// fails.
-Answer generate(Service& service, PreparedRequest request, bool prints);
+struct PrintOptions {
+  bool prints = true;   // the answer to standard output, and the reasoning to standard error where that is a terminal
+  bool renders = true;  // Markdown, on a terminal
+  std::string_view earlier_text = {};  // of an answer that is being continued
+  std::string_view how_to_go_on = {};  // for the mark after an answer that is cut short; without it there is no mark
+};
+
+// Steps the service until this request has ended, with a progress bar for a long prefill. Throws if the request fails.
+Answer generate(Service& service, PreparedRequest request, const PrintOptions& options);
 
 }  // namespace tarn

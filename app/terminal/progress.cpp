@@ -1,6 +1,5 @@
 #include "app/terminal/progress.h"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 
 #include "app/terminal/streams.h"
 #include "core/log.h"
+#include "core/os/window_size.h"
 #include "core/utf8.h"
 
 namespace tarn {
@@ -19,8 +19,7 @@ void ProgressBar::show(std::string_view label, Index done, Index total) {
   visible_ = true;
 
   // A line that wrapped could not be drawn over.
-  winsize window{};
-  const Index columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
+  const Index columns = window_size(STDERR_FILENO).columns;
   const Index cells = std::min<Index>(columns / 3, 30);
   const std::string bar =
       fmt::format("[{:<{}}] {:3}% ", std::string(cells * done / total, '#'), cells, 100 * done / total);

@@ -1,6 +1,7 @@
 """Chat as someone at a terminal meets it."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -164,9 +165,16 @@ def test_a_session_that_another_program_changed_is_not_overwritten(model, sessio
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])
-def test_reasoning_is_dimmed_and_a_model_cannot_drive_the_terminal(tmp_path, no_color):
+@pytest.mark.parametrize("flags", [[], ["--no-render"]])
+def test_reasoning_is_dimmed_and_a_model_cannot_drive_the_terminal(tmp_path, no_color, flags):
     script = ["<think>", "Hm\x1b[2J", "</think>", "Yes", 0x1B, "]0;title\a\u009b"]
-    with Terminal("run", "-m", write_model(tmp_path / "m.gguf", script), "-p", "a", NO_COLOR=no_color) as terminal:
+    model = write_model(tmp_path / "m.gguf", script)
+    with Terminal("run", "-m", model, "-p", "a", *flags, NO_COLOR=no_color) as terminal:
         assert terminal.wait() == 0
-    reasoning = "<think>\nHm\\x1b[2J\n</think>\n\n" if no_color else "\x1b[2mHm\\x1b[2J\x1b[22m\x1b[2m\n\n\x1b[22m"
-    assert terminal.shown.decode().replace("\r", "") == reasoning + "Yes\\x1b]0;title\\x07\\u009b\n"
+    shown = re.sub(r"for \d+\.\d s", "for N s", terminal.shown.decode().replace("\r", ""))
+    if no_color:
+        assert shown.startswith("<think>\nHm\\x1b[2J\n</think>\n[thought for N s]\n\n")
+    else:
+        assert re.match(r"\x1b\[(0;)?2mHm", shown)
+        assert re.sub(r"\x1b\[[\d;]*m", "", shown).startswith("Hm\\x1b[2J\n[thought for N s]\n\nYes")
+    assert shown.endswith("Yes\\x1b]0;title\\x07\\u009b\n")

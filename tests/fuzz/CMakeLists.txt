@@ -1,6 +1,6 @@
 # Without the sanitizers this is only compiled, for the linters' sake.
 add_library(tarn_fuzz_targets OBJECT EXCLUDE_FROM_ALL
-  main.cpp model_files.cpp server.cpp snapshot.cpp text.cpp tool_calls.cpp user_files.cpp)
+  main.cpp markdown.cpp model_files.cpp server.cpp snapshot.cpp text.cpp tool_calls.cpp user_files.cpp)
 target_link_libraries(tarn_fuzz_targets PUBLIC tarn_test_support nlohmann_json::nlohmann_json)
 optimize(tarn_fuzz_targets SANITIZE -O0)
 unity_build(tarn_fuzz_targets)

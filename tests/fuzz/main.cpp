@@ -52,7 +52,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, size_t size) {
           {"schema", fuzz::schema},       {"batch", fuzz::batch},
           {"chat", fuzz::chat},           {"snapshot", fuzz::snapshot},
           {"trace", fuzz::trace},         {"http", fuzz::http_routes},
-          {"calls", fuzz::calls},
+          {"calls", fuzz::calls},         {"markdown", fuzz::markdown},
       }
           .at(tarn::environment("TARN_FUZZ_TARGET"));
   tarn::log::set_level(tarn::log::Level::kError);

@@ -24,6 +24,7 @@ SOURCES = {
     "http": ["app/api/*.cpp", "app/http/[ac]*.cpp", "app/commands/serve/router.cpp", "models/service/settings.cpp"],
     "chat": ["app/commands/chat/conversation.cpp", "models/service/settings.cpp", "models/service/messages.cpp"],
     "snapshot": ["models/runtime/cache/prompt_cache_file.cpp"],
+    "markdown": ["app/terminal/markdown/*.cpp"],
     "trace": ["alloc/adaptors/trace.cpp"],
 }
 NUMBERS = ["0", "-1", "0.5", "1e308", "65536", "2147483647", "4294967296", "9223372036854775807", "null", "true", "[]"]
@@ -287,6 +288,11 @@ def chat(_):
 
 def snapshot(_):
     return [bytes([model, *edit]) for model in range(3) for edit in ((), (0, 0, 99, 0, 1), (1, 0, 99, 0, 255, 0, 0))]
+
+
+def markdown(_):
+    yield "# A\n\n**b** *c* `d` ~~e~~ [f](g) 漢字、👩‍🔬\n\n1. h\n   - i\n> j\n\n---\n    k".encode()
+    yield b"- ```sh\n  a\tb\n  ```\n| a | b |\n|:-:|--:|\n| c<br>d | `e` \\| |\n\x1b[2J"
 
 
 def trace(_):

@@ -18,6 +18,7 @@ void batch(std::string_view input);
 void http_routes(std::string_view input);
 void chat(std::string_view input);
 void snapshot(std::string_view input);
+void markdown(std::string_view input);
 void trace(std::string_view input);
 
 // An input of several files has a line of four tildes between them. There are always `count` parts, of which the last

@@ -117,7 +117,10 @@ std::optional<OrderedJson> Chat::answer(Conversation& asked, Index seed, Index d
     log::warn("the context of {} tokens is full, so the model no longer sees the oldest {}; raise -c to keep more",
               context(), count_of(dropped_earlier + asked.dropped_turns, "turn"));
   }
-  const Answer& answer = last_answer_.emplace(generate(service_, std::move(prepared), !options_.as_json));
+  const PrintOptions printing = {.prints = !options_.as_json,
+                                 .renders = options_.renders && !prepared.has_schema,
+                                 .how_to_go_on = "/continue goes on"};
+  const Answer& answer = last_answer_.emplace(generate(service_, std::move(prepared), printing));
   service_.trim();
 
   const ReasoningParser::Text& text = answer.completion.text;

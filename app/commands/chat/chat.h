@@ -12,6 +12,7 @@ struct ChatOptions {
   TokenizerOptions tokenizer;
   bool keeps_snapshots;  // of the KV cache, beside a saved chat
   bool as_json;
+  bool renders;  // Markdown, on a terminal
   bool shows_stats;
 };
 

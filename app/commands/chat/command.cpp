@@ -115,6 +115,7 @@ class ChatCommand final : public cli::EngineCommand {
     prompt_.define(flags, "The first message");
     text_.define_tokenizing(flags);
     generate_.define(flags);
+    generate_.define_rendering(flags);
     flags.hide("--raw");
     const cli::Flags group = flags.under("Saving");
     group.option("--session", "FILE", session_path_, cli::any_text(),
@@ -144,6 +145,7 @@ class ChatCommand final : public cli::EngineCommand {
                                  .tokenizer = text_.tokenizer_options(),
                                  .keeps_snapshots = load.engine.prefix_cache && !no_snapshot_,
                                  .as_json = common().json,
+                                 .renders = !generate_.no_render,
                                  .shows_stats = generate_.stats};
     Chat chat(model, load, options, std::move(session), std::move(conversation));
     Interpreter interpreter(chat);

@@ -1,0 +1,195 @@
+#include "app/terminal/markdown/inlines.h"
+
+#include <md4c.h>
+
+#include <algorithm>
+#include <cctype>
+#include <exception>
+#include <new>
+
+#include "core/strings.h"
+
+namespace tarn::markdown {
+namespace {
+
+// A delimiter that is meant as text is hidden from md4c as a control character, which the text cannot have.
+constexpr std::string_view kDelimiters = "*_~";
+constexpr std::string_view kHiddenDelimiters = "\x01\x02\x03";
+
+bool is_ascii_alnum(char32_t c) { return c < 0x80 && std::isalnum(static_cast<int>(c)) != 0; }
+
+std::string hide_literal_delimiters(std::string text) {
+  size_t open_asterisks = 0;
+  for (size_t start = 0, end = 0; (start = text.find_first_of(kDelimiters, end)) != std::string::npos;) {
+    const char delimiter = text[start];
+    end = std::min(text.find_first_not_of(delimiter, start), text.size());
+    const size_t count = end - start;
+    const char before = start > 0 ? text[start - 1] : ' ', after = text[end];
+    if (before == '\\') continue;
+
+    bool is_literal = delimiter == '_' ? count > 1 : count == 1;
+    if (delimiter == '*') {
+      const bool closes = count == open_asterisks;  // even inside a word, as in "**A**pplication"
+      is_literal = !closes && (is_ascii_alnum(before) || before == ')') && (is_ascii_alnum(after) || after == '(');
+      if (!is_literal) open_asterisks = closes || after == ' ' ? 0 : count;
+    }
+    if (is_literal) text.replace(start, count, count, kHiddenDelimiters[kDelimiters.find(delimiter)]);
+  }
+  return text;
+}
+
+std::string reveal_delimiters(std::string text) {
+  for (char& c : text) {
+    if (const size_t at = kHiddenDelimiters.find(c); at != std::string_view::npos) c = kDelimiters[at];
+  }
+  return text;
+}
+
+// Runs md4c, and keeps the text of each paragraph and each cell of a table's body.
+class Parser {
+ public:
+  explicit Parser(const std::string& document) {
+    const MD_PARSER callbacks = {.abi_version = 0,
+                                 .flags = MD_FLAG_TABLES | MD_FLAG_STRIKETHROUGH | MD_FLAG_NOHTML,
+                                 .enter_block = callback<&Parser::enter_block>,
+                                 .leave_block = [](MD_BLOCKTYPE, void*, void*) { return 0; },
+                                 .enter_span = callback<&Parser::enter_span>,
+                                 .leave_span = callback<&Parser::leave_span>,
+                                 .text = add_text_callback,
+                                 .debug_log = nullptr,
+                                 .syntax = nullptr};
+    const std::string source = hide_literal_delimiters(document);
+    if (md_parse(source.data(), source.size(), &callbacks, this) != 0) throw std::bad_alloc();
+  }
+
+  std::vector<StyledText> texts;
+  std::vector<Alignment> alignments;  // of a table's columns
+
+ private:
+  // No exception may pass through md4c's frames.
+  static int status_of(const auto& action) noexcept {
+    try {
+      action();
+      return 0;
+    } catch (const std::exception&) {
+      return -1;
+    }
+  }
+
+  template <auto kMethod, class Type>
+  static int callback(Type type, void* detail, void* self) {
+    return status_of([&] { (static_cast<Parser*>(self)->*kMethod)(type, detail); });
+  }
+
+  static int add_text_callback(MD_TEXTTYPE /*type*/, const char* text, MD_SIZE size, void* self) {
+    return status_of([&] { static_cast<Parser*>(self)->add_text({text, size}); });
+  }
+
+  void enter_block(MD_BLOCKTYPE type, const void* detail) {
+    if (type == MD_BLOCK_P || type == MD_BLOCK_TD) texts.emplace_back();
+    if (type != MD_BLOCK_TH) return;
+    const MD_ALIGN align = static_cast<const MD_BLOCK_TD_DETAIL*>(detail)->align;
+    alignments.push_back(align == MD_ALIGN_RIGHT    ? Alignment::kRight
+                         : align == MD_ALIGN_CENTER ? Alignment::kCenter
+                                                    : Alignment::kLeft);
+  }
+
+  void enter_span(MD_SPANTYPE type, const void* detail) {
+    Span span = {.style = spans_.back().style};
+    if (type == MD_SPAN_EM) span.style |= kItalic;
+    if (type == MD_SPAN_STRONG) span.style |= kBold;
+    if (type == MD_SPAN_DEL) span.style |= kStrikethrough;
+    if (type == MD_SPAN_CODE) span.style |= kCode;
+    if (type == MD_SPAN_A || type == MD_SPAN_IMG) {
+      const MD_ATTRIBUTE& url = type == MD_SPAN_A ? static_cast<const MD_SPAN_A_DETAIL*>(detail)->href
+                                                  : static_cast<const MD_SPAN_IMG_DETAIL*>(detail)->src;
+      span.style |= kUnderline;
+      if (url.size > 0) span.url.assign(url.text, url.size);
+    }
+    spans_.push_back(std::move(span));
+  }
+
+  // A link shows where it leads, so that its text cannot mislead.
+  void leave_span(MD_SPANTYPE /*type*/, const void* /*detail*/) {
+    const Span span = std::move(spans_.back());
+    spans_.pop_back();
+    if (!span.url.empty() && span.url != span.text) add_text(" (" + span.url + ")");
+  }
+
+  void add_text(std::string_view text) {
+    if (texts.empty()) return;  // a table's header
+    spans_.back().text += text;
+    append(texts.back(), styled(reveal_delimiters(std::string(text)), spans_.back().style));
+  }
+
+  struct Span {
+    Style style;
+    std::string url = {};
+    std::string text = {};
+  };
+  std::vector<Span> spans_ = {{kPlain}};
+};
+
+std::string row_of(std::string_view cell, Index count) {
+  std::string row = "|";
+  for (Index i = 0; i < count; ++i) row.append(cell).append("|");
+  return row + "\n";
+}
+
+// A cell cannot have a newline, so models write <br>.
+StyledText with_line_breaks(const StyledText& cell) {
+  StyledText result;
+  for (const StyledChar& character : cell) {
+    result.push_back(character);
+    for (const std::u32string_view tag : {U"<br>", U"<br/>", U"<br />"}) {
+      if ((character.style & kCode) != 0 || result.size() < tag.size()) continue;
+      const auto start = result.end() - std::ssize(tag);
+      if (!std::equal(tag.begin(), tag.end(), start, [](char32_t a, StyledChar b) { return a == b.code_point; }))
+        continue;
+      result.erase(start, result.end());
+      result.push_back({'\n', kPlain});
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+StyledText parse_inlines(std::string_view text) {
+  // Between two words, the text cannot begin a block, and keeps the spaces at its ends.
+  const StyledText parsed = Parser("a " + std::string(text) + " a").texts.front();
+  return {parsed.begin() + 2, parsed.end() - 2};
+}
+
+bool has_open_delimiter(const StyledText& parsed) {
+  std::u32string text = U" ";
+  for (const StyledChar& character : parsed) text += (character.style & kCode) != 0 ? U'a' : character.code_point;
+  text += ' ';
+  for (size_t i = 1; i + 1 < text.size(); ++i) {
+    const char32_t before = text[i - 1], c = text[i], after = text[i + 1];
+    const bool may_open = c == '*' || (c == '_' && before != '_' && after != '_') || (c == '~' && after == '~');
+    if (may_open && before != c && !is_ascii_alnum(before) && text[text.find_first_not_of(c, i)] != ' ') return true;
+    if (c == '`' || (c == '[' && text.find(']', i) == std::u32string::npos)) return true;
+    if (c == ']' && after == '(' && text.find(')', i) == std::u32string::npos) return true;
+  }
+  return false;
+}
+
+std::optional<std::vector<Alignment>> parse_delimiter_row(std::string_view line) {
+  const Index columns = std::ranges::count(line, '|') - (trim(line).ends_with('|') ? 1 : 0);
+  std::vector<Alignment> alignments = Parser(row_of("a", columns) + std::string(line)).alignments;
+  return alignments.empty() ? std::nullopt : std::optional(std::move(alignments));
+}
+
+std::vector<StyledText> parse_table_row(std::string_view line) {
+  // A row's cells beyond those of its header would be dropped, so it gets a header of its own, with enough.
+  const Index columns = std::ranges::count(line, '|');
+  Parser parser(row_of("a", columns) + row_of("---", columns) + std::string(line));
+  if (parser.alignments.empty()) return {parse_inlines(line)};  // too many columns for md4c
+  std::vector<StyledText> cells = std::move(parser.texts);
+  while (!cells.empty() && cells.back().empty()) cells.pop_back();
+  std::ranges::transform(cells, cells.begin(), with_line_breaks);
+  return cells;
+}
+
+}  // namespace tarn::markdown
