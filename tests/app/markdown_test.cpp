@@ -103,10 +103,12 @@ TEST_CASE("a line that streams word by word has the spans that md4c finds in the
 TEST_CASE("text that only looks like Markdown loses no character") {
   for (const std::string text :
        {"2*3*4 and x**2 + y**2 and (a)*(b)*c", "__init__ and __main__ and a_b_c", "~5 to 10~ or ~/a~", "<b>x</b> &amp;",
-        "#include <a.h>", ">>> f(x)", "-5 and 1.5 and *", "| no table", "| a | b |\n| c | d |", "**never closed"}) {
+        "#include <a.h>", "**/*.py and a/*/b/*.c", R"(\( a \\ b \) \[ \{x\} \] C:\a)", ">>> f(x)", "-5 and 1.5 and *",
+        "| no table", "| a | b |\n| c | d |", "**never closed"}) {
     CHECK(shown(text) == text + "\n");
   }
-  CHECK(shown("| a |\n|---|\n| b | c |") == "a │\n──┼──\nb │ c\n");
+  CHECK(shown("**注意：**这是 **A**pple \\*a\\* `**b**`") == "注意：这是 Apple *a* **b**\n");
+  CHECK(shown("| a |\n|-|\n| b | c |") == "a │\n──┼──\nb │ c\n");
 }
 
 TEST_CASE("Markdown is shown as soon as it is certain") {

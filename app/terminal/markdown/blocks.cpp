@@ -73,6 +73,18 @@ bool is_thematic_break(std::string_view line) {
   return marks.size() >= 3 && run_of("-*_=", marks) > 0 && has_only(marks.substr(0, 1), marks);
 }
 
+std::optional<std::vector<Alignment>> parse_delimiter_row(std::string_view line) {
+  if (!has_only("|:- \t", line) || !contains(line, '-')) return {};
+  std::vector<Alignment> alignments;
+  for (const std::string_view part : split(line, '|')) {
+    const std::string_view cell = trim(part);
+    if (cell.empty()) continue;
+    const Alignment with_right_colon = cell.starts_with(':') ? Alignment::kCenter : Alignment::kRight;
+    alignments.push_back(cell.ends_with(':') ? with_right_colon : Alignment::kLeft);
+  }
+  return alignments;
+}
+
 bool CodeFence::may_open(const LineStart& start) {
   return start.heading_level == 0 && std::max(run_of("`", start.rest), run_of("~", start.rest)) >= kMinFence;
 }

@@ -27,6 +27,11 @@ LineStart parse_line_start(std::string_view line);
 // Such as "---" and "* * *", and the "===" under a heading.
 bool is_thematic_break(std::string_view line);
 
+enum class Alignment { kLeft, kCenter, kRight };
+
+// Of each column; nothing unless the line is a table's delimiter row, such as "|---|--:|".
+std::optional<std::vector<Alignment>> parse_delimiter_row(std::string_view line);
+
 // The line that opens a fenced code block.
 class CodeFence {
  public:

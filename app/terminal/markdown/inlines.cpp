@@ -13,32 +13,54 @@ namespace tarn::markdown {
 namespace {
 
 // A delimiter that is meant as text is hidden from md4c as a control character, which the text cannot have.
-constexpr std::string_view kDelimiters = "*_~";
-constexpr std::string_view kHiddenDelimiters = "\x01\x02\x03";
+constexpr std::string_view kDelimiters = "*_~\\";
+constexpr std::string_view kHiddenDelimiters = "\x01\x02\x03\x04";
+
+// CommonMark lets no emphasis close between punctuation and a letter, as Chinese often has it: "**注意：**这". This
+// stands in for a letter before the delimiter.
+constexpr char kFiller = '\x05';
+
+// A backslash before anything else is likely to be LaTeX's or a path's.
+constexpr std::string_view kEscapable = "*_~`|#";
 
 bool is_ascii_alnum(char32_t c) { return c < 0x80 && std::isalnum(static_cast<int>(c)) != 0; }
 
-std::string hide_literal_delimiters(std::string text) {
-  size_t open_asterisks = 0;
-  for (size_t start = 0, end = 0; (start = text.find_first_of(kDelimiters, end)) != std::string::npos;) {
+// Of a run of asterisks, by its neighbours.
+bool is_operator_or_glob(char before, char after) {
+  return before == '/' || ((is_ascii_alnum(before) || before == ')') && (is_ascii_alnum(after) || after == '('));
+}
+
+std::string hide_literal_delimiters(const std::string& text) {
+  std::string result;
+  size_t open_asterisks = 0, end = 0;
+  for (size_t start = 0; (start = text.find_first_of(kDelimiters, end)) != std::string::npos;) {
+    result.append(text, end, start - end);
     const char delimiter = text[start];
     end = std::min(text.find_first_not_of(delimiter, start), text.size());
     const size_t count = end - start;
     const char before = start > 0 ? text[start - 1] : ' ', after = text[end];
-    if (before == '\\') continue;
 
-    bool is_literal = delimiter == '_' ? count > 1 : count == 1;
-    if (delimiter == '*') {
-      const bool closes = count == open_asterisks;  // even inside a word, as in "**A**pplication"
-      is_literal = !closes && (is_ascii_alnum(before) || before == ')') && (is_ascii_alnum(after) || after == '(');
-      if (!is_literal) open_asterisks = closes || after == ' ' ? 0 : count;
+    bool is_literal = false;
+    if (delimiter == '\\') {
+      is_literal = count > 1 || !contains(kEscapable, after);
+    } else if (result.ends_with('\\')) {
+      is_literal = false;  // md4c removes the escape
+    } else if (delimiter != '*') {
+      is_literal = delimiter == '_' ? count > 1 : count == 1;
+    } else if (count == open_asterisks && before != ' ') {
+      result += kFiller;
+      open_asterisks = 0;
+    } else {
+      is_literal = is_operator_or_glob(before, after);
+      if (!is_literal && after != ' ' && !is_ascii_alnum(before)) open_asterisks = count;
     }
-    if (is_literal) text.replace(start, count, count, kHiddenDelimiters[kDelimiters.find(delimiter)]);
+    result.append(count, is_literal ? kHiddenDelimiters[kDelimiters.find(delimiter)] : delimiter);
   }
-  return text;
+  return result.append(text, end);
 }
 
 std::string reveal_delimiters(std::string text) {
+  std::erase(text, kFiller);
   for (char& c : text) {
     if (const size_t at = kHiddenDelimiters.find(c); at != std::string_view::npos) c = kDelimiters[at];
   }
@@ -63,7 +85,7 @@ class Parser {
   }
 
   std::vector<StyledText> texts;
-  std::vector<Alignment> alignments;  // of a table's columns
+  bool has_table = false;
 
  private:
   // No exception may pass through md4c's frames.
@@ -85,13 +107,9 @@ class Parser {
     return status_of([&] { static_cast<Parser*>(self)->add_text({text, size}); });
   }
 
-  void enter_block(MD_BLOCKTYPE type, const void* detail) {
+  void enter_block(MD_BLOCKTYPE type, const void* /*detail*/) {
     if (type == MD_BLOCK_P || type == MD_BLOCK_TD) texts.emplace_back();
-    if (type != MD_BLOCK_TH) return;
-    const MD_ALIGN align = static_cast<const MD_BLOCK_TD_DETAIL*>(detail)->align;
-    alignments.push_back(align == MD_ALIGN_RIGHT    ? Alignment::kRight
-                         : align == MD_ALIGN_CENTER ? Alignment::kCenter
-                                                    : Alignment::kLeft);
+    has_table |= type == MD_BLOCK_TABLE;
   }
 
   void enter_span(MD_SPANTYPE type, const void* detail) {
@@ -175,17 +193,11 @@ bool has_open_delimiter(const StyledText& parsed) {
   return false;
 }
 
-std::optional<std::vector<Alignment>> parse_delimiter_row(std::string_view line) {
-  const Index columns = std::ranges::count(line, '|') - (trim(line).ends_with('|') ? 1 : 0);
-  std::vector<Alignment> alignments = Parser(row_of("a", columns) + std::string(line)).alignments;
-  return alignments.empty() ? std::nullopt : std::optional(std::move(alignments));
-}
-
 std::vector<StyledText> parse_table_row(std::string_view line) {
   // A row's cells beyond those of its header would be dropped, so it gets a header of its own, with enough.
   const Index columns = std::ranges::count(line, '|');
   Parser parser(row_of("a", columns) + row_of("---", columns) + std::string(line));
-  if (parser.alignments.empty()) return {parse_inlines(line)};  // too many columns for md4c
+  if (!parser.has_table) return {parse_inlines(line)};  // too many columns for md4c
   std::vector<StyledText> cells = std::move(parser.texts);
   while (!cells.empty() && cells.back().empty()) cells.pop_back();
   std::ranges::transform(cells, cells.begin(), with_line_breaks);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/terminal/markdown/inlines.h"
+#include "app/terminal/markdown/blocks.h"
 #include "app/terminal/markdown/styled_text.h"
 #include "core/os/window_size.h"
 
