@@ -9,6 +9,17 @@ from synth_gguf import Exact
 
 SHAPE = synth_gguf.Shape("llama", 1, 64, 64, 2, 1, 32, 500, tied=False)
 END = 4
+THOUGHTS = ["One", " caf", 0xC3, 0xA9, " two", " three"]
+# The tokens that open and close each family's reasoning.
+FORMS = {
+    "think": (["<think>"], ["</think>"]),
+    "mistral": (["[THINK]"], ["[/THINK]"]),
+    "gemma4": (["<|channel>", "thought\n"], ["<channel|>"]),
+    "harmony": (
+        ["<|channel|>", "analysis<|message|>"],
+        ["<|end|>", "<|start|>", "assistant<|channel|>final", "<|message|>"],
+    ),
+}
 
 
 def write_model(path, script=None, shape=SHAPE, mix="f32", seed=1, replies=None, **keys):
@@ -22,6 +33,16 @@ def write_model(path, script=None, shape=SHAPE, mix="f32", seed=1, replies=None,
         tensors = [next_token_table(tensor, successors, shape) for tensor in tensors]
     synth_gguf.write(path, {key: value for key, value in metadata.items() if value is not None}, tensors, seed)
     return path
+
+
+def write_thinker(path, form="think", ending=".", thoughts=THOUGHTS, answer=("42",)):
+    """Its tags are control tokens. Whatever comes before, the last of them leads to the answer."""
+    opening, closing = FORMS[form]
+    script = [*opening, *thoughts, *closing, *answer]
+    kinds = synth_gguf.vocabulary(SHAPE.vocab)["tokenizer.ggml.token_type"]
+    kinds[-len(script) :] = [3 if str(piece)[0] in "<[" else 1 for piece in script]
+    template = "{# " + closing[0] + " #}{{ messages[0].content }}" + ending
+    return write_model(path, script, tokenizer__ggml__token_type=kinds, tokenizer__chat_template=template)
 
 
 def write_adapter(path, shape="tiny-llama", seed=1, has_diverged=False, **keys):

@@ -3,6 +3,7 @@
 #include "app/cli/file_uses.h"
 #include "app/terminal/progress.h"
 #include "core/log.h"
+#include "core/os/interruption.h"
 
 namespace tarn::cli {
 
@@ -23,7 +24,10 @@ Model open_model(OpenOptions options) {
     throw UsageError("--model is empty", "give it a .gguf file, a Hugging Face folder, owner/repo, or ollama:NAME");
   for (const LoraSpec& lora : options.loras) note_model_files("part of an adapter", lora.path);
   ProgressBar bar;
-  const auto show = [&](std::string_view file, Index done, Index total) { bar.show_transfer(file, done, total); };
+  const auto show = [&](std::string_view file, Index done, Index total) {
+    check_interrupt();
+    bar.show_transfer(file, done, total);
+  };
   ModelLocation location = locate_model(options.model, options.need, show);
   note_model_files("part of the model itself", location.path);
   return {std::move(options), std::move(location)};

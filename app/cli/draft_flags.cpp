@@ -30,7 +30,8 @@ void DraftFlags::apply(const Model& target, LoadOptions& load) {
   load.runner.mtp = mode_ == Mode::kMtp || (has_mtp && !mode_ && !model_name_);
   if (!load.engine.drafts || !model_name_) return;
   try {
-    load.draft_model = &draft_.emplace(*model_name_).model.checkpoint();
+    if (!draft_) draft_.emplace(*model_name_);
+    load.draft_model = &draft_->model.checkpoint();
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kNotAModel) throw;
     throw error.with_code(ErrorCode::kDraftModel);

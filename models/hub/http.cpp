@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "core/error.h"
+#include "core/os/interruption.h"
 #include "core/strings.h"
 
 namespace tarn {
@@ -67,7 +68,7 @@ struct Transfer {
   static int has_stalled(void* context, curl_off_t /*to_receive*/, curl_off_t /*received*/, curl_off_t /*to_send*/,
                          curl_off_t /*sent*/) noexcept {
     const Transfer& self = *static_cast<Transfer*>(context);
-    return self.since_last_byte.seconds() > self.request.timeout_seconds ? 1 : 0;
+    return is_interrupted() || self.since_last_byte.seconds() > self.request.timeout_seconds ? 1 : 0;
   }
 
   [[noreturn]] void fail(CURLcode result) const {
@@ -147,6 +148,7 @@ HttpResponse http_get(const HttpRequest& request, BodyReceiver on_data) {
 
   const CURLcode result = curl_easy_perform(curl.get());
   if (transfer.failure) std::rethrow_exception(transfer.failure);
+  if (result == CURLE_ABORTED_BY_CALLBACK) check_interrupt();
   if (result != CURLE_OK && transfer.status() < 400) transfer.fail(result);  // a refusal needs no body
   return {transfer.status(), std::move(transfer.headers)};
 }

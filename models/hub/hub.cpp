@@ -5,6 +5,7 @@
 
 #include "core/log.h"
 #include "core/os/descriptor.h"
+#include "core/os/interruption.h"
 #include "core/os/machine.h"
 #include "core/strings.h"
 #include "core/units.h"
@@ -205,7 +206,8 @@ class Fetch {
     const Descriptor lock(open(cache_.lock(file.hash).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
     if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
       log::info("waiting for another program that is downloading {}", name);
-      flock(lock.get(), LOCK_EX);
+      const WakeTimer timer(/*is_needed=*/true);
+      while (flock(lock.get(), LOCK_EX) != 0 && errno == EINTR) check_interrupt();
     }
     if (fs::exists(link)) return;
     if (!fs::exists(cache_.blob(file.hash))) fetch_blob(file);

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/log.h"
+#include "core/os/interruption.h"
 
 namespace tarn {
 namespace {
@@ -35,7 +36,8 @@ void Backoff::wait_after(const TransientError& error) {
   const double backoff = std::min({std::ldexp(kFirstWaitSeconds, failures_++), kLongestWaitSeconds, left});
   const double wait = std::max(backoff, error.retry_after());
   log::info("{}; trying again in {:g} s", error.cause(), std::round(wait * 100) / 100);
-  std::this_thread::sleep_for(std::chrono::duration<double>(wait));
+  for (const Stopwatch waited; waited.seconds() < wait; check_interrupt())
+    std::this_thread::sleep_for(std::chrono::duration<double>(std::min(wait - waited.seconds(), 0.1)));
 }
 
 }  // namespace tarn

@@ -73,7 +73,7 @@ void Penalties::apply(std::span<const float> logits, std::span<const Token> toke
   const auto repeated = [&](Token token) {
     return logits[token] > 0 ? logits[token] / repeat : logits[token] * repeat;
   };
-  const std::span<const Token> answer = tokens.subspan(prompt_size);
+  const std::span<const Token> answer = tokens.subspan(prompt_size - answer_tokens_in_prompt);
   run_tasks(backend, ceil_div(std::ssize(logits), kCopyTaskLogits), [&](Index task) {
     const Index first = task * kCopyTaskLogits;
     std::copy_n(&logits[first], std::min(kCopyTaskLogits, std::ssize(logits) - first), &out[first]);

@@ -26,6 +26,7 @@ struct Penalties {
   double frequency = 0;  // is subtracted for each time that it is
   std::vector<std::pair<Token, double>> biases = {};
   std::vector<Token> suppressed = {};  // ids beyond the vocabulary are ignored
+  Index answer_tokens_in_prompt = 0;   // at its end, for an answer that is continued
 
   bool change_nothing() const {
     return repeat == 1 && presence == 0 && frequency == 0 && biases.empty() && suppressed.empty();

@@ -8,24 +8,12 @@ import shutil
 import subprocess
 
 import pytest
+from chats import SHORT, chat, contents, lines
 from driver import ROOT, TARN, error_of, tarn, tarn_json
 from scripted import write_model
 from serving import eventually
 
 MESSAGES = [f"Message number {i}, which says a little more." for i in range(12)]
-SHORT = ("-n", 20, "-s", 5)
-
-
-def lines(*entries):
-    return "".join(f"{entry}\n" for entry in entries).encode()
-
-
-def chat(model, entries, *flags):
-    return tarn_json("chat", "-m", model, *SHORT, *flags, stdin=lines(*entries))
-
-
-def contents(result, role=None):
-    return [message["content"] for message in result["messages"] if role in (None, message["role"])]
 
 
 def test_twelve_turns_are_the_same_without_the_cache_and_after_a_resume(model, tmp_path):
@@ -295,8 +283,8 @@ def test_what_only_looks_like_a_command_is_a_message(model):
 def test_commands_that_show(model):
     result = tarn("chat", "-m", model, *SHORT, stdin=lines("/help", "/show", "Hello", "/show history", "/stats"))
     shown, logged = result.stdout.decode(), result.stderr.decode()
-    for name in ("help", "bye", "clear", "system", "set", "show", "retry", "undo", "file", "save", "load", "think"):
-        assert f"/{name} " in shown
+    documented = set(re.findall(r"^\| `(/\w+)", (ROOT / "docs" / "chat.md").read_text(), re.M))
+    assert set(re.findall(r"^(/[a-z]+) ", shown, re.M)) == documented >= {"/continue", "/edit", "/model"}
     assert ["seed", "5"] in [line.split() for line in shown.splitlines()]
     assert "user: Hello" in shown
     assert all(word in logged for word in ("decode: ", "of 32768 tokens", "arena, temporaries"))
@@ -311,6 +299,9 @@ def test_commands_that_show(model):
         ("/think maybe", "on or off"),
         ("/undo", "nothing to undo"),
         ("/retry", "no answer"),
+        ("/continue", "no answer"),
+        ("/edit", "needs a terminal"),
+        ("/edit first", "/edit last"),
         ("/save", "PATH"),
         ("/save /nowhere/chat.json", "cannot write"),
         ("/load /nowhere/chat.json", "cannot read"),

@@ -3,22 +3,11 @@
 import json
 
 import pytest
-import synth_gguf
 from batches import batch, body, write_lines
 from driver import error_of, tarn, tarn_json
-from scripted import SHAPE, write_model
+from scripted import FORMS, write_model, write_thinker
 
-THOUGHTS = ["One", " caf", 0xC3, 0xA9, " two", " three"]
 WHOLE = "One café two three"
-FORMS = {
-    "think": (["<think>"], ["</think>"]),
-    "mistral": (["[THINK]"], ["[/THINK]"]),
-    "gemma4": (["<|channel>", "thought\n"], ["<channel|>"]),
-    "harmony": (
-        ["<|channel|>", "analysis<|message|>"],
-        ["<|end|>", "<|start|>", "assistant<|channel|>final", "<|message|>"],
-    ),
-}
 # What each family's template puts between the reasoning and the answer, but for white space at the end.
 CLOSINGS = {
     "think": "\n</think>",
@@ -26,16 +15,6 @@ CLOSINGS = {
     "gemma4": "\n<channel|>",
     "harmony": "<|end|><|start|>assistant<|channel|>final<|message|>",
 }
-
-
-def write_thinker(path, form="think", ending="."):
-    """Its tags are control tokens. Whatever comes before, the last of them leads to the answer."""
-    opening, closing = FORMS[form]
-    script = [*opening, *THOUGHTS, *closing, "42"]
-    kinds = synth_gguf.vocabulary(SHAPE.vocab)["tokenizer.ggml.token_type"]
-    kinds[-len(script) :] = [3 if str(piece)[0] in "<[" else 1 for piece in script]
-    template = "{# " + closing[0] + " #}{{ messages[0].content }}" + ending
-    return write_model(path, script, tokenizer__ggml__token_type=kinds, tokenizer__chat_template=template)
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ import signal
 import pytest
 from driver import tarn_json
 from scripted import write_model
+from serving import eventually
 from terminal import PROMPT, Terminal
 
 CTRL_C, CTRL_D, UP, LEFT, BACKSPACE = "\x03", "\x04", "\x1b[A", "\x1b[D", "\x7f"
@@ -178,3 +179,90 @@ def test_reasoning_is_dimmed_and_a_model_cannot_drive_the_terminal(tmp_path, no_
         assert re.match(r"\x1b\[(0;)?2mHm", shown)
         assert re.sub(r"\x1b\[[\d;]*m", "", shown).startswith("Hm\\x1b[2J\n[thought for N s]\n\nYes")
     assert shown.endswith("Yes\\x1b]0;title\\x07\\u009b\n")
+
+
+def test_alt_enter_starts_a_new_line(model, session):
+    with start(model, session) as terminal:
+        terminal.type(f"one\x1b\r\x1b\rtwo{LEFT}\x1b\n\r")
+        terminal.expect(b"\n" + PROMPT)
+    assert saved(session) == ["one\n\ntw\no"]
+
+
+@pytest.mark.parametrize("opening", [[], ["<think>"]])
+def test_continue_goes_on_after_ctrl_c(tmp_path, session, opening):
+    """Without its end token, the model starts its script again."""
+    model = write_model(tmp_path / "m.gguf", [*opening, "Again", " and"], llama__context_length=1 << 20)
+    with start(model, session, "--ignore-eos", "-n", -1) as terminal:
+        terminal.type("First\r")
+        terminal.expect(b" and")
+        terminal.type(CTRL_C)
+        terminal.expect(PROMPT)
+        terminal.enter("/set n-predict 9")
+        terminal.enter("/continue")
+    _, answer = json.loads(session.read_text())["messages"]
+    text = answer["reasoning_content" if opening else "content"]
+    period = "Again and" + "".join(opening)
+    assert len(text) > 2 * len(period)
+    assert (period * len(text)).startswith(text)
+
+
+@pytest.fixture
+def editing(model, session, tmp_path):
+    """editing(*scripts) is a chat whose editor runs the next of these each time, with the file as $2."""
+
+    def begin(*scripts):
+        cases = "".join(f"{i}) {script};;\n" for i, script in enumerate(scripts, 1))
+        (tmp_path / "my editor").write_text(f'echo >>"$0.runs"; case $(($(wc -l <"$0.runs"))) in\n{cases}esac')
+        (tmp_path / "tmp").mkdir()
+        editor = f"sh '{tmp_path}/my editor' --wait"
+        return start(model, session, "-c", 300, VISUAL=editor, EDITOR="false", TMPDIR=str(tmp_path / "tmp"))
+
+    return begin
+
+
+def test_edit_writes_a_message_or_changes_the_last_one(editing, model, session, tmp_path):
+    with editing('printf "/bye\\r\\n  two\\n" >>"$2"', 'sed -i s/two/three/ "$2"', ":", ":") as terminal:
+        assert b"no message yet" in terminal.enter("/edit last")
+        terminal.enter("First")
+        terminal.enter("/edit")
+        assert saved(session) == ["First", "/bye\n  two"]
+        terminal.enter("/edit l\t")
+        assert b"unchanged" in terminal.enter("/edit last")
+        assert b"empty" in terminal.enter("/edit")
+    expected = tarn_json("chat", "-m", model, "-s", 1, "-n", 8, stdin=b'First\n"""/bye\n  three"""\n')
+    assert json.loads(session.read_text())["messages"] == expected["messages"]
+    assert not list((tmp_path / "tmp").iterdir())
+
+
+def test_what_an_editor_saved_outlasts_its_failure_and_a_refusal(editing, session):
+    with editing('echo Kept >"$2"; exit 3', 'seq 300 >>"$2"', 'sed -i 3,\\$d "$2"') as terminal:
+        terminal.enter("First")
+        assert b"ended with status 3" in terminal.enter("/edit last")
+        assert b"the context holds 300" in terminal.enter("/edit last")
+        assert saved(session) == ["First"]
+        terminal.enter("/edit last")
+    assert saved(session) == ["Kept\n1"]
+
+
+def test_the_editor_has_a_private_file_the_users_terminal_and_ctrl_c(editing, session):
+    waits = 'stat -c "mode %a" "${2%/*}"; echo ready; read -r line'
+    survives = f'trap "echo caught" INT; {waits} || read -r line; echo "$line" >"$2"'
+    with editing(waits, survives) as terminal:
+        editing_mode = terminal.mode()
+        terminal.type("/edit\r")
+        assert b"mode 700" in terminal.expect(b"ready")
+        assert terminal.mode() == terminal.first_mode
+        terminal.type(CTRL_C)
+        assert b"nothing is sent" in terminal.expect(PROMPT)
+        assert terminal.mode() == editing_mode
+        terminal.type("/edit\r")
+        terminal.expect(b"ready")
+        eventually(lambda: terminal.type(CTRL_C) or (terminal.read() and b"caught" in terminal.shown))
+        terminal.type("Typed\n")
+        terminal.expect(PROMPT)
+    assert saved(session) == ["Typed"]
+
+
+def test_an_editor_that_is_not_installed(model, session):
+    with start(model, session, VISUAL="", EDITOR="/nowhere/editor") as terminal:
+        assert b"set VISUAL or EDITOR" in terminal.enter("/edit")

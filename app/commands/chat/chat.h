@@ -1,16 +1,23 @@
 #pragma once
 
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "app/commands/chat/chat_model.h"
+#include "app/commands/chat/reply.h"
 #include "app/commands/chat/session_file.h"
+#include "app/commands/chat/snapshot.h"
 #include "app/terminal/answering.h"
-#include "models/runtime/cache/prompt_cache_file.h"
 
 namespace tarn::chat {
 
 struct ChatOptions {
+  std::string model;  // the one to start with
   Settings settings;  // those of the flags, which win over what was saved
   std::optional<std::string> system_prompt;
   TokenizerOptions tokenizer;
-  bool keeps_snapshots;  // of the KV cache, beside a saved chat
+  bool keeps_snapshots;
   bool as_json;
   bool renders;  // Markdown, on a terminal
   bool shows_stats;
@@ -19,27 +26,35 @@ struct ChatOptions {
 // A model and the conversation with it. A call that throws leaves the conversation as it was.
 class Chat {
  public:
-  // Loads the weights, and goes on from `conversation`, which any session holds. The model must outlive it.
-  Chat(const Model& model, const LoadOptions& load, ChatOptions options, std::optional<SessionFile> session,
-       Conversation conversation);
+  // Loads the model, and goes on from `conversation`, which any session holds. The opener must outlive it.
+  Chat(ModelOpener& opener, ChatOptions options, std::optional<SessionFile> session, Conversation conversation);
 
   const Conversation& conversation() const { return conversation_; }
-  const Model& model() const { return model_; }
+  const ChatModel& model() const { return *model_; }
   const ChatOptions& options() const { return options_; }
-  std::string system_prompt() const { return conversation_.system_prompt(model_.input_processor().system_prompt()); }
+  std::string system_prompt() const { return conversation_.system_prompt(model_->input_processor().system_prompt()); }
+
+  // The user's, answered or not. Throws if there is none.
+  std::string last_message() const;
 
   // Changes the conversation, and with it the session's file.
-  void edit(FunctionRef<void(Conversation&)> change);
+  void change(FunctionRef<void(Conversation&)> apply);
 
-  // Both print the answer as it comes.
+  // These print the answer as it comes.
   void say(const std::string& text);
+  void replace_last_message(const std::string& text);
   void retry();
+  void continue_answer();
 
   // Both take back a message that is still unanswered, and undo() then nothing else.
   void undo();
   void clear();
 
-  void save(const std::string& path);
+  // Only one model's weights are in memory at a time. If the new one fails to load, the old one is loaded again.
+  void switch_model(const std::string& name);
+
+  // A name that ends in .md gets a transcript, unless it already holds a saved chat. Returns whether it did.
+  bool save(const std::string& path);
   void load(const std::string& path);
 
   void log_stats();
@@ -51,33 +66,33 @@ class Chat {
  private:
   using SessionWrite = void (SessionFile::*)(const Conversation&, const std::string& model);
 
+  // A message whose answer was stopped before its first word, and so is not in the conversation.
+  struct Unanswered {
+    std::string text;
+    Reply reply;
+  };
+
+  Index seed() const { return *conversation_.settings.seed; }
+  void ask(const std::string& text, Reply reply);
+  Reply answer(Conversation& asked, Reply reply, Index dropped_earlier = 0);
   Conversation adopt(Conversation conversation) const;
-  std::optional<OrderedJson> answer(Conversation& asked, Index seed, Index dropped_earlier);
-  Prompt fit(Conversation& conversation) const;
-  Prompt render(const Conversation& conversation, Index dropped_turns) const;
-  Request request_for(const Conversation& conversation, Index dropped_turns) const;
-  std::vector<Token> tokens_of(const Conversation& conversation) const;
+  void adapt_to_model(Conversation& conversation) const;
+  Index load_model(ChatModel& model);
   void replace(Conversation next);
   void update_session(SessionWrite write);
   void write_session(SessionWrite write);
-  std::optional<PromptCacheFile> snapshot_beside(const std::string& path);
-  void save_snapshot(std::optional<PromptCacheFile>& snapshot);
-  Index context() const { return service_.engine_options().context; }
 
-  const Model& model_;
-  RunnerOptions runner_options_;
+  ModelOpener& opener_;
   ChatOptions options_;
-  std::tm date_ = today();  // a new one at midnight would change the prompt, and so miss the prefix cache
+  std::unique_ptr<ChatModel> model_;
   std::optional<SessionFile> session_;
-  Service service_;
+  std::optional<Snapshot> session_snapshot_;
   Conversation conversation_;
-  mutable Tokenizer::Memo last_prompt_;
-  std::optional<Checksum> identity_;  // of snapshots
-  std::optional<PromptCacheFile> session_snapshot_;
   bool is_unsaved_ = false;
-  std::optional<std::string> unanswered_;  // a message whose answer was stopped before its first word
+  std::optional<Unanswered> unanswered_;
+  std::optional<Reply> last_reply_;  // the newest that went into the conversation, which may since have lost it
   Index retries_ = 0;
-  std::optional<Answer> last_answer_;
+  std::optional<Answer> last_answer_;  // for its speed
   OrderedJson turn_reports_ = OrderedJson::array();
 };
 

@@ -1,79 +1,26 @@
+#include <filesystem>
+
 #include "app/cli/engine_command.h"
 #include "app/cli/error_message.h"
 #include "app/cli/file_uses.h"
 #include "app/cli/generate_flags.h"
 #include "app/cli/prompt_flags.h"
 #include "app/cli/text_flags.h"
-#include "app/commands/chat/editor.h"
+#include "app/commands/chat/entries.h"
 #include "app/commands/chat/interpreter.h"
 #include "app/commands/commands.h"
-#include "app/terminal/line_reader.h"
+#include "app/terminal/streams.h"
 #include "core/log.h"
 
 namespace tarn {
 namespace chat {
 namespace {
 
-constexpr std::string_view kFence = R"(""")";
-
-struct Entry {
-  std::string text;
-  bool is_command;
-};
-
-// From the terminal, or else one a line from standard input.
-class Entries {
- public:
-  Entries() {
-    if (input_is_terminal()) {
-      editor_.emplace(Interpreter::complete);
-    } else {
-      lines_.emplace("-");
-    }
-  }
-
-  // Nothing at the end of input.
-  std::optional<Entry> next() {
-    std::optional<std::string> text = next_line(">>> ");
-    if (!text) return {};
-    const bool is_command = Interpreter::is_command(*text);
-    // A fence opens a message, or a command's argument.
-    const size_t fence = is_command ? text->find_first_not_of(' ', text->find(' ')) : 0;
-    const auto inside = [&] { return trim_right(std::string_view(*text).substr(fence + kFence.size())); };
-    const bool opens = fence != std::string::npos && text->find(kFence) == fence;
-    const bool spans_lines = opens && inside().find(kFence) == std::string_view::npos;
-    while (spans_lines && !inside().ends_with(kFence)) {
-      const std::optional<std::string> more = next_line("... ");
-      if (!more)
-        throw Error(fmt::format("the input ended within {}, so that message was not sent", kFence),
-                    fmt::format("close it with {}", kFence));
-      *text += "\n" + *more;
-    }
-    if (editor_ && !trim(*text).empty()) editor_->remember(*text);
-    require_text(*text, "the message");
-    // Any other fences are part of the message, as in pasted docstrings.
-    if (!spans_lines && !(opens && inside().find(kFence) + kFence.size() == inside().size()))
-      return Entry{*text, is_command};
-    std::string_view message = inside().substr(0, inside().size() - kFence.size());
-    if (message.starts_with('\n')) message.remove_prefix(1);
-    if (message.ends_with('\n')) message.remove_suffix(1);
-    return Entry{text->substr(0, fence).append(message), is_command};
-  }
-
-  void leave_a_line() const {
-    if (editor_) editor_->show("\n");
-  }
-
- private:
-  std::optional<std::string> next_line(const char* prompt) { return editor_ ? editor_->read(prompt) : lines_->next(); }
-
-  std::optional<Editor> editor_;
-  std::optional<LineReader> lines_;
-};
-
 // Returns whether every entry succeeded.
-bool converse(Interpreter& interpreter, std::optional<Entry> first) {
-  Entries entries;
+bool converse(Chat& chat, std::optional<Entry> first) {
+  Entries entries(Interpreter::complete);
+  LineEditor* const terminal = entries.terminal();
+  Interpreter interpreter(chat, terminal);
   bool all_succeeded = true;
   const auto fail = [&](std::string_view message) {
     log::write(log::Level::kError, message);
@@ -96,12 +43,13 @@ bool converse(Interpreter& interpreter, std::optional<Entry> first) {
     } catch (const std::bad_alloc&) {
       fail("out of memory; the conversation is kept, so /save it, and go on with a lower -c or a higher memory limit");
     }
-    if (!interpreter.has_left()) entries.leave_a_line();
+    if (terminal != nullptr && !interpreter.has_left()) terminal->show("\n");
   }
+  if (interpreter.has_unsent_files()) log::warn("a /file was never sent, as no message followed it");
   return all_succeeded;
 }
 
-class ChatCommand final : public cli::EngineCommand {
+class ChatCommand final : public cli::EngineCommand, private ModelOpener {
   Description describe() const override {
     return {"chat",
             "A conversation in the terminal",
@@ -133,33 +81,56 @@ class ChatCommand final : public cli::EngineCommand {
     std::optional<SessionFile> session(session_path_);
     Conversation conversation =
         session && session->has_contents() ? Conversation::read(session->path()) : Conversation();
-    const Model model = open(generate_.read_template());
-    LoadOptions load = load_options(model, generate_.drafts);
-    load.engine.max_num_seqs = 1;
-    load.min_context = cli::kMinChatContext;
-    model.input_processor().chat_template();  // throws if there is none
-    model.input_processor().warn_of_unused(generate_.settings);
-
-    const ChatOptions options = {.settings = generate_.settings,
+    template_ = generate_.read_template();
+    const ChatOptions options = {.model = common().model,
+                                 .settings = generate_.settings,
                                  .system_prompt = generate_.system_prompt,
                                  .tokenizer = text_.tokenizer_options(),
-                                 .keeps_snapshots = load.engine.prefix_cache && !no_snapshot_,
+                                 .keeps_snapshots = !engine_flags().no_prefix_cache && !no_snapshot_,
                                  .as_json = common().json,
                                  .renders = !generate_.no_render,
                                  .shows_stats = generate_.stats};
-    Chat chat(model, load, options, std::move(session), std::move(conversation));
-    Interpreter interpreter(chat);
+    Chat chat(*this, options, std::move(session), std::move(conversation));
     if (input_is_terminal()) log::info("write a message, or /help for commands; Ctrl-D leaves");
-    const bool all_succeeded = converse(interpreter, std::move(first));
-    if (interpreter.has_unsent_files()) log::warn("a /file was never sent, as no message followed it");
+    const bool all_succeeded = converse(chat, std::move(first));
     if (common().json) write_json(chat.report());
     // Someone at a terminal has seen each error and gone on; a script has not.
     return chat.is_unsaved() || (!all_succeeded && !input_is_terminal()) ? kFailed : kDone;
   }
 
+  bool is_first_model(const std::string& name) {
+    std::error_code ignored;
+    return name == common().model || std::filesystem::equivalent(name, common().model, ignored);
+  }
+
+  // Adapters and a template are made for one model, and would spoil another's answers.
+  Model open_for_chat(const std::string& name) override {
+    if (is_first_model(name)) return open(template_);
+    if (!engine_flags().loras.empty()) log::info("--lora applies only to {}", common().model);
+    if (template_) log::info("--chat-template-file applies only to {}", common().model);
+    return cli::open_model({.model = name});
+  }
+
+  // Drafts change only the speed, so a later model that they do not suit goes without.
+  LoadOptions load_options_for_chat(const Model& model) override {
+    LoadOptions load = load_options(model);
+    load.engine.max_num_seqs = 1;
+    load.engine.prefix_cache = !engine_flags().no_prefix_cache;
+    load.min_context = cli::kMinChatContext;
+    try {
+      generate_.drafts.apply(model, load);
+    } catch (const Error& error) {
+      if (is_first_model(model.name())) throw;
+      log::warn("drafting by lookup alone, since {}", error.cause());
+      load.draft_model = nullptr;
+    }
+    return load;
+  }
+
   cli::PromptFlags prompt_;
   cli::TextFlags text_;
   cli::GenerateFlags generate_;
+  std::optional<TemplateOverride> template_;
   std::optional<std::string> session_path_;
   bool no_snapshot_ = false;
 };

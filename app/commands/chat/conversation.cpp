@@ -2,6 +2,8 @@
 
 #include <tuple>
 
+#include "app/commands/chat/transcript.h"
+#include "app/terminal/streams.h"
 #include "core/error.h"
 #include "core/log.h"
 #include "core/strings.h"
@@ -59,6 +61,14 @@ std::optional<std::string> without_torn_turn(std::string_view text) {
 
 }  // namespace
 
+ReasoningParser::Text text_of(const OrderedJson& message) {
+  const auto string_at = [&](std::string_view key) {
+    const OrderedJson& value = member(message, key);
+    return value.is_string() ? value.get<std::string>() : "";
+  };
+  return {string_at("reasoning_content"), string_at("content")};
+}
+
 Conversation Conversation::from_json(const OrderedJson& document) {
   if (member(document, "format") == kFormat && count_in(document, "version") > kVersion)
     throw Error(fmt::format("this chat has version {}, which a newer tarn wrote", document["version"].dump()),
@@ -88,6 +98,8 @@ bool Conversation::is_saved_chat(std::string_view text) {
 
 Conversation Conversation::read(const std::string& path) {
   const std::string bytes = read_input(path);
+  if (is_transcript(bytes))
+    throw Error(At(path), "this is a transcript, which cannot be loaded", "to resume a chat, /save it as NAME.json");
   const std::optional<std::string> repaired = without_torn_turn(bytes);
   const std::string text = decode_text(repaired.value_or(bytes));
   require_text(text, input_name(path));
@@ -163,10 +175,18 @@ void Conversation::remove_all_turns() {
 }
 
 OrderedJson Conversation::remove_last_turn() {
-  OrderedJson question = messages_[turn_starts_.back()];
+  OrderedJson question = last_question();
   keep_first(turn_starts_.back());
   dropped_turns = std::min(dropped_turns, turns());
   return question;
+}
+
+OrderedJson Conversation::remove_last_answer() {
+  dropped_turns = std::min(dropped_turns, turns() - 1);
+  if (messages_.back()["role"] != "assistant") return make_message("assistant", "");
+  OrderedJson answer = messages_.back();
+  keep_first(std::ssize(messages_) - 1);
+  return answer;
 }
 
 void Conversation::keep_first(Index count) {

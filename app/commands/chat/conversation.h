@@ -1,11 +1,17 @@
 #pragma once
 
-#include "app/terminal/streams.h"
+#include <string>
+#include <string_view>
+#include <vector>
+
 #include "models/io/common/json_file.h"
 #include "models/service/messages.h"
 #include "models/service/request.h"
 
 namespace tarn::chat {
+
+// A message's content, and any reasoning.
+ReasoningParser::Text text_of(const OrderedJson& message);
 
 // All that a saved chat holds. A turn is a user's message and whatever follows it.
 class Conversation {
@@ -48,8 +54,10 @@ class Conversation {
   // Leaves the system prompt.
   void remove_all_turns();
 
-  // Returns the user's message. There must be a turn.
-  OrderedJson remove_last_turn();
+  // For these there must be a turn.
+  const OrderedJson& last_question() const { return messages_[turn_starts_.back()]; }
+  OrderedJson remove_last_turn();    // returns the user's message
+  OrderedJson remove_last_answer();  // returns it, or an empty one if the assistant did not speak last
 
  private:
   static Conversation from_json(const OrderedJson& document);

@@ -1,19 +1,25 @@
 #include "app/commands/chat/interpreter.h"
 
-#include <filesystem>
+#include <algorithm>
+#include <array>
 
 #include "app/cli/generate_flags.h"
+#include "app/commands/chat/paths.h"
+#include "app/terminal/streams.h"
 #include "core/error.h"
 #include "core/log.h"
 #include "core/strings.h"
+#include "core/text_file.h"
 #include "core/units.h"
+#include "core/utf8.h"
+#include "models/hub/hub_inventory.h"
 
 namespace tarn::chat {
 namespace {
 
 constexpr std::string_view kKeys = R"(
-""" opens and closes a message of several lines. A pasted block is one message.
-Ctrl-C stops an answer, Ctrl-D leaves, and Tab completes a command or a path.
+Alt-Enter starts a new line, and """ opens and closes several. A pasted block is one message.
+Ctrl-C stops an answer, Ctrl-D leaves, and Tab completes a command, a path or a model.
 )";
 
 std::pair<std::string, std::string> split_first_word(std::string_view text) {
@@ -21,33 +27,11 @@ std::pair<std::string, std::string> split_first_word(std::string_view text) {
   return {std::string(text.substr(0, end)), std::string(trim(text.substr(end)))};
 }
 
-std::string unquoted(const std::string& text) {
-  const bool is_quoted =
-      text.size() >= 2 && (text[0] == '"' || text[0] == '\'') && text.find(text[0], 1) == text.size() - 1;
-  return is_quoted ? text.substr(1, text.size() - 2) : text;
-}
-
-// As a shell would take it, or as a terminal writes a file that is dropped on it.
-std::string path_of(const std::string& text) {
-  const std::string path = replace_all(unquoted(text), "\\ ", " ");
-  if (path == "-") return "./-";
-  return path.starts_with("~/") ? environment("HOME") + path.substr(1) : path;
-}
-
-std::vector<std::string> paths_beside(const std::string& start) {
-  const std::string folder = start.substr(0, start.rfind('/') + 1);
-  std::vector<std::string> paths;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(folder.empty() ? "." : path_of(folder), ignored))
-    paths.push_back(folder + entry.path().filename().string() + (entry.is_directory(ignored) ? "/" : ""));
-  return paths;
-}
-
 }  // namespace
 
 struct Interpreter::Command {
   std::string_view name;
-  std::string_view argument;  // in brackets if it may be left out
+  std::string_view argument;  // in brackets if it may be left out, and in lower case if typed as it stands
   void (Interpreter::*act)(const std::string&);
   std::string_view help;
 };
@@ -61,34 +45,48 @@ std::span<const Interpreter::Command> Interpreter::commands() {
       {"/set", "[NAME VALUE]", &Interpreter::set, "Change a setting, as in /set temp 0.2; the value default resets it"},
       {"/think", "[on|off]", &Interpreter::think, "Whether a reasoning model thinks first"},
       {"/show", "[history|template]", &Interpreter::show, "Show the model and the settings, or one of these"},
+      {"/model", "[NAME]", &Interpreter::model, "Show the model, or go on with another"},
+      {"/edit", "[last]", &Interpreter::edit, "Write a message in $EDITOR, or change the last one there"},
+      {"/continue", "", &Interpreter::continue_answer, "Go on with an answer that was cut short"},
       {"/retry", "", &Interpreter::retry, "Get another answer to the last message"},
       {"/undo", "", &Interpreter::undo, "Take back the last message and its answer"},
-      {"/file", "PATH", &Interpreter::file, "Send a text file with the next message"},
-      {"/save", "PATH", &Interpreter::save, "Write the conversation to a file"},
+      {"/file", "PATH", &Interpreter::file, "Send a text file with the next message, or several, as in src/*.py"},
+      {"/save", "PATH", &Interpreter::save, "Write the conversation to a file; NAME.md is a transcript to read"},
       {"/load", "PATH", &Interpreter::load, "Go on from a saved conversation in place of this one"},
       {"/stats", "", &Interpreter::stats, "Show speed, context and memory"},
   });
   return kCommands;
 }
 
-// A path, or a comment in C, is a message.
-bool Interpreter::is_command(std::string_view text) {
-  const std::string word = ascii_lower(split_first_word(text).first);
-  return word.starts_with('/') && word.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == std::string::npos;
+// Some of them may not begin with `start`.
+std::vector<std::string> Interpreter::arguments_for(const Command& command, const std::string& start) {
+  if (command.argument == "PATH") return paths_beside(start);
+  std::vector<std::string> arguments;
+  if (command.act == &Interpreter::model) {
+    arguments = paths_beside(start);
+    std::erase_if(arguments, [](const std::string& path) { return !path.ends_with('/') && !path.ends_with(".gguf"); });
+    for (const CachedModel& cached : list_cached_models()) {
+      if (cached.state != CachedModel::State::kOtherRevision) arguments.push_back(cached.name);
+    }
+  } else if (command.act == &Interpreter::set) {
+    for (const Setting& setting : all_settings()) arguments.push_back(fmt::format("{} ", setting.alias));
+  } else if (!command.argument.empty() && command.argument == ascii_lower(command.argument)) {
+    for (const std::string_view word : split(command.argument.substr(1, command.argument.size() - 2), '|'))
+      arguments.emplace_back(word);
+  }
+  return arguments;
 }
 
 std::vector<std::string> Interpreter::complete(std::string_view line) {
-  const auto [name, argument] = split_first_word(line);
+  const auto [name, start] = split_first_word(line);
   std::vector<std::string> lines;
   for (const Command& command : commands()) {
-    if (name == line) lines.push_back(fmt::format("{}{}", command.name, command.argument.empty() ? "" : " "));
-    if (name == line || name != command.name) continue;
-    const auto offer = [&](std::string_view word) { lines.push_back(fmt::format("{} {}", command.name, word)); };
-    if (command.argument == "PATH") std::ranges::for_each(paths_beside(argument), offer);
-    if (contains(command.argument, '|'))
-      std::ranges::for_each(split(command.argument.substr(1, command.argument.size() - 2), '|'), offer);
-    if (command.act != &Interpreter::set) continue;
-    for (const Setting& setting : all_settings()) offer(fmt::format("{} ", setting.alias));
+    if (name == line) {
+      lines.push_back(fmt::format("{}{}", command.name, command.argument.empty() ? "" : " "));
+    } else if (name == command.name) {
+      for (const std::string& argument : arguments_for(command, start))
+        lines.push_back(fmt::format("{} {}", name, argument));
+    }
   }
   std::erase_if(lines, [&](const std::string& whole) { return !whole.starts_with(line); });
   std::ranges::sort(lines);
@@ -109,10 +107,10 @@ void Interpreter::obey(std::string_view command) {
   (this->*found->act)(found->argument == "PATH" ? path_of(argument) : argument);
 }
 
-void Interpreter::say(const std::string& text) {
-  const std::string files = std::exchange(attached_, {});
+void Interpreter::send(const std::string& text, void (Chat::*how)(const std::string&)) {
+  const std::string files = std::exchange(attachments_, {}).text();
   try {
-    chat_.say(files + text);
+    (chat_.*how)(files + text);
   } catch (const Error&) {
     if (!files.empty()) log::warn("the /file is no longer attached, as its message failed");
     throw;
@@ -130,7 +128,7 @@ void Interpreter::bye(const std::string& /*nothing*/) { has_left_ = true; }
 
 void Interpreter::clear(const std::string& /*nothing*/) {
   chat_.clear();
-  attached_.clear();
+  attachments_ = {};
   log::info("the conversation is cleared");
 }
 
@@ -139,7 +137,7 @@ void Interpreter::system(const std::string& text) {
     const std::string current = chat_.system_prompt();
     return current.empty() ? log::info("there is no system prompt") : print(current + "\n");
   }
-  chat_.edit([&](Conversation& conversation) { conversation.set_system_prompt(unquoted(text)); });
+  chat_.change([&](Conversation& conversation) { conversation.set_system_prompt(unquoted(text)); });
   log::info("the system prompt is {}", unquoted(text).empty() ? "removed" : "set");
 }
 
@@ -155,7 +153,7 @@ void Interpreter::set(const std::string& name_and_value) {
     throw Error(fmt::format("'{}' is not a setting", name),
                 fmt::format("choose from {}", list_names(all_settings(), &Setting::alias)));
   if (value.empty()) throw Error(name + " needs a value", fmt::format("write /set {} VALUE", name));
-  chat_.edit([&](Conversation& conversation) {
+  chat_.change([&](Conversation& conversation) {
     Settings& settings = conversation.settings;
     const auto text = [&] { return value[0] == '"' ? parse_user_json(value).get<std::string>() : unquoted(value); };
     at_place(name,
@@ -163,8 +161,7 @@ void Interpreter::set(const std::string& name_and_value) {
     settle_seed(settings);
     chat_.model().input_processor().warn_of_unused(settings);
   });
-  const OrderedJson now =
-      member(chat_.model().input_processor().with_defaults(chat_.conversation().settings).to_json(), setting->name);
+  const OrderedJson now = member(settings_in_effect(), setting->name);
   log::info("{} is {}", setting->alias, now.is_null() ? "not set" : now.dump());
 }
 
@@ -180,11 +177,8 @@ void Interpreter::show(const std::string& what) {
   if (what == "template") return print(chat_.model().input_processor().chat_template().source() + "\n");
   std::string text;
   if (what == "history") {
-    for (const OrderedJson& message : conversation.messages()) {
-      const OrderedJson& content = member(message, "content");
-      text += fmt::format("{}: {}\n\n", message["role"].get<std::string>(),
-                          content.is_string() ? content.get<std::string>() : "");
-    }
+    for (const OrderedJson& message : conversation.messages())
+      text += fmt::format("{}: {}\n\n", message["role"].get<std::string>(), text_of(message).answer);
     return print(text);
   }
   if (!what.empty())
@@ -195,6 +189,34 @@ void Interpreter::show(const std::string& what) {
   print(text + describe_settings());
 }
 
+void Interpreter::model(const std::string& name) {
+  if (name.empty()) return print(chat_.model().name() + "\n");
+  try {
+    chat_.switch_model(path_of(name));
+  } catch (const Error& error) {
+    // Or else it would point to -m.
+    throw error.code() == ErrorCode::kNotAModel ? error.with_code(ErrorCode::kOther) : error;
+  }
+  log::info("the model is {}, with a context of {} tokens", chat_.model().name(), chat_.model().context());
+}
+
+void Interpreter::edit(const std::string& which) {
+  if (!which.empty() && which != "last")
+    throw Error(fmt::format("/edit has no '{}'", which), "write /edit for a new message, or /edit last");
+  if (terminal_ == nullptr) throw Error("/edit needs a terminal", R"(put """ around a message of several lines)");
+  const std::string original(which.empty() ? "" : trim_right(chat_.last_message()));
+  if (draft_.original != original || draft_.text.empty()) draft_ = {original, original};
+  terminal_->edit_externally(draft_.text);
+  if (draft_.text.empty()) return log::info("the message is empty, so nothing is sent");
+  if (draft_.text == original) return log::info("the message is unchanged, so nothing is sent; /retry sends it again");
+  require_text(draft_.text, "the message");
+  terminal_->show(escape_controls(draft_.text, "\n\t") + "\n\n");
+  send(draft_.text, which.empty() ? &Chat::say : &Chat::replace_last_message);
+  draft_ = {};
+}
+
+void Interpreter::continue_answer(const std::string& /*nothing*/) { chat_.continue_answer(); }
+
 void Interpreter::retry(const std::string& /*nothing*/) { chat_.retry(); }
 
 void Interpreter::undo(const std::string& /*nothing*/) {
@@ -202,23 +224,12 @@ void Interpreter::undo(const std::string& /*nothing*/) {
   log::info("the last message is taken back, which leaves {}", count_of(chat_.conversation().turns(), "turn"));
 }
 
-void Interpreter::file(const std::string& path) {
-  const std::string text = read_text_file(path);
-  if (trim(text).empty()) throw Error(At(path), "the file is empty", "give another");
-  const Index context = chat_.conversation().context;
-  const Request request = {.input = text, .tokenizer = chat_.options().tokenizer};
-  const Index tokens =
-      at_place(path, [&] { return std::ssize(chat_.model().input_processor().render(request, context).tokens); });
-  if (tokens >= context)
-    throw Error(fmt::format("{} has {} tokens, and the context holds {}", path, tokens, context),
-                "shorten it, or raise -c");
-  attached_ += fmt::format("{}:\n{}\n\n", std::filesystem::path(path).filename().string(), trim_right(text));
-  log::info("{} ({}) goes with your next message", path, count_of(tokens, "token"));
-}
+void Interpreter::file(const std::string& path_or_pattern) { attachments_.add(path_or_pattern, chat_.model()); }
 
 void Interpreter::save(const std::string& path) {
-  chat_.save(path);
-  log::info("saved {} to {}", count_of(chat_.conversation().turns(), "turn"), path);
+  const bool wrote_transcript = chat_.save(path);
+  log::info("saved {} to {}{}", count_of(chat_.conversation().turns(), "turn"), path,
+            wrote_transcript ? ", as a transcript that /load cannot open" : "");
 }
 
 void Interpreter::load(const std::string& path) {
@@ -233,8 +244,12 @@ void Interpreter::stats(const std::string& /*nothing*/) {
   if (is_quiet) log::set_level(log::Level::kError);
 }
 
+OrderedJson Interpreter::settings_in_effect() const {
+  return chat_.model().input_processor().with_defaults(chat_.conversation().settings).to_json();
+}
+
 std::string Interpreter::describe_settings() const {
-  const OrderedJson values = chat_.model().input_processor().with_defaults(chat_.conversation().settings).to_json();
+  const OrderedJson values = settings_in_effect();
   std::string text;
   for (const Setting& setting : all_settings()) {
     const OrderedJson& value = member(values, setting.name);

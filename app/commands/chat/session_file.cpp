@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "app/terminal/streams.h"
 #include "core/os/atomic_file.h"
 
 namespace tarn::chat {
@@ -19,6 +20,13 @@ bool write_at(const Descriptor& file, size_t offset, std::string_view bytes) {
 
 SessionFile::SessionFile(std::string path) : path_(std::move(path)), text_(contents_of(path_)) {
   check_writable(path_);
+}
+
+bool SessionFile::is_at(const std::string& other_path) const {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  return fs::equivalent(path_, other_path, ignored) ||
+         fs::absolute(path_).lexically_normal() == fs::absolute(other_path).lexically_normal();
 }
 
 void SessionFile::write(const Conversation& conversation, const std::string& model) {

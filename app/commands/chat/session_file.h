@@ -12,6 +12,7 @@ class SessionFile {
   explicit SessionFile(std::string path);
 
   const std::string& path() const { return path_; }
+  bool is_at(const std::string& other_path) const;  // even if it has yet to be written
   bool has_contents() const { return text_.has_value(); }
 
   // Replaces the file atomically. Throws, and leaves it alone, if another program has changed it.

@@ -1,4 +1,4 @@
-#include "app/commands/chat/editor.h"
+#include "app/commands/chat/line_editor.h"
 
 #include <langinfo.h>
 #include <poll.h>
@@ -8,6 +8,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "app/commands/chat/external_editor.h"
 #include "app/terminal/interrupt.h"
 #include "app/terminal/streams.h"
 #include "core/error.h"
@@ -34,11 +35,27 @@ struct Mode {
 Mode users_mode;
 Mode editing_mode;
 
+// A shell resets the mode while the program is suspended.
+void enter_editing_mode() {
+  editing_mode.apply();
+  std::signal(SIGCONT, [](int) { editing_mode.apply(); });
+}
+
+void leave_editing_mode() {
+  std::signal(SIGCONT, SIG_DFL);
+  users_mode.apply();
+}
+
 // libedit drops whatever is not ASCII unless the locale is a UTF-8 one.
 void use_utf8_locale() {
   for (const char* name : {"", "C.UTF-8", "en_US.UTF-8"}) {
     if (std::setlocale(LC_CTYPE, name) != nullptr && std::string_view(nl_langinfo(CODESET)) == "UTF-8") return;
   }
+}
+
+// Returns what a key's function is to tell libedit.
+unsigned char insert_text(EditLine* line, const std::string& text) {
+  return el_insertstr(line, text.c_str()) == 0 ? CC_REFRESH : CC_ERROR;
 }
 
 std::string find_history_path() {
@@ -49,7 +66,7 @@ std::string find_history_path() {
 
 }  // namespace
 
-Editor::Editor(Completer complete)
+LineEditor::LineEditor(Completer complete)
     : complete_(std::move(complete)), history_path_(find_history_path()), history_(history_init()) {
   use_utf8_locale();
   HistEvent event;
@@ -76,26 +93,28 @@ Editor::Editor(Completer complete)
   el_set(line_, EL_SETTY, "-x", "-icrnl", "-inlcr", "-icanon", "-echo", nullptr);
   el_set(line_, EL_PREP_TERM, 1);
   tcgetattr(STDIN_FILENO, &editing_mode.settings);
-  editing_mode.apply();
-  std::signal(SIGCONT, [](int) { editing_mode.apply(); });
+  enter_editing_mode();
   defer_signal(SIGINT);
 }
 
-Editor::~Editor() {
-  std::signal(SIGCONT, SIG_DFL);
+LineEditor::~LineEditor() {
   el_end(line_);
   history_end(history_);
-  users_mode.apply();
+  leave_editing_mode();
   set_last_act(nullptr);
 }
 
-void Editor::bind_keys() {
+void LineEditor::bind_keys() {
   el_set(line_, EL_EDITOR, "emacs");
   // The narrow form leaks its copies of the names.
   el_wset(
       line_, EL_ADDFN, L"tarn-paste", L"Insert a paste", +[](EditLine* line, wint_t) { return of(line).paste(); });
   el_wset(
       line_, EL_ADDFN, L"tarn-complete", L"Complete", +[](EditLine* line, wint_t) { return of(line).complete(); });
+  el_wset(
+      line_, EL_ADDFN, L"tarn-newline", L"Start a new line",
+      +[](EditLine* line, wint_t) { return insert_text(line, "\n"); });
+  for (const char* alt_enter : {"\\e\\r", "\\e\\n"}) el_set(line_, EL_BIND, alt_enter, "tarn-newline", nullptr);
   el_set(line_, EL_BIND, "^R", "em-inc-search-prev", nullptr);
   el_set(line_, EL_BIND, "^W", "ed-delete-prev-word", nullptr);
   el_set(line_, EL_BIND, "\\e[3~", "ed-delete-next-char", nullptr);
@@ -106,7 +125,7 @@ void Editor::bind_keys() {
   el_set(line_, EL_BIND, "^I", "tarn-complete", nullptr);
 }
 
-std::optional<std::string> Editor::read(std::string prompt) {
+std::optional<std::string> LineEditor::read(std::string prompt) {
   prompt_ = std::move(prompt);
   el_resize(line_);
   int size = 0;
@@ -121,7 +140,7 @@ std::optional<std::string> Editor::read(std::string prompt) {
 }
 
 // The history is a convenience, so a failure to keep it goes unmentioned.
-void Editor::remember(const std::string& entry) {
+void LineEditor::remember(const std::string& entry) {
   HistEvent event;
   std::error_code ignored;
   const std::filesystem::file_status file = std::filesystem::status(history_path_, ignored);
@@ -138,18 +157,29 @@ void Editor::remember(const std::string& entry) {
   history(history_, &event, H_SAVE, history_path_.c_str());
 }
 
-void Editor::show(std::string_view text) const {
+void LineEditor::edit_externally(std::string& text) {
+  leave_editing_mode();
+  try {
+    run_external_editor(text, fileno(Mode::screen));
+  } catch (...) {
+    enter_editing_mode();
+    throw;
+  }
+  enter_editing_mode();
+}
+
+void LineEditor::show(std::string_view text) const {
   std::fwrite(text.data(), 1, text.size(), Mode::screen);
   std::fflush(Mode::screen);
 }
 
-Editor& Editor::of(EditLine* line) {
+LineEditor& LineEditor::of(EditLine* line) {
   void* self = nullptr;
   el_get(line, EL_CLIENTDATA, &self);
-  return *static_cast<Editor*>(self);
+  return *static_cast<LineEditor*>(self);
 }
 
-int Editor::next_character(EditLine* line, wchar_t* character) {
+int LineEditor::next_character(EditLine* line, wchar_t* character) {
   std::mbstate_t state{};
   while (const std::optional<char> byte = of(line).next_byte()) {
     const auto outcome = static_cast<std::ptrdiff_t>(std::mbrtowc(character, &*byte, 1, &state));
@@ -160,7 +190,7 @@ int Editor::next_character(EditLine* line, wchar_t* character) {
 }
 
 // No exception may pass through libedit, so Ctrl-C looks like the end of input until read() sees it.
-std::optional<char> Editor::next_byte() {
+std::optional<char> LineEditor::next_byte() {
   while (!interrupted_) {
     try {
       check_interrupt();
@@ -179,7 +209,7 @@ std::optional<char> Editor::next_byte() {
   return {};
 }
 
-unsigned char Editor::paste() {
+unsigned char LineEditor::paste() {
   constexpr std::string_view kEnd = "\x1B[201~";
   std::string text;
   while (!text.ends_with(kEnd)) {
@@ -192,18 +222,20 @@ unsigned char Editor::paste() {
   return CC_REFRESH;
 }
 
-unsigned char Editor::complete() {
+unsigned char LineEditor::complete() {
   const LineInfo* info = el_line(line_);
   const std::string start(info->buffer, info->cursor);
-  if (!start.starts_with('/')) return el_insertstr(line_, "\t") == 0 ? CC_REFRESH : CC_ERROR;
-  const std::vector<std::string> lines = complete_(start);
+  if (!start.starts_with('/')) return insert_text(line_, "\t");
+  std::vector<std::string> lines;
+  try {
+    lines = complete_(start);
+  } catch (const std::runtime_error&) {
+    return CC_ERROR;  // a folder that cannot be listed
+  }
   if (lines.empty()) return CC_ERROR;
   std::string common = lines.front().substr(0, common_prefix(lines.front(), lines.back()));
   common.resize(valid_utf8_prefix(common));
-  if (common.size() > start.size()) {
-    el_insertstr(line_, common.substr(start.size()).c_str());
-    return CC_REFRESH;
-  }
+  if (common.size() > start.size()) return insert_text(line_, common.substr(start.size()));
   std::string choices;
   for (const std::string& line : lines) choices += fmt::format("{}  ", trim(line.substr(start.rfind(' ') + 1)));
   show("\n" + escape_controls(choices) + "\n");
