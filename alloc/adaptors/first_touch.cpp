@@ -12,7 +12,12 @@ Index FirstTouch::pages() const {
 
 void* FirstTouch::do_allocate(size_t bytes, size_t alignment) {
   void* block = upstream_.allocate(bytes, alignment);
-  live_.emplace(block, bytes);
+  try {
+    live_.emplace(block, bytes);
+  } catch (const std::bad_alloc&) {
+    upstream_.deallocate(block, bytes, alignment);
+    throw;
+  }
   balance_ -= resident_pages(block, bytes);
   return block;
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <utility>
 
 #include "alloc/metadata_pool.h"
 #include "alloc/reserve.h"
@@ -19,10 +20,14 @@ class Bfc final : public Allocator {
   void trim() override;
 
  private:
+  using FreeList = std::pmr::set<std::pair<Index, std::byte*>>;  // by size, then address
+
   struct Chunk {
+    bool is_free() const { return free_list_node.empty(); }
+
     Index size;
     Region region;
-    bool free;
+    FreeList::node_type free_list_node = {};  // kept here while the chunk is in use, so that a release cannot fail
   };
   using Chunks = std::pmr::map<std::byte*, Chunk>;
 
@@ -31,15 +36,13 @@ class Bfc final : public Allocator {
 
   void add_region(Index needed);
   void add_free_chunk(std::byte* begin, Index size, Region region);
-  void absorb_if_free(Chunks::iterator neighbour, Region region, Region& merged);
 
   std::pmr::memory_resource& upstream_;
   Index first_region_;
   Index next_region_;
   MetadataPool metadata_;
-  Chunks chunks_{&metadata_};                                     // by address; they tile the regions
-  std::pmr::set<std::pair<Index, std::byte*>> free_{&metadata_};  // by size, then address
-  std::pmr::set<std::byte*> free_regions_{&metadata_};            // so that a trim need not look at every free chunk
+  Chunks chunks_{&metadata_};  // by address; they tile the regions
+  FreeList free_{&metadata_};
 };
 
 }  // namespace tarn

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "alloc/adaptors/count.h"
+#include "alloc/adaptors/first_touch.h"
 #include "alloc/adaptors/slab.h"
 #include "alloc/metadata_pool.h"
 #include "alloc/reserve.h"
@@ -113,24 +114,55 @@ TEST_CASE_FIXTURE(AllocatorFixture, "no policy goes on growing while blocks are 
 }
 
 #if !defined(TARN_SANITIZER)  // the sanitizers need to map memory themselves
-TEST_CASE_FIXTURE(AllocatorFixture, "no block is lost, and no release fails, if there is no memory for bookkeeping") {
+namespace {
+
+// Runs `work` while no new page can be mapped, and returns whether it ran out of memory.
+bool fails_without_new_pages(const auto& work) {
   rlimit usual = {};
   REQUIRE(getrlimit(RLIMIT_AS, &usual) == 0);
   const rlimit none = {0, usual.rlim_max};
-  for (const char* name : {"arena:chunk=0", "caching"}) {
+  bool has_failed = false;
+  REQUIRE(setrlimit(RLIMIT_AS, &none) == 0);
+  try {
+    work();
+  } catch (const std::bad_alloc&) {
+    has_failed = true;
+  }
+  REQUIRE(setrlimit(RLIMIT_AS, &usual) == 0);
+  return has_failed;
+}
+
+}  // namespace
+
+TEST_CASE_FIXTURE(AllocatorFixture, "no block is lost, and no release fails, if there is no memory for bookkeeping") {
+  for (const std::string name : {"arena:chunk=0", "caching", "bfc:region=1", "first touch"}) {
     CAPTURE(name);
-    make(name);
-    system.deallocate(system.allocate(64, kCacheLine), 64, kCacheLine);  // so that the heap has room
-    REQUIRE(setrlimit(RLIMIT_AS, &none) == 0);
-    try {
-      take(64);
-    } catch (const std::bad_alloc&) {
-    }
-    REQUIRE(setrlimit(RLIMIT_AS, &usual) == 0);
+    allocator = name == "first touch" ? std::make_unique<FirstTouch>(system) : choose_allocator(name).make(system);
+    system.deallocate(system.allocate(4096, kCacheLine), 4096, kCacheLine);  // so that the heap has room
+    fails_without_new_pages([&] { take(64); });
     take(64);
     allocator->trim();
     CHECK(system.live_blocks == 0);
   }
+}
+
+TEST_CASE_FIXTURE(AllocatorFixture, "bfc needs no memory to release blocks that do not merge") {
+  constexpr size_t kBlocks = 10000;
+  constexpr size_t kBytes = 256;
+  make("bfc:region=4MiB");
+  take(kBytes);
+  std::vector<void*> blocks;
+  blocks.reserve(kBlocks);
+  CHECK(fails_without_new_pages([&] {
+    while (blocks.size() < kBlocks) blocks.push_back(allocator->allocate(kBytes, kCacheLine));
+  }));
+  CHECK_FALSE(fails_without_new_pages([&] {
+    for (const size_t first : {0, 1}) {
+      for (size_t i = first; i < blocks.size(); i += 2) allocator->deallocate(blocks[i], kBytes, kCacheLine);
+    }
+  }));
+  allocator->trim();
+  CHECK(system.live_blocks == 0);
 }
 #endif
 
