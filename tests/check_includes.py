@@ -12,9 +12,9 @@ ROOT = Path(__file__).resolve().parent.parent
 # A folder may include itself and the lines above its own. Those on one line may not include each other.
 LAYERS = [
     ["core"],
-    ["core/os"],
+    ["core/os", "core/hash"],
     ["alloc"],
-    ["alloc/policies", "alloc/adaptors", "alloc/cuda"],
+    ["alloc/policies", "alloc/adaptors", "alloc/trace", "alloc/cuda"],
     ["alloc/plugins"],
     ["alloc/memory"],
     ["ops", "ops/simd"],

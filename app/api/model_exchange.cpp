@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "core/checksum.h"
+#include "core/hash/checksum.h"
 
 namespace tarn::api {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "alloc/adaptors/trace.h"
+#include "alloc/trace/writer.h"
 #include "app/cli/command.h"
 #include "app/cli/common_flags.h"
 #include "app/cli/draft_flags.h"

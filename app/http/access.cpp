@@ -3,8 +3,8 @@
 #include <openssl/crypto.h>
 
 #include "app/http/listener.h"
-#include "core/digest.h"
 #include "core/error.h"
+#include "core/hash/digest.h"
 #include "core/strings.h"
 
 namespace tarn::http {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -76,5 +77,12 @@ bool write_interruptibly(int descriptor, std::string_view bytes) {
 std::string Descriptor::path() const { return "/proc/self/fd/" + std::to_string(number_); }
 
 Descriptor open_memory_file(const char* label) { return Descriptor(memfd_create(label, 0)); }
+
+long raise_descriptor_limit() {
+  rlimit limit = {};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  if (const rlimit raised = {limit.rlim_max, limit.rlim_max}; setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
+  return static_cast<long>(std::min<rlim_t>(limit.rlim_cur, LONG_MAX));
+}
 
 }  // namespace tarn

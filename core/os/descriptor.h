@@ -51,4 +51,7 @@ class Descriptor {
 // A nameless file in memory. `label` is for debuggers.
 Descriptor open_memory_file(const char* label);
 
+// Raises the limit on open files as far as this process may, and returns it.
+long raise_descriptor_limit();
+
 }  // namespace tarn

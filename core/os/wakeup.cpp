@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <climits>
@@ -35,13 +34,6 @@ bool wait_for_socket(int socket, SocketState state, std::chrono::steady_clock::t
     const int ready = poll(watched.data(), watched.size(), static_cast<int>(std::clamp<long>(left, 0, INT_MAX)));
     if (ready >= 0 || errno != EINTR) return watched.front().revents != 0;
   }
-}
-
-long raise_descriptor_limit() {
-  rlimit limit = {};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  if (const rlimit raised = {limit.rlim_max, limit.rlim_max}; setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
-  return static_cast<long>(std::min<rlim_t>(limit.rlim_cur, LONG_MAX));
 }
 
 }  // namespace tarn

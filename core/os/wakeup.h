@@ -31,7 +31,4 @@ enum class SocketState { kReadable, kWritable, kClosedByPeer };
 bool wait_for_socket(int socket, SocketState state, std::chrono::steady_clock::time_point deadline,
                      std::initializer_list<const Wakeup*> wakeups);
 
-// Raises the limit on open files as far as this process may, and returns it.
-long raise_descriptor_limit();
-
 }  // namespace tarn

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "core/digest.h"
+#include "core/hash/digest.h"
 #include "core/log.h"
 #include "core/os/descriptor.h"
 #include "core/units.h"

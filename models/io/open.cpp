@@ -8,7 +8,7 @@
 #include "models/checkpoint/mtp.h"
 #include "models/io/gguf/gguf_model.h"
 #include "models/io/hf/hf_model.h"
-#include "models/layers/weights.h"
+#include "models/layers/tensor_check.h"
 
 namespace tarn {
 

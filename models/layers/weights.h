@@ -9,10 +9,6 @@
 
 namespace tarn {
 
-// Throws unless the tensors are those that the config calls for, in their shapes, and no others.
-void check_tensors(const Checkpoint& checkpoint);
-void check_mtp_tensors(const Checkpoint& mtp);
-
 struct WeightOptions {
   const QuantPreset* preset = nullptr;   // converts floating-point weights
   Index max_resident_bytes = kMaxBytes;  // the matrices beyond this many bytes stay in their file

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "models/runtime/engine_options.h"
 #include "models/runtime/model_runner.h"
-#include "models/runtime/request.h"
 #include "models/runtime/speculative/mtp_proposer.h"
 
 // How a draft model or an MTP layer runs beside an engine.

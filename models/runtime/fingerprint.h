@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "core/checksum.h"
+#include "core/hash/checksum.h"
+#include "models/runtime/engine_options.h"
 #include "models/runtime/model_runner.h"
-#include "models/runtime/request.h"
 
 namespace tarn {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "models/runtime/dry_run_backend.h"
+#include "models/runtime/engine_options.h"
 #include "models/runtime/model_runner.h"
-#include "models/runtime/request.h"
 
 namespace tarn {
 

@@ -25,7 +25,7 @@ SOURCES = {
     "chat": ["app/commands/chat/conversation.cpp", "models/service/settings.cpp", "models/service/messages.cpp"],
     "snapshot": ["models/runtime/cache/prompt_cache_file.cpp"],
     "markdown": ["app/terminal/markdown/*.cpp"],
-    "trace": ["alloc/adaptors/trace.cpp"],
+    "trace": ["alloc/trace/format.h", "alloc/trace/reader.cpp"],
 }
 NUMBERS = ["0", "-1", "0.5", "1e308", "65536", "2147483647", "4294967296", "9223372036854775807", "null", "true", "[]"]
 BETWEEN = b"\n~~~~\n"

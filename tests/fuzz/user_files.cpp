@@ -1,6 +1,6 @@
 #include <map>
 
-#include "alloc/adaptors/trace.h"
+#include "alloc/trace/reader.h"
 #include "app/cli/common_flags.h"
 #include "app/commands/batch/lines.h"
 #include "app/commands/batch/output/answers.h"

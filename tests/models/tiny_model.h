@@ -3,6 +3,7 @@
 #include <list>
 
 #include "models/checkpoint/mtp.h"
+#include "models/layers/tensor_check.h"
 #include "models/runtime/engine.h"
 #include "ops/cpu/isa.h"
 #include "tests/ops/support.h"

@@ -1,7 +1,7 @@
 #include <doctest/doctest.h>
 #include <spdlog/fmt/fmt.h>
 
-#include "core/checksum.h"
+#include "core/hash/checksum.h"
 #include "ops/cpu/isa.h"
 #include "tests/ops/oracles.h"
 

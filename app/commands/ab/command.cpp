@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "alloc/adaptors/trace.h"
+#include "alloc/trace/writer.h"
 #include "app/cli/file_uses.h"
 #include "app/commands/ab/report/data.h"
 #include "app/commands/ab/report/html/page.h"

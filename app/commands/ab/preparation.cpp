@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "alloc/adaptors/trace.h"
+#include "alloc/trace/reader.h"
 #include "app/commands/ab/sample/batch_file.h"
 #include "app/commands/ab/sample/running.h"
 #include "core/log.h"

@@ -3,7 +3,7 @@
 #include "app/api/choices.h"
 #include "app/api/output.h"
 #include "app/api/routes.h"
-#include "core/checksum.h"
+#include "core/hash/checksum.h"
 #include "models/service/messages.h"
 
 namespace tarn::batch {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "app/commands/chat/conversation.h"
-#include "core/checksum.h"
+#include "core/hash/checksum.h"
 #include "models/service/service.h"
 
 namespace tarn::chat {

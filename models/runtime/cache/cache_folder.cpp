@@ -9,8 +9,8 @@
 #include <filesystem>
 #include <memory>
 
-#include "core/checksum.h"
 #include "core/error.h"
+#include "core/hash/checksum.h"
 #include "core/os/descriptor.h"
 #include "core/os/temporary_file.h"
 

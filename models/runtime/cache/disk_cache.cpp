@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/digest.h"
 #include "core/error.h"
+#include "core/hash/digest.h"
 #include "core/log.h"
 #include "core/units.h"
 

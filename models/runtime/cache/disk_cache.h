@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-#include "core/checksum.h"
+#include "core/hash/checksum.h"
 #include "models/runtime/cache/cache_folder.h"
 #include "models/runtime/cache/kv_cache.h"
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/checksum.h"
+#include "core/hash/checksum.h"
 #include "models/runtime/cache/kv_cache.h"
 
 namespace tarn {

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "app/commands/ab/sample/measurements.h"
-#include "core/checksum.h"
+#include "core/hash/checksum.h"
 #include "core/tensor.h"
 #include "core/units.h"
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "alloc/adaptors/trace.h"
 #include "alloc/memory/memory.h"
+#include "alloc/trace/reader.h"
 #include "core/function_ref.h"
 
 namespace tarn::ab {

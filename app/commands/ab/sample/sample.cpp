@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "alloc/adaptors/trace.h"
+#include "alloc/trace/writer.h"
 #include "app/cli/common_flags.h"
 #include "app/commands/ab/sample/batch_file.h"
 #include "app/commands/ab/sample/optional_json.h"

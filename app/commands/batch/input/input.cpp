@@ -1,7 +1,7 @@
 #include "app/commands/batch/input/input.h"
 
 #include "app/api/output.h"
-#include "core/checksum.h"
+#include "core/hash/checksum.h"
 #include "models/text/tokenizer/nfc.h"
 
 namespace tarn::batch {

@@ -1,6 +1,6 @@
 #include "app/commands/batch/input/json_reader.h"
 
-#include "core/checksum.h"
+#include "core/hash/checksum.h"
 #include "core/strings.h"
 
 namespace tarn::batch {

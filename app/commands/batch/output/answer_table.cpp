@@ -5,7 +5,7 @@
 #include "app/commands/batch/output/outcome.h"
 #include "app/table/csv_writer.h"
 #include "app/table/file_kind.h"
-#include "core/checksum.h"
+#include "core/hash/checksum.h"
 #include "core/log.h"
 #include "core/os/atomic_file.h"
 #include "core/strings.h"

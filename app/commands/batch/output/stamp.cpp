@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "core/checksum.h"
 #include "core/error.h"
+#include "core/hash/checksum.h"
 #include "core/strings.h"
 #include "models/service/settings.h"
 

@@ -1,17 +1,16 @@
-#include "alloc/adaptors/trace.h"
+#include "alloc/trace/reader.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 #include <span>
 #include <utility>
 
 #include "alloc/allocator.h"
+#include "alloc/trace/format.h"
 #include "core/error.h"
-#include "core/os/mapped_file.h"
 #include "core/strings.h"
 
 namespace tarn {
@@ -19,30 +18,8 @@ namespace {
 
 using Kind = MemoryEvent::Kind;
 
-constexpr std::string_view kSignature = "# tarn allocation trace version ";
-constexpr Index kVersion = 1;
-constexpr std::string_view kColumns = "event,block,pool,bytes,phase,operation";
 constexpr auto kTracePhases = std::to_array<std::string_view>({"load", "prefill", "decode", "mixed", "idle"});
 constexpr Index kReadBufferBytes = 65536;
-
-// An editor may have put a byte order mark first.
-std::string_view without_bom(std::string_view text) { return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0); }
-
-int create(const std::string& path) {
-  std::error_code ignored;
-  if (std::filesystem::is_regular_file(path, ignored)) {
-    const MappedFile old(path);
-    if (old.size() > 0 && !without_bom(old.text()).starts_with(kSignature)) {
-      throw Error(At(path), "the file exists and is not a trace", "remove it, or give the trace another name",
-                  ErrorCode::kTraceFile);
-    }
-  }
-  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-  if (file < 0)
-    throw Error(At(path), fmt::format("cannot write: {}", describe_errno(errno)), "give the trace another path",
-                ErrorCode::kTraceFile);
-  return file;
-}
 
 Index parse_count(std::string_view text, std::string_view what) {
   if (const Index value = number_in<Index>(text).value_or(-1); value >= 0 && value <= kMaxBytes) return value;
@@ -63,41 +40,6 @@ std::array<std::string_view, 6> fields_of(std::string_view line) {
 }
 
 }  // namespace
-
-TraceWriter::TraceWriter(std::string path) : path_(std::move(path)), file_(create(path_)) {}
-
-void TraceWriter::on(const MemoryEvent& event) noexcept try {
-  const auto out = std::back_inserter(pending_);
-  if (!std::exchange(started_, true)) {
-    if (ftruncate(file_.get(), 0) != 0 && errno != EINVAL) failure_ = errno;  // a pipe has nothing to cut
-    fmt::format_to(out, "{}{}\n{}\n", kSignature, kVersion, kColumns);
-  }
-  if (event.kind == Kind::kTrim) {
-    fmt::format_to(out, "trim,,,,{},\n", event.phase);
-  } else if (event.kind == Kind::kAllocate) {
-    numbers_[event.block] = next_number_;
-    fmt::format_to(out, "allocate,{},{},{},{},{}\n", next_number_++, name_of(event.pool), event.bytes, event.phase,
-                   event.operation);
-  } else {
-    fmt::format_to(out, "release,{},{},{},{},\n", numbers_[event.block], name_of(event.pool), event.bytes, event.phase);
-    numbers_.erase(event.block);
-  }
-  if (pending_.size() > 65536) flush();
-} catch (const std::exception&) {
-  failure_ = ENOMEM;
-}
-
-void TraceWriter::finish() {
-  flush();
-  if (failure_ != 0)
-    throw Error(At(path_), fmt::format("cannot write: {}", describe_errno(failure_)), "give the trace another path",
-                ErrorCode::kTraceFile);
-}
-
-void TraceWriter::flush() noexcept {
-  if (failure_ == 0 && !file_.write_all(pending_)) failure_ = errno;
-  pending_.clear();
-}
 
 // Without O_NONBLOCK, opening a named pipe would wait for a writer.
 TraceReader::TraceReader(std::string path)
@@ -123,7 +65,7 @@ void TraceReader::rewind() {
 std::optional<TraceStep> TraceReader::next() {
   try {
     while (const std::optional<std::string_view> line = next_line()) {
-      if (!line->empty() && !line->starts_with('#') && *line != kColumns) return parse(*line);
+      if (!line->empty() && !line->starts_with('#') && *line != kTraceColumns) return parse(*line);
     }
   } catch (const Error& error) {
     throw error.within(fmt::format("{}, line {}", path_, line_number_))
@@ -171,12 +113,12 @@ bool TraceReader::refill() {
 void TraceReader::check_signature() {
   if (!at_place(path_, [&] { return refill(); }))
     throw Error(At(path_), "the file is empty", "record a trace", ErrorCode::kTraceFile);
-  unread_ = without_bom(unread_);
-  if (!unread_.starts_with(kSignature))
+  unread_ = without_byte_order_mark(unread_);
+  if (!unread_.starts_with(kTraceSignature))
     throw Error(At(path_), "not an allocation trace", "record one", ErrorCode::kTraceFile);
-  unread_.remove_prefix(kSignature.size());
+  unread_.remove_prefix(kTraceSignature.size());
   const std::string_view version = at_place(path_, [&] { return next_line(); }).value_or("");
-  if (version.substr(0, version.find(',')) != std::to_string(kVersion)) {
+  if (version.substr(0, version.find(',')) != std::to_string(kTraceVersion)) {
     throw Error(At(path_), fmt::format("version {:.20} of the trace format is not supported", version),
                 "use the tarn that wrote it, or a newer one");
   }
