@@ -35,12 +35,12 @@ struct Region {
 
   // Falls back to `needed` bytes if the upstream refuses `wanted`.
   static Region take(std::pmr::memory_resource& upstream, Index wanted, Index needed) {
+    if (wanted <= needed) return take(upstream, needed);
     try {
-      if (wanted > needed) return take(upstream, wanted);
+      return take(upstream, wanted);
     } catch (const std::bad_alloc&) {
       return take(upstream, needed);
     }
-    return take(upstream, needed);
   }
 
   void give_back(std::pmr::memory_resource& upstream) const {

@@ -7,6 +7,8 @@
 #include <limits>
 #include <numeric>
 
+#include "core/basics.h"
+
 namespace tarn {
 namespace {
 

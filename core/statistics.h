@@ -3,8 +3,6 @@
 #include <span>
 #include <vector>
 
-#include "core/basics.h"
-
 namespace tarn {
 
 double mean(std::span<const double> values);

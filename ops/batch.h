@@ -64,4 +64,11 @@ struct Batch {
   }
 };
 
+// For a back end that computes nothing: only its sizes mean anything. Its first `outputs` rows are output rows.
+inline Batch dry_run_batch(const KvLayout& layout, Index rows, Index outputs) {
+  Batch batch = {layout, std::vector<Token>(rows), std::vector<Index>(rows), {{0, rows, 0, nullptr}}, {}};
+  for (Index row = 0; row < outputs; ++row) batch.output_rows.push_back(row);
+  return batch;
+}
+
 }  // namespace tarn

@@ -19,7 +19,9 @@ inline Index interleaved_index(Index row, Index group) {
 // Produces the rows of a matrix on demand, from a file that holds it in another arrangement, so that it is never in
 // memory twice.
 struct RowGenerator {
-  std::function<void(Index row, std::byte* out)> make_row;
+  using MakeRow = std::function<void(Index row, std::byte* out)>;
+
+  MakeRow make_row;
   std::function<void()> release_source;
 };
 
@@ -60,5 +62,9 @@ struct StoredTensor {
     if (file != nullptr) file->release(data + first * row_bytes(), count * row_bytes());
   }
 };
+
+inline StoredTensor generated_tensor(DType type, Index rows, Index cols, RowGenerator generator) {
+  return {.type = type, .rows = rows, .cols = cols, .generator = std::make_shared<RowGenerator>(std::move(generator))};
+}
 
 }  // namespace tarn

@@ -1,17 +1,16 @@
 #include "core/os/temporary_file.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <ctime>
 #include <random>
 
-#include "core/error.h"
 #include "core/strings.h"
 #include "core/utf8.h"
 

@@ -1,5 +1,7 @@
 #include "models/checkpoint/mxfp4.h"
 
+#include "models/checkpoint/rearranged.h"
+
 namespace tarn {
 
 void rebuild_mxfp4_block(std::byte scale, const std::byte* neighbours, std::byte* out) {
@@ -10,16 +12,11 @@ void rebuild_mxfp4_block(std::byte scale, const std::byte* neighbours, std::byte
 }
 
 StoredTensor with_rebuilt_mxfp4_blocks(const StoredTensor& source) {
-  const auto make_row = [source](Index row, std::byte* out) {
+  return generated_from(source, source.rows, source.cols, [source](Index row, std::byte* out) {
     const std::byte* blocks = source.row(row);
     for (Index at = 0, end = source.row_bytes(); at < end; at += layout_of(DType::kMXFP4).bytes)
       rebuild_mxfp4_block(blocks[at], blocks + at + 1, out + at);
-  };
-  const auto release = [source] { source.release_rows(0, source.rows); };
-  return {.type = source.type,
-          .rows = source.rows,
-          .cols = source.cols,
-          .generator = std::make_shared<RowGenerator>(RowGenerator{make_row, release})};
+  });
 }
 
 }  // namespace tarn

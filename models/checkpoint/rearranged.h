@@ -5,6 +5,9 @@
 // Views of a stored tensor in another order. Nothing is read before their rows are asked for.
 namespace tarn {
 
+// A tensor of the source's type whose rows `make_row` computes from it. Releasing its rows releases the source's.
+StoredTensor generated_from(const StoredTensor& source, Index rows, Index cols, RowGenerator::MakeRow make_row);
+
 // For each place in the view, the one in the source.
 using Order = std::function<Index(Index)>;
 

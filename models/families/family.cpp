@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/strings.h"
+#include "core/error.h"
 
 namespace tarn {
 namespace {

@@ -1,8 +1,8 @@
 #include "models/io/adapter.h"
-#include "core/ordered_json.h"
 
 #include <cmath>
 
+#include "core/ordered_json.h"
 #include "core/strings.h"
 #include "models/checkpoint/joined_tensors.h"
 #include "models/io/common/json_file.h"

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "models/checkpoint/checkpoint.h"
+#include "models/checkpoint/layer_config.h"
 
 namespace tarn {
 

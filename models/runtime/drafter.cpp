@@ -175,8 +175,8 @@ bool Drafter::needs_hidden_states() const {
   return std::ranges::any_of(sources_, [](const Source& source) { return source.proposer->needs_hidden_states(); });
 }
 
-void Drafter::observe(const Batch& batch, Tensor hidden, std::span<const VerifiedRun> runs) {
-  for (const Source& source : sources_) source.proposer->observe(batch, hidden, runs);
+void Drafter::observe(Tensor hidden, std::span<const VerifiedRun> runs) {
+  for (const Source& source : sources_) source.proposer->observe(hidden, runs);
 }
 
 void Drafter::release(RequestId id) {

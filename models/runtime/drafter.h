@@ -22,7 +22,7 @@ class Drafter {
 
   // These go to every proposer.
   bool needs_hidden_states() const;
-  void observe(const Batch& batch, Tensor hidden, std::span<const VerifiedRun> runs);
+  void observe(Tensor hidden, std::span<const VerifiedRun> runs);
   void release(RequestId id);
   void trim();
   void clear_caches();

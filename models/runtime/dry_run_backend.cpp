@@ -32,7 +32,7 @@ Matrix DryRunBackend::upload_matrix(const StoredTensor& stored, DType type) {
 
 Matrix DryRunBackend::upload_table(const StoredTensor& stored) {
   if (!factory_.can_map_weights()) return upload_matrix(stored, stored.type);
-  mapped_bytes_ += stored.rows * stored.row_bytes();
+  mapped_bytes_ += stored.bytes();
   return {stored.type, stored.rows, stored.cols, {}, stored};
 }
 

@@ -86,7 +86,7 @@ bool Engine::try_step(Listener listener, Index horizon) {
   const Floats hidden = model_.decoder().forward(batch, before_layer);
   report(batch, hidden, listener);
   record_time(batch, start);
-  if (drafter_ && drafter_->needs_hidden_states()) drafter_->observe(batch, hidden, scheduler_.verified_runs());
+  if (drafter_ && drafter_->needs_hidden_states()) drafter_->observe(hidden, scheduler_.verified_runs());
   draft_counts_.drafted += scheduler_.drafted_rows();
   draft_counts_.accepted += scheduler_.commit();
   return true;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "core/hash/checksum.h"
 #include "models/runtime/engine_options.h"
 #include "models/runtime/model_runner.h"

@@ -1,7 +1,6 @@
 #include "models/runtime/memory_estimate.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "models/runtime/draft_model.h"
 #include "models/runtime/engine.h"
@@ -29,14 +28,6 @@ EngineOptions within_bounds(EngineOptions engine) {
 WeightOptions for_dry_run(WeightOptions options) {
   options.is_dry_run = true;
   return options;
-}
-
-// Only its sizes mean anything.
-Batch dummy_batch(const KvLayout& layout, Index rows, Index outputs) {
-  Batch batch = {layout, std::vector<Token>(rows), std::vector<Index>(rows), {{0, rows, 0, nullptr}}, {}};
-  batch.output_rows.resize(outputs);
-  std::iota(batch.output_rows.begin(), batch.output_rows.end(), 0);
-  return batch;
 }
 
 Index block_table_entries(const EngineOptions& engine, const Batch& batch) {
@@ -77,7 +68,7 @@ MemoryEstimate MemoryEstimator::estimate(const EngineOptions& engine, bool scori
 
 // Every row is an output then, and their hidden states live until the layer has seen them.
 Index MemoryEstimator::mtp_scratch_bytes(const EngineOptions& engine, Index rows) const {
-  const Batch batch = dummy_batch(engine.kv_layout(decoder_.config()), rows, rows);
+  const Batch batch = dry_run_batch(engine.kv_layout(decoder_.config()), rows, rows);
   const Index sampling = factory_->uses_host_memory() ? draft_sampling_scratch_bytes(decoder_.config().vocab_size) : 0;
   return backend_->measure({engine.context, block_table_entries(engine, batch)}, [&] {
     const Floats hidden = decoder_.forward(batch, [](Index /*layer*/) {});
@@ -111,7 +102,7 @@ GraphCapacity MemoryEstimator::graph_capacity(Index max_step_rows) const {
 // Makes the calls that Engine::step does.
 Index MemoryEstimator::step_scratch_bytes(const EngineOptions& engine, Index rows, Index outputs,
                                           Index sampling_bytes) const {
-  const Batch batch = dummy_batch(engine.kv_layout(decoder_.config()), rows, outputs);
+  const Batch batch = dry_run_batch(engine.kv_layout(decoder_.config()), rows, outputs);
   return backend_->measure({engine.context, block_table_entries(engine, batch)}, [&] {
     const Floats hidden = decoder_.forward(batch, [](Index /*layer*/) {});
     const Floats logits = decoder_.logits(Tensor(hidden).row_range(0, std::min(outputs, kLogitRows)));

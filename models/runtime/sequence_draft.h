@@ -28,9 +28,7 @@ class SequenceDraft final : public Draft {
   SequenceDraft(const ModelRunner& target, const DraftSlot& slot, const Prospects& prospects);
 
   RequestId id() const override { return sequence_.id; }
-  AdapterSet adapters() const override { return sequence_.request.adapters; }
   std::span<const Token> tokens() const override { return tokens_.empty() ? sequence_.request.prompt : tokens_; }
-  const BlockTable& target_table() const override { return sequence_.table; }
   const grammar::GrammarMatcher* constraint() const override { return constraint_ ? &*constraint_ : nullptr; }
   bool wants_more() const override { return wants_more_; }
   void add(Token token, double confidence) override;

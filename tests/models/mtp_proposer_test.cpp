@@ -37,7 +37,7 @@ struct MtpFixture : FixtureOf<ModelWithMtp> {
     for (const Rows rows : step) runs.push_back({rows.id + rows.first, rows.end - rows.first + 2, rows.first, nullptr});
     for (Index i = 0; const Rows rows : step)
       verified.push_back({rows.id, runs[i++], tokens_of(rows), rows.end - rows.first});
-    proposer.observe({}, {hidden.data(), kLength, 64, 64}, verified);
+    proposer.observe({hidden.data(), kLength, 64, 64}, verified);
   }
 
   ScriptedDraft draft_after(Rows rows, Index length = kDraftTokens) const {

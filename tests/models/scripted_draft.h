@@ -1,6 +1,5 @@
 #pragma once
 
-#include <stdexcept>
 #include <vector>
 
 #include "models/runtime/speculative/proposer.h"
@@ -14,9 +13,7 @@ class ScriptedDraft final : public Draft {
       : id_(id), tokens_(tokens.begin(), tokens.end()), next_(next), wanted_(length) {}
 
   RequestId id() const override { return id_; }
-  AdapterSet adapters() const override { return kAllAdapters; }
   std::span<const Token> tokens() const override { return tokens_; }
-  const BlockTable& target_table() const override { throw std::logic_error("there is no target"); }
   bool wants_more() const override { return wanted_ > 0; }
 
   void add(Token /*token*/, double /*confidence*/) override {

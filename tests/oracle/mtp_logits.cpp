@@ -42,7 +42,7 @@ void write_drafts(const Checkpoint& checkpoint, Index start, Token draft_token, 
   for (Index first = start; first + kRowsInStep < std::ssize(tokens); first += kRowsInStep) {
     const Batch::Run run = {first, kRowsInStep + 1, first, nullptr};  // with a row that counts as rejected
     const std::span<const Token> known = std::span(tokens).first(first + kRowsInStep + 1);
-    proposer.observe({}, hidden, std::array{VerifiedRun{0, run, known, kRowsInStep}});
+    proposer.observe(hidden, std::array{VerifiedRun{0, run, known, kRowsInStep}});
     test::ScriptedDraft draft(0, known, draft_token, 2);
     proposer.propose(std::array<Draft*, 1>{&draft});
     if (std::fwrite(draft.logits.data(), sizeof(float), draft.logits.size(), stdout) != draft.logits.size())

@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "core/strings.h"
-#include "models/io/gguf/gguf_config.h"
+#include "models/families/family.h"
 #include "models/text/tokenizer/encoder.h"
 #include "models/text/tokenizer/end_tokens.h"
 #include "models/text/tokenizer/pre_tokenizer.h"

@@ -39,10 +39,7 @@ StoredTensor packed_expert(const Stack& stack, Index expert, ByteTensor codes, B
   const auto release = [=] {
     for (const ByteTensor& part : {codes, scales}) part.file->release(part.bytes.data(), std::ssize(part.bytes));
   };
-  return {.type = DType::kMXFP4,
-          .rows = stack.rows,
-          .cols = stack.cols,
-          .generator = std::make_shared<RowGenerator>(RowGenerator{make_row, release})};
+  return generated_tensor(DType::kMXFP4, stack.rows, stack.cols, {make_row, release});
 }
 
 void unstack(const Stack& stack, Index layer, const std::map<std::string, ByteTensor>& packed, Checkpoint& checkpoint) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/error.h"
 #include "core/hash/digest.h"
 #include "core/log.h"
 #include "core/units.h"

@@ -1,7 +1,5 @@
 #include "models/runtime/speculative/mtp_proposer.h"
 
-#include <numeric>
-
 namespace tarn {
 namespace {
 
@@ -29,25 +27,17 @@ Index MtpProposer::max_kv_bytes(const ModelConfig& config, const MtpCacheOptions
 
 void MtpProposer::dry_run(const MtpDecoder& mtp, const MtpCacheOptions& options, Index rows) {
   const Index width = mtp.config().hidden_size;
-  const auto batch_of = [&](Index count) {
-    return Batch{mtp.config().kv_layout(options.key_type, options.value_type),
-                 std::vector<Token>(count),
-                 std::vector<Index>(count),
-                 {{0, count, 0, nullptr}},
-                 {}};
-  };
-  mtp.forward(batch_of(rows), mtp.target_states(mtp.backend().temporary(rows, width)));
+  const KvLayout layout = mtp.config().kv_layout(options.key_type, options.value_type);
+  mtp.forward(dry_run_batch(layout, rows, 0), mtp.target_states(mtp.backend().temporary(rows, width)));
 
-  Batch batch = batch_of(std::min(options.max_num_seqs, kMaxSpeculativeRows));
-  batch.output_rows.resize(batch.rows());
-  std::iota(batch.output_rows.begin(), batch.output_rows.end(), 0);
-  const Floats states = mtp.backend().temporary(batch.rows(), width);
-  const Floats outputs = mtp.forward(batch, states);
+  const Index drafts = std::min(options.max_num_seqs, kMaxSpeculativeRows);
+  const Floats states = mtp.backend().temporary(drafts, width);
+  const Floats outputs = mtp.forward(dry_run_batch(layout, drafts, drafts), states);
   mtp.logits(outputs);
 }
 
 // Only keys and values are computed here, which is a small part of the layer.
-void MtpProposer::observe(const Batch& /*batch*/, Tensor hidden, std::span<const VerifiedRun> runs) {
+void MtpProposer::observe(Tensor hidden, std::span<const VerifiedRun> runs) {
   start_batch();
   for (const VerifiedRun& verified : runs) add_new_rows(verified, hidden);
   if (batch_.rows() == 0) return;

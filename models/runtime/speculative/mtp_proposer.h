@@ -34,7 +34,7 @@ class MtpProposer final : public Proposer {
   double cost() const override { return mtp_.relative_size(); }
 
   bool needs_hidden_states() const override { return true; }
-  void observe(const Batch& batch, Tensor hidden, std::span<const VerifiedRun> runs) override;
+  void observe(Tensor hidden, std::span<const VerifiedRun> runs) override;
 
   void release(RequestId id) override;
   void trim() override { cache_.trim(); }

@@ -4,7 +4,6 @@
 
 #include "core/tensor.h"
 #include "models/grammar/matcher.h"
-#include "models/runtime/cache/block_table.h"
 #include "ops/batch.h"
 
 // Speculative decoding: a step computes draft tokens along with a sequence's last one. A draft token is accepted only
@@ -23,13 +22,9 @@ class Draft {
   virtual ~Draft() = default;
 
   virtual RequestId id() const = 0;
-  virtual AdapterSet adapters() const = 0;
 
   // The sequence's own tokens, and then those that have been added. It is valid until the next is added.
   virtual std::span<const Token> tokens() const = 0;
-
-  // The sequence's blocks in the target model's cache. They have room for every token that the draft may want.
-  virtual const BlockTable& target_table() const = 0;
 
   // The request's grammar after tokens(), if it has one.
   virtual const grammar::GrammarMatcher* constraint() const { return nullptr; }
@@ -75,9 +70,9 @@ class Proposer {
   // If so, every row of a step is an output row, and observe() is called after each step.
   virtual bool needs_hidden_states() const { return false; }
 
-  // `hidden` is what Decoder::forward returned: a row for each of the batch's. Positions that came from the prefix
+  // `hidden` is what Decoder::forward returned: a row for each of the step's. Positions that came from the prefix
   // cache are never seen, and those that are computed again, after a preemption or a rollback, are seen again.
-  virtual void observe(const Batch& /*batch*/, Tensor /*hidden*/, std::span<const VerifiedRun> /*runs*/) {}
+  virtual void observe(Tensor /*hidden*/, std::span<const VerifiedRun> /*runs*/) {}
 
   // The sequence has ended or was preempted. It may be one that the proposer has not seen.
   virtual void release(RequestId /*id*/) {}
