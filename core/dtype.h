@@ -35,7 +35,8 @@ enum class DType {
   kIQ1_M
 };
 
-// A block is made of 32-bit words, but for one stretch of 16-bit fields, or a single byte.
+// One block of a type: how many values it holds, in how many bytes. For repacking, it is made of 32-bit words, except
+// that the bytes from narrow_begin to narrow_end are 16-bit fields, or a single byte.
 struct BlockLayout {
   std::string_view name;
   unsigned gguf_code;

@@ -11,8 +11,8 @@ namespace tarn {
 // The time that each kind of operation takes.
 class Profiler {
  public:
-  // The time from now on goes to this operation, whose name must last.
-  void turn_to(std::string_view operation) {
+  // The time from now on goes to this operation, whose name must outlive the profiler.
+  void switch_to(std::string_view operation) {
     seconds_[std::exchange(current_, operation)] += std::exchange(clock_, {}).seconds();
   }
 

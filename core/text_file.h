@@ -30,7 +30,7 @@ class TextDecoder {
 // With "\n" for every line ending.
 std::string with_plain_newlines(std::string_view text);
 
-// A whole file so decoded, and with such newlines.
+// A whole file, through TextDecoder and with_plain_newlines().
 std::string decode_text(std::string_view bytes);
 
 // Throws, with the line, unless this is text in UTF-8.

@@ -108,7 +108,8 @@ class Backend {
 
   virtual std::optional<GraphCounts> graph_counts() const { return {}; }
 
-  // Until this is called with null, a CPU back end divides its work for the model's threads, and has the model run it.
+  // For predicting the speed on more cores. Until this is called with null, a CPU back end divides its work as if it
+  // had the ScalingModel's threads, and that runs and times the tasks.
   virtual void set_scaling_model(cpu::ScalingModel* /*model*/) {}
 };
 

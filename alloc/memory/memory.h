@@ -34,7 +34,8 @@ struct Usage {
   }
 };
 
-// All the memory of one loaded model. It must outlive whatever draws from it.
+// All the memory of one loaded model: its weights, and a pool each for temporaries and the KV cache. It stacks the
+// adaptors that count, limit and trace around the chosen allocator. It must outlive whatever draws from it.
 class Memory {
  public:
   explicit Memory(const AllocatorChoice& choice, MemoryOptions options = {});
@@ -58,7 +59,7 @@ class Memory {
   void set_phase(std::string_view phase) { phase_ = phase; }
   void set_operation(std::string_view operation) {
     operation_ = operation;
-    if (profiler_ != nullptr) profiler_->turn_to(operation);
+    if (profiler_ != nullptr) profiler_->switch_to(operation);
   }
 
   // The profiler is told of each operation, until this is called with null.

@@ -52,7 +52,7 @@ LoadOptions EngineCommand::load_options(const Model& model) {
   LoadOptions options = engine_.load_options(model, allocator_);
   if (trace_) {
     options.watchers = {&*trace_};
-    options.engine.draft_clock = nullptr;  // so that the same command gives the same trace
+    options.engine.step_clock = nullptr;  // so that the same command gives the same trace
   }
   return options;
 }

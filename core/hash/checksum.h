@@ -6,7 +6,7 @@
 
 namespace tarn {
 
-// A running 64-bit hash of a list of values, as fast as memory can be read. It tells damage and mix-ups, not forgery.
+// A running XXH3 hash of a list of values, as fast as memory can be read. It detects corruption, but not forgery.
 class Checksum {
  public:
   Checksum& add(std::string_view bytes);

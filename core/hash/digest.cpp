@@ -25,7 +25,7 @@ Digest& Digest::add(std::string_view bytes) {
 }
 
 std::string Digest::hex() const {
-  const Digest copy;  // finishing spends a context
+  const Digest copy;  // a context cannot be used once it is finalized
   std::array<unsigned char, EVP_MAX_MD_SIZE> bytes = {};
   unsigned size = 0;
   check(EVP_MD_CTX_copy_ex(copy.context_.get(), context_.get()) == 1 &&

@@ -10,8 +10,9 @@
 
 namespace tarn {
 
-// A file being written anew. Until commit() has succeeded, an older one of that name stays whole, even if the machine
-// fails. A link stays one, and a private file stays private. A device or a pipe is written in place.
+// Replaces a file atomically, by writing a temporary one and renaming it. Until commit() has succeeded, an older one of
+// that name stays whole, even if the machine fails. A link stays one, and a private file stays private. A device or a
+// pipe is written in place.
 //
 // It also removes the temporary files that killed processes have left for the same path.
 class AtomicFile {

@@ -7,7 +7,7 @@
 
 namespace tarn {
 
-// Lets one thread wake others that are waiting for a socket.
+// An eventfd, which lets one thread wake others that are waiting for a socket.
 class Wakeup {
  public:
   // Throws std::system_error if the process has no descriptor left.

@@ -44,12 +44,12 @@ StoredTensor Checkpoint::hold(std::vector<float> values) {
 
 void Checkpoint::transform_vector(StoredTensor& vector, FunctionRef<float(float)> transform) {
   require_sound(vector.cols == 1, "the width of a vector", vector.cols);
-  std::vector<float> values = widen(vector);
+  std::vector<float> values = dequantize(vector);
   for (float& value : values) value = transform(value);
   vector = hold(std::move(values));
 }
 
-std::vector<float> widen(const StoredTensor& tensor) {
+std::vector<float> dequantize(const StoredTensor& tensor) {
   std::vector<float> values(tensor.rows * tensor.cols);
   std::vector<std::byte> scratch(tensor.row_bytes());
   for (Index i = 0; i < tensor.rows; ++i)

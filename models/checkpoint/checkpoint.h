@@ -38,16 +38,16 @@ const LayerConfig* layer_config_of(const ModelConfig& config, std::string_view n
 
 using TensorMap = std::map<std::string, StoredTensor, std::less<>>;
 
-// See LoraWeights.
+// A LoraWeights as its file holds it.
 struct StoredLora {
   Index adapter;
-  StoredTensor down;
-  StoredTensor up;
+  StoredTensor a;
+  StoredTensor b;
   float scale;
 };
 
 // A model's config and tensors, whatever the format of its files. Tensors go by their GGUF names, and fused ones are
-// split. The vocabulary is read separately, since some commands need only the one or the other.
+// split. The vocabulary is read separately, since some commands need only one of the two.
 struct Checkpoint {
   std::string_view output_name() const { return tensors.contains("output.weight") ? "output.weight" : kEmbedding; }
   // On a CPU such a table stays in its file, and only the rows in use take memory.
@@ -75,6 +75,6 @@ struct Checkpoint {
 };
 
 // Converts to floats, row after row.
-std::vector<float> widen(const StoredTensor& tensor);
+std::vector<float> dequantize(const StoredTensor& tensor);
 
 }  // namespace tarn

@@ -24,7 +24,7 @@ inline constexpr std::string_view kHfWindowInAllLayers =
 
 // One architecture: how to build a ModelConfig from its files, and how to write that back.
 struct Family {
-  // Checked.
+  // Calls `read`, and checks the result.
   ModelConfig read_config(const ConfigReader& in) const;
 
   std::string_view name;  // general.architecture in GGUF

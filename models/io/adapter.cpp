@@ -24,21 +24,22 @@ constexpr const char* kMerge = "merge the adapter into its model instead";
 
 // A LoRA's A and B matrices.
 struct LoraPair {
-  StoredTensor down;
-  StoredTensor up;
+  StoredTensor a;
+  StoredTensor b;
 };
 
 // By the name of the matrix that they change.
-std::map<std::string, LoraPair> pair_up(const TensorMap& tensors, std::string_view down, std::string_view up) {
+std::map<std::string, LoraPair> pair_up(const TensorMap& tensors, std::string_view a_suffix,
+                                        std::string_view b_suffix) {
   std::map<std::string, LoraPair> pairs;
   for (const auto& [name, tensor] : tensors) {
-    if (!name.ends_with(down) && !name.ends_with(up))
+    if (!name.ends_with(a_suffix) && !name.ends_with(b_suffix))
       throw Error(fmt::format("the tensor {:.128} is no part of a plain LoRA", name), kMerge);
-    LoraPair& pair = pairs[name.substr(0, name.size() - down.size())];
-    (name.ends_with(down) ? pair.down : pair.up) = tensor;
+    LoraPair& pair = pairs[name.substr(0, name.size() - a_suffix.size())];
+    (name.ends_with(a_suffix) ? pair.a : pair.b) = tensor;
   }
   for (const auto& [name, pair] : pairs) {
-    if (pair.down.rows == 0 || pair.down.rows != pair.up.cols)
+    if (pair.a.rows == 0 || pair.a.rows != pair.b.cols)
       throw Error(fmt::format("the two factors for {:.128} do not fit each other", name), "download the adapter again");
   }
   return pairs;
@@ -63,14 +64,14 @@ void add_lora_pair(const std::string& name, const LoraPair& pair, double scale, 
     rows += part.rows = base->second.rows;
     cols = base->second.cols;
   }
-  if (pair.up.rows != rows || pair.down.cols != cols) {
-    throw Error(fmt::format("its {} is {} x {} and the model's is {} x {}, so {}", name, pair.up.rows, pair.down.cols,
-                            rows, cols, kOtherBase),
+  if (pair.b.rows != rows || pair.a.cols != cols) {
+    throw Error(fmt::format("its {} is {} x {} and the model's is {} x {}, so {}", name, pair.b.rows, pair.a.cols, rows,
+                            cols, kOtherBase),
                 "load that one", ErrorCode::kAdapterMismatch);
   }
   for (Index first = 0; const TensorPart& part : parts) {
-    checkpoint.loras.emplace(part.name, StoredLora{std::ssize(checkpoint.adapters), pair.down,
-                                                   part.view_in(pair.up, first), static_cast<float>(scale)});
+    checkpoint.loras.emplace(part.name, StoredLora{std::ssize(checkpoint.adapters), pair.a, part.view_in(pair.b, first),
+                                                   static_cast<float>(scale)});
     first += part.rows;
   }
 }
@@ -93,8 +94,8 @@ void add_gguf_adapter(const fs::path& path, double scale, Checkpoint& checkpoint
   checkpoint.storage.push_back(file.mapping());
   const double alpha = file.real("adapter.lora.alpha").value_or(0);
   for (auto [name, pair] : pair_up(tensors, ".lora_a", ".lora_b")) {
-    pair.up.interleaved_rows = gguf_interleaved_rows(checkpoint.config, name);
-    add_lora_pair(name, pair, alpha == 0 ? scale : scale * alpha / static_cast<double>(pair.down.rows), checkpoint);
+    pair.b.interleaved_rows = gguf_interleaved_rows(checkpoint.config, name);
+    add_lora_pair(name, pair, alpha == 0 ? scale : scale * alpha / static_cast<double>(pair.a.rows), checkpoint);
   }
 }
 
@@ -141,10 +142,10 @@ void add_peft_adapter(const fs::path& folder, double scale, Checkpoint& checkpoi
     const std::string module = replace_all(hf_name, "base_model.model.", "");
     const std::optional<std::string> name = gguf_name(module + ".weight", c.layout);
     if (!name) continue;
-    const auto rank = static_cast<double>(pair.down.rows);
+    const auto rank = static_cast<double>(pair.a.rows);
     const double own_scale =
         alpha_of(in_order, module) / (field<bool>(config, "use_rslora", false) ? std::sqrt(rank) : rank);
-    add_lora_pair(*name, {with_cols_in_order(c, *name, pair.down), with_rows_in_order(c, *name, pair.up)},
+    add_lora_pair(*name, {with_cols_in_order(c, *name, pair.a), with_rows_in_order(c, *name, pair.b)},
                   scale * own_scale, checkpoint);
   }
 }

@@ -3,7 +3,7 @@
 #include "models/checkpoint/checkpoint.h"
 #include "models/text/tokenizer/vocabulary.h"
 
-// The way in to every format.
+// Opens a model, whether it is a GGUF file or a Hugging Face folder.
 namespace tarn {
 
 // Checked, so that loading it can fail only for lack of memory.

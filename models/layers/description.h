@@ -26,7 +26,8 @@ class TensorSource {
   virtual void prepare(Experts& experts) = 0;
 };
 
-// The one list of a decoder's tensors. It leaves out what follows from them, such as RoPE frequencies.
+// Asks `source` for each of a decoder's tensors, by name and shape. Checking and loading share this one list. It leaves
+// out what follows from them, such as RoPE frequencies.
 Weights describe_weights(const Checkpoint& checkpoint, TensorSource& source);
 MtpWeights describe_mtp_weights(const Checkpoint& mtp, TensorSource& source);
 

@@ -19,8 +19,9 @@ struct KeyTransformValues {
   std::vector<float> query_factors;
 };
 
-// Outlier channels make keys hard to quantize. They come from biases (Qwen2) and from norm weights (Qwen3), so the
-// transform is derived from those alone: it needs no calibration text, and costs no time at loading.
+// SmoothQuant-style smoothing for the KV cache. Outlier channels make keys hard to quantize. They come from biases
+// (Qwen2) and from norm weights (Qwen3), so the transform is derived from those alone: it needs no calibration text,
+// and costs no time at loading.
 KeyTransformValues derive_key_transform(const AttentionConfig& attention, const Rope& rope, const BiasAndNorm& queries,
                                         const BiasAndNorm& keys);
 

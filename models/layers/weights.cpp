@@ -32,7 +32,7 @@ class Loader final : public TensorSource {
   }
   std::vector<float> values(const std::string& name, Index rows, Index cols, InterleavedHalf half) override {
     if (is_dry_run_) return std::vector<float>(rows * cols);
-    const std::vector<float> by_rows = widen(rows_of(stored(name), half));
+    const std::vector<float> by_rows = dequantize(rows_of(stored(name), half));
     stored(name).release_rows(0, stored(name).rows);
     std::vector<float> by_cols(by_rows.size());
     for (Index i = 0; i < rows * cols; ++i) by_cols[i % cols * rows + i / cols] = by_rows[i];
@@ -43,7 +43,7 @@ class Loader final : public TensorSource {
     std::vector<LoraWeights> loaded;
     for (auto [at, end] = checkpoint_.loras.equal_range(name); at != end; ++at) {
       const StoredLora& lora = at->second;
-      loaded.push_back({lora.adapter, as_stored(lora.down), as_stored(rows_of(lora.up, half)), lora.scale});
+      loaded.push_back({lora.adapter, as_stored(lora.a), as_stored(rows_of(lora.b, half)), lora.scale});
     }
     return loaded;
   }
@@ -57,7 +57,7 @@ class Loader final : public TensorSource {
     }
     const auto if_there = [&](char side, std::string_view suffix) {
       const std::string name = fmt::format("blk.{}.attn_{}{}", layer, side, suffix);
-      return checkpoint_.tensors.contains(name) ? widen(stored(name)) : std::vector<float>();
+      return checkpoint_.tensors.contains(name) ? dequantize(stored(name)) : std::vector<float>();
     };
     const auto of = [&](char side) { return BiasAndNorm{if_there(side, ".bias"), if_there(side, "_norm.weight")}; };
     const KeyTransformValues derived =

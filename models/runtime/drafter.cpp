@@ -6,16 +6,16 @@
 namespace tarn {
 namespace {
 
-// A proposer that does not pay may spend this share of the time on probes. While it pays, it saves up for a short run
-// of them, so that a few misses do not put it out of work. All in steps.
+// A token bucket for probes, in steps. A proposer that gives no speedup may spend this share of the time on them. While
+// it gives one, its budget grows too, so that a few rejections do not stop it from being asked.
 constexpr double kProbeShare = 0.015;
 constexpr double kFirstProbeBudget = 0.5;
 constexpr double kSavedPerPayingStep = 0.1;
-constexpr double kMostSaved = 4;
+constexpr double kMaxProbeBudget = 4;
 
 // Without a clock a guess at a proposer's cost is never corrected, so it is capped, and any proposer gets to draft.
 // With one it stands, because trying a large draft model costs a whole prefill.
-constexpr double kHighestAssumedCost = 0.25;
+constexpr double kMaxAssumedCost = 0.25;
 
 // The most further tokens that a sequence is expected to have, over which catching up with it must pay.
 constexpr Index kPaybackTokens = 512;
@@ -33,10 +33,10 @@ struct Drafter::Choices {
   void offer(size_t slot, const SequenceDraft& draft, Source& source) {
     const std::span<const Token> added = draft.added();
     if (added.empty()) return;
-    const Guess& guess = source.guesses[draft.id()] = {
+    const Proposal& proposal = source.proposals[draft.id()] = {
         std::ssize(draft.tokens()) - std::ssize(added), {added.begin(), added.end()}, draft.confidences()};
     if (!tokens[slot].empty() && speedup.of(draft.chances()) <= speedup.of(chances[slot])) return;
-    tokens[slot] = guess.tokens;
+    tokens[slot] = proposal.tokens;
     chances[slot] = draft.chances();
   }
 
@@ -47,22 +47,22 @@ struct Drafter::Choices {
 
 Drafter::Source::Source(std::unique_ptr<Proposer> source, const StepCosts& costs, bool is_timed)
     : proposer(std::move(source)),
-      time_per_token(is_timed ? proposer->cost() : std::min(proposer->cost(), kHighestAssumedCost)),
+      time_per_token(is_timed ? proposer->cost() : std::min(proposer->cost(), kMaxAssumedCost)),
       time_per_backlog_token(time_per_token.value() * costs.per_row()),
       probe_budget(kFirstProbeBudget) {}
 
 void Drafter::Source::score(const Sequence& sequence) {
-  const auto entry = guesses.extract(sequence.id);
+  const auto entry = proposals.extract(sequence.id);
   if (entry.empty()) return;
-  const Guess& guess = entry.mapped();
-  const std::span<const Token> sampled = std::span(sequence.request.prompt).subspan(guess.position);
-  for (size_t i = 0; i < std::min(sampled.size(), guess.tokens.size()); ++i) {
-    acceptance.record(guess.confidences[i], guess.tokens[i] == sampled[i]);
-    if (guess.tokens[i] != sampled[i]) break;
+  const Proposal& proposal = entry.mapped();
+  const std::span<const Token> sampled = std::span(sequence.request.prompt).subspan(proposal.position);
+  for (size_t i = 0; i < std::min(sampled.size(), proposal.tokens.size()); ++i) {
+    acceptance.record(proposal.confidences[i], proposal.tokens[i] == sampled[i]);
+    if (proposal.tokens[i] != sampled[i]) break;
   }
 }
 
-Drafter::Drafter(const ModelRunner& target, DraftClock clock, std::unique_ptr<Proposer> model_proposer)
+Drafter::Drafter(const ModelRunner& target, StepClock clock, std::unique_ptr<Proposer> model_proposer)
     : target_(target), clock_(std::move(clock)) {
   const bool is_timed = clock_ != nullptr;
   sources_.emplace_back(std::make_unique<GrammarProposer>(), costs_, is_timed);
@@ -119,7 +119,7 @@ void Drafter::ask_costly(Source& source, std::span<const DraftSlot> slots, Choic
 Index Drafter::prepare(Source& source, const DraftSlot& slot, const SpeedupModel& speedup, double speedup_to_beat) {
   const double token_time = source.time_per_token.value();
   const double expected =
-      speedup.if_extended({{}, slot.rows_at_stake}, slot.max_tokens, source.acceptance.rate(), token_time);
+      speedup.if_extended({{}, slot.rows_lost_on_rejection}, slot.max_tokens, source.acceptance.rate(), token_time);
   if (speedup_to_beat > std::max(expected, 1.0)) return 0;
 
   const SequenceDraft draft(target_, slot, {speedup, source.acceptance, token_time});
@@ -134,7 +134,7 @@ Index Drafter::prepare(Source& source, const DraftSlot& slot, const SpeedupModel
   const Index left = backlog > kMaxSpeculativeRows ? catch_up(source, draft, backlog) : backlog;
   const bool is_ready = left <= kMaxSpeculativeRows;
   if (pays) {
-    if (source.probe_budget < kMostSaved) source.probe_budget += kSavedPerPayingStep;
+    if (source.probe_budget < kMaxProbeBudget) source.probe_budget += kSavedPerPayingStep;
     return is_ready ? slot.max_tokens : 0;
   }
   source.probe_budget -= is_ready ? time_for(backlog) + token_time : time_for(backlog - left);
@@ -181,7 +181,7 @@ void Drafter::observe(Tensor hidden, std::span<const VerifiedRun> runs) {
 
 void Drafter::release(RequestId id) {
   for (Source& source : sources_) {
-    source.guesses.erase(id);
+    source.proposals.erase(id);
     source.proposer->release(id);
   }
 }

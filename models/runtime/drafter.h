@@ -6,13 +6,14 @@
 
 namespace tarn {
 
-// Chooses each step's draft tokens, for the most tokens a second that it can expect from measured costs and calibrated
-// chances. Proposers that cost nothing are asked at every step. One with weights is asked where it promises more than
-// they do; while it does not pay, it is only probed, within a small share of the time.
+// Adaptive speculative decoding: chooses each step's draft tokens to maximize the expected tokens a second, from
+// measured step times and calibrated acceptance rates. Proposers that cost nothing (n-gram lookup, the grammar) are
+// asked at every step. One with weights (a draft model, MTP) is asked only if it is expected to beat them. Otherwise it
+// is just probed, within a small share of the time, to see whether that has changed.
 class Drafter {
  public:
   // `model_proposer` may be null.
-  Drafter(const ModelRunner& target, DraftClock clock, std::unique_ptr<Proposer> model_proposer);
+  Drafter(const ModelRunner& target, StepClock clock, std::unique_ptr<Proposer> model_proposer);
 
   // The tokens for each slot, at most `max_rows` in all, in a step that has `rows` without them.
   std::vector<std::vector<Token>> propose(std::span<const DraftSlot> slots, Index rows, Index max_rows);
@@ -30,7 +31,7 @@ class Drafter {
 
  private:
   // A draft that is yet to be compared with the sequence. That is free, and so is done even if it was not verified.
-  struct Guess {
+  struct Proposal {
     Index position;
     std::vector<Token> tokens;
     std::vector<double> confidences;
@@ -43,7 +44,7 @@ class Drafter {
 
     std::unique_ptr<Proposer> proposer;
     Acceptance acceptance;
-    std::map<RequestId, Guess> guesses;
+    std::map<RequestId, Proposal> proposals;
     RunningTime time_per_token;
     RunningTime time_per_backlog_token;
     double probe_budget;
@@ -60,7 +61,7 @@ class Drafter {
   void update_time(RunningTime& time_per_token, double start, double other_time, Index tokens) const;
 
   const ModelRunner& target_;
-  DraftClock clock_;
+  StepClock clock_;
   StepCosts costs_;
   std::vector<Source> sources_;  // the free ones first
 };

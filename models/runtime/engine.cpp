@@ -40,7 +40,7 @@ Engine::Engine(const ModelRunner& model, const EngineOptions& options, std::uniq
       options_(options),
       cache_(options.kv_layout(model.config()),
              options.for_short_sequences().cache_options(options.kv_layout(model.config())), model.memory()),
-      drafter_(options.drafts ? std::make_unique<Drafter>(model, options.draft_clock, std::move(proposer)) : nullptr),
+      drafter_(options.drafts ? std::make_unique<Drafter>(model, options.step_clock, std::move(proposer)) : nullptr),
       scheduler_(options, options.kv_layout(model.config()), cache_, drafter_.get()) {}
 
 RequestId Engine::submit(EngineRequest request, Index restorable_tokens) {
@@ -82,7 +82,7 @@ bool Engine::try_step(Listener listener, Index horizon) {
     if (on_progress_)
       on_progress_(batch, static_cast<double>(layer) / static_cast<double>(model_.config().num_layers()));
   };
-  const double start = options_.draft_clock ? options_.draft_clock() : 0;
+  const double start = options_.step_clock ? options_.step_clock() : 0;
   const Floats hidden = model_.decoder().forward(batch, before_layer);
   report(batch, hidden, listener);
   record_time(batch, start);
@@ -94,7 +94,7 @@ bool Engine::try_step(Listener listener, Index horizon) {
 
 void Engine::record_time(const Batch& batch, double start) {
   if (drafter_ && scheduler_.allows_drafts()) drafter_->record_step(batch, start);
-  if (options_.favors_latency && options_.draft_clock) scheduler_.record_step(options_.draft_clock() - start);
+  if (options_.favors_latency && options_.step_clock) scheduler_.record_step(options_.step_clock() - start);
 }
 
 void Engine::trim() {
@@ -107,7 +107,7 @@ void Engine::trim() {
 }
 
 // Frees a long step's scratch as soon as the remaining work cannot fill such a step, since the KV cache keeps growing.
-// Where people wait, the next prompt may come at any moment, and would only fault the scratch in again.
+// In a server, the next prompt may come at any moment, and would only fault the scratch in again.
 void Engine::trim_after_long_prefill() {
   if (options_.favors_latency || longest_step_ < kLongStep) return;
   Index waiting = 0;

@@ -10,7 +10,7 @@ namespace tarn {
 // Logits are computed for this many rows at a time, since each is as wide as the vocabulary.
 inline constexpr Index kLogitRows = 48;
 
-// kComplete is for a grammar that is satisfied and allows nothing more.
+// The finish reason. kComplete is for a grammar that is satisfied and allows nothing more.
 enum class Finish { kNotYet, kEndToken, kComplete, kLength };
 
 // One token of a sequence, newly sampled or scored.
@@ -55,8 +55,8 @@ class Engine {
   // There will be no more events for it. May be called from a listener.
   void cancel(RequestId id) { scheduler_.cancel(id); }
 
-  // One forward pass, over positions below `horizon`. Returns false if there was nothing to do. If it throws, nothing
-  // is lost: the next step takes up from the last event.
+  // One forward pass. No sequence computes positions from `horizon` on, which lets a caller keep two engines in step.
+  // Returns false if there was nothing to do. If it throws, nothing is lost: the next step resumes from the last event.
   bool step(Listener listener, Index horizon = kUnlimited);
 
   // Steps until there is nothing to do.

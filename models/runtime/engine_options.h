@@ -9,8 +9,8 @@
 
 namespace tarn {
 
-// In seconds since any moment.
-using DraftClock = std::function<double()>;
+// Times the steps, in seconds since any moment.
+using StepClock = std::function<double()>;
 double steady_seconds();
 
 // An engine's limits, and the sizes of its KV cache that follow from them.
@@ -25,9 +25,9 @@ struct EngineOptions {
   Index cache_blocks = kUnlimited;  // with too few for max_num_seqs full contexts, sequences wait for each other
   // The lengths of drafts, and of chunks under a time budget, follow the costs that this measures. Without one they
   // follow typical costs, and so are the same in every run.
-  DraftClock draft_clock = steady_seconds;
+  StepClock step_clock = steady_seconds;
   double relative_cost = 1;  // of a step against those typical costs, until the clock has measured one
-  // For people who are waiting: prefill is cut to a time budget, and short prompts pass long ones.
+  // For interactive serving: prefill is cut to a time budget, and short prompts overtake long ones.
   bool favors_latency = false;
   // The prefix cache evicts nothing until there are this many blocks, which may be more than sequences can hold. Its
   // sliding windows and recurrent states grow in proportion.

@@ -82,8 +82,8 @@ Checksum fingerprint(const Checkpoint& checkpoint, const RunnerOptions& model, c
   }
   for (const auto& [name, lora] : checkpoint.loras) {
     sum.add(name).add(checkpoint.adapters[lora.adapter]).add_numbers(lora.scale);
-    add_tensor(sum, lora.down);
-    add_tensor(sum, lora.up);
+    add_tensor(sum, lora.a);
+    add_tensor(sum, lora.b);
   }
   if (model.backend->name() != "cpu") sum.add(model.backend->name());  // released fingerprints do not name the CPU
   return sum;

@@ -30,15 +30,16 @@ Index accepted_rows(const Batch::Run& run, const Sequence& sequence) {
 }
 
 // So the oldest prompt gets at least every fourth admission, and every fourth step.
-constexpr Index kMostPasses = 3;
+constexpr Index kMaxTimesOvertaken = 3;
 
-// Then streams get a step of their own, since mixed steps cannot show which part of their time is for decoding.
-constexpr Index kMostStepsWithPrompts = 24;
+// Then the decoding sequences get a step of their own, since mixed steps cannot show which part of their time is for
+// decoding.
+constexpr Index kMaxStepsWithPrompts = 24;
 
-bool is_overdue(const Sequence& sequence) { return sequence.times_passed >= kMostPasses; }
+bool is_overdue(const Sequence& sequence) { return sequence.times_overtaken >= kMaxTimesOvertaken; }
 
 // An answer that was preempted goes on before any new one begins.
-std::tuple<int, Index, RequestId> place_in_line(const Sequence* sequence) {
+std::tuple<int, Index, RequestId> admission_order(const Sequence* sequence) {
   if (sequence->has_answer_begun()) return {0, 0, sequence->id};
   if (is_overdue(*sequence)) return {1, 0, sequence->id};
   return {2, sequence->uncached, sequence->id};
@@ -122,58 +123,58 @@ const Batch& Scheduler::schedule(Index horizon) {
   preempt();
   admit();
   if (options_.short_cache_blocks > 0) fit_cache_to_sequences();
-  shares_.clear();
+  scheduled_.clear();
   own_rows_ = 0;
-  options_.favors_latency ? share_by_time(horizon) : share_by_rows(horizon);
+  options_.favors_latency ? schedule_by_time_budget(horizon) : schedule_by_token_budget(horizon);
   if (drafter_ != nullptr && horizon == kUnlimited && allows_drafts()) add_drafts();
   batch_.clear_rows();
   row_owners_.clear();
   run_sizes_.clear();
-  for (const Share& share : shares_) add_run(share);
+  for (const ScheduledRun& scheduled : scheduled_) add_run(scheduled);
   return batch_;
 }
 
 // Sequences that are decoding go first, so that a long prompt never stalls an answer.
-void Scheduler::share_by_rows(Index horizon) {
+void Scheduler::schedule_by_token_budget(Index horizon) {
   for (const bool decoding : {true, false}) {
     for (Sequence* sequence : running_) {
       const Index waiting = std::min(sequence->computable(), horizon) - sequence->table.tokens();
       if ((waiting == 1 || sequence->is_in_continuation()) == decoding)
-        add_share(*sequence, max_share(*sequence, horizon));
+        schedule_rows(*sequence, max_rows_for(*sequence, horizon));
     }
   }
 }
 
-void Scheduler::share_by_time(Index horizon) {
+void Scheduler::schedule_by_time_budget(Index horizon) {
   for (Sequence* sequence : running_) {
-    if (sequence->is_decoding()) add_share(*sequence, max_share(*sequence, horizon));
+    if (sequence->is_decoding()) schedule_rows(*sequence, max_rows_for(*sequence, horizon));
   }
   std::vector<StepBudget::Stream> streams;
-  streams.reserve(shares_.size());
-  for (const Share& share : shares_)
-    streams.push_back({size_of_run(*share.sequence, share.own_rows), share.sequence->prompt_size});
-  if (streams.empty() || steps_with_prompts_ < kMostStepsWithPrompts) {
+  streams.reserve(scheduled_.size());
+  for (const ScheduledRun& scheduled : scheduled_)
+    streams.push_back({size_of_run(*scheduled.sequence, scheduled.own_rows), scheduled.sequence->prompt_size});
+  if (streams.empty() || steps_with_prompts_ < kMaxStepsWithPrompts) {
     StepBudget budget(step_times_, streams, std::ssize(sequences_) - std::ssize(streams));
-    for (Sequence* prompt : take_turns())
-      add_share(*prompt, budget.take(size_of_run(*prompt, max_share(*prompt, horizon))));
+    for (Sequence* prompt : order_prompts())
+      schedule_rows(*prompt, budget.take(size_of_run(*prompt, max_rows_for(*prompt, horizon))));
   }
-  steps_with_prompts_ = shares_.size() > streams.size() ? steps_with_prompts_ + 1 : 0;
+  steps_with_prompts_ = scheduled_.size() > streams.size() ? steps_with_prompts_ + 1 : 0;
 }
 
 // The running prompts, in the order in which this step serves them.
-std::vector<Sequence*> Scheduler::take_turns() {
+std::vector<Sequence*> Scheduler::order_prompts() {
   std::vector<Sequence*> prompts;
   std::ranges::remove_copy_if(running_, std::back_inserter(prompts), &Sequence::is_decoding);
   if (prompts.empty()) return prompts;
   Sequence& oldest = *prompts.front();
   std::ranges::sort(prompts.begin() + (is_overdue(oldest) ? 1 : 0), prompts.end(), {},
                     [](const Sequence* prompt) { return std::pair(prompt->uncomputed(), prompt->id); });
-  oldest.times_passed = prompts.front() == &oldest ? 0 : oldest.times_passed + 1;
+  oldest.times_overtaken = prompts.front() == &oldest ? 0 : oldest.times_overtaken + 1;
   return prompts;
 }
 
 // The most rows that the step could still give it.
-Index Scheduler::max_share(const Sequence& sequence, Index horizon) const {
+Index Scheduler::max_rows_for(const Sequence& sequence, Index horizon) const {
   if (sequence.awaits_restore()) return 0;
   const Index free_rows = options_.max_num_batched_tokens - own_rows_;
   Index end = std::min(sequence.computable(), horizon);
@@ -189,35 +190,35 @@ Index Scheduler::max_share(const Sequence& sequence, Index horizon) const {
 }
 
 // Makes room in its table too.
-void Scheduler::add_share(Sequence& sequence, Index rows) {
+void Scheduler::schedule_rows(Sequence& sequence, Index rows) {
   if (rows <= 0) return;
   cache_.grow(sequence.table, sequence.table.tokens() + rows);
-  shares_.push_back({&sequence, rows});
+  scheduled_.push_back({&sequence, rows});
   own_rows_ += rows;
 }
 
 void Scheduler::add_drafts() {
   const Index max_rows = std::min(kMaxSpeculativeRows, options_.max_num_batched_tokens) - own_rows_;
   std::vector<DraftSlot> slots;
-  std::vector<Share*> drafting;
-  for (Share& share : shares_) {
-    const Index max_tokens = std::min(max_draft_tokens(share), max_rows);
+  std::vector<ScheduledRun*> drafting;
+  for (ScheduledRun& scheduled : scheduled_) {
+    const Index max_tokens = std::min(max_draft_tokens(scheduled), max_rows);
     if (max_tokens <= 0) continue;
     // A block that a rejected draft leaves unused stays in the table, since the sequence will soon reach it.
-    cache_.grow(share.sequence->table, share.sequence->next_event + max_tokens);
-    slots.push_back({share.sequence, max_tokens, cache_.state_bytes() > 0 ? share.own_rows : 0});
-    drafting.push_back(&share);
+    cache_.grow(scheduled.sequence->table, scheduled.sequence->next_event + max_tokens);
+    slots.push_back({scheduled.sequence, max_tokens, cache_.state_bytes() > 0 ? scheduled.own_rows : 0});
+    drafting.push_back(&scheduled);
   }
   if (slots.empty()) return;
   std::vector<std::vector<Token>> drafts = drafter_->propose(slots, own_rows_, max_rows);
   for (size_t i = 0; i < drafts.size(); ++i) drafting[i]->draft = std::move(drafts[i]);
 }
 
-Index Scheduler::max_draft_tokens(const Share& share) const {
-  const Sequence& sequence = *share.sequence;
+Index Scheduler::max_draft_tokens(const ScheduledRun& scheduled) const {
+  const Sequence& sequence = *scheduled.sequence;
   const Index first = sequence.table.tokens();
   const Index size = std::ssize(sequence.request.prompt);
-  if (!sequence.is_sampled() || !sequence.has_answer_begun() || first + share.own_rows < size) return 0;
+  if (!sequence.is_sampled() || !sequence.has_answer_begun() || first + scheduled.own_rows < size) return 0;
   Index end = sequence.max_length - 1;
   // The prefix cache can save a recurrent state only where a step ends on a block's boundary.
   if (cache_.state_bytes() > 0 && options_.prefix_cache) end = std::min(end, round_up(first + 1, kBlockTokens));
@@ -228,7 +229,7 @@ Index Scheduler::max_draft_tokens(const Share& share) const {
 
 Index Scheduler::drafted_rows() const {
   Index rows = 0;
-  for (const Share& share : shares_) rows += std::ssize(share.draft);
+  for (const ScheduledRun& scheduled : scheduled_) rows += std::ssize(scheduled.draft);
   return rows;
 }
 
@@ -244,11 +245,11 @@ std::vector<VerifiedRun> Scheduler::verified_runs() const {
 
 Index Scheduler::commit() {
   Index accepted_drafts = 0;
-  for (size_t i = 0; i < shares_.size(); ++i) {
-    Sequence& sequence = *shares_[i].sequence;
+  for (size_t i = 0; i < scheduled_.size(); ++i) {
+    Sequence& sequence = *scheduled_[i].sequence;
     const Batch::Run& run = batch_.runs[i];
     const Index accepted = accepted_rows(run, sequence);
-    accepted_drafts += std::max<Index>(accepted - shares_[i].own_rows, 0);
+    accepted_drafts += std::max<Index>(accepted - scheduled_[i].own_rows, 0);
     // On a GPU a NaN may have reached any of its rows, so none goes into the prefix cache for other requests to find.
     if (sequence.has_failed) continue;
     // The new recurrent state includes the rejected tokens, so the next step recomputes the accepted ones.
@@ -316,30 +317,30 @@ void Scheduler::admit() {
   if (free_slots == 0) return;
   Index free_parts = cache_limits_.sliding_parts_to_hold(batch_.kv);
   for (const Sequence* sequence : running_) free_parts -= sliding_parts_of(sequence);
-  for (Sequence* sequence : next_in_line(std::min(free_slots, std::ssize(sequences_)) + 1)) {
+  for (Sequence* sequence : next_waiting(std::min(free_slots, std::ssize(sequences_)) + 1)) {
     if (sliding_parts_of(sequence) <= free_parts && admit_or_defer(*sequence)) {
       free_parts -= sliding_parts_of(sequence);
       if (--free_slots == 0) return;
       continue;
     }
     // Room is kept for a long prompt only once all older sequences have ended, since it would lie idle until then.
-    const bool may_be_passed =
+    const bool may_be_overtaken =
         is_overdue(*sequence) && !sequence->has_answer_begun() && sequence->id != sequences_.begin()->first;
-    if (!may_be_passed) return;
+    if (!may_be_overtaken) return;
   }
 }
 
 // The first of the sequences that are not running.
-std::vector<Sequence*> Scheduler::next_in_line(Index count) {
-  std::vector<Sequence*> line;
+std::vector<Sequence*> Scheduler::next_waiting(Index count) {
+  std::vector<Sequence*> waiting;
   for (auto& [id, sequence] : sequences_) {
-    if (!sequence.running) line.push_back(&sequence);
-    if (!options_.favors_latency && std::ssize(line) == count) break;
+    if (!sequence.running) waiting.push_back(&sequence);
+    if (!options_.favors_latency && std::ssize(waiting) == count) break;
   }
-  count = std::min(count, std::ssize(line));
-  if (options_.favors_latency) std::ranges::partial_sort(line, line.begin() + count, {}, place_in_line);
-  line.resize(count);
-  return line;
+  count = std::min(count, std::ssize(waiting));
+  if (options_.favors_latency) std::ranges::partial_sort(waiting, waiting.begin() + count, {}, admission_order);
+  waiting.resize(count);
+  return waiting;
 }
 
 // Returns false if there are too few blocks for it.
@@ -365,12 +366,12 @@ void Scheduler::start(Sequence& sequence, Index cached) {
     throw;
   }
   sequence.running = true;
-  sequence.times_passed = 0;
+  sequence.times_overtaken = 0;
   if (cached >= sequence.restorable) sequence.restorable = 0;
   if (!sequence.reused) sequence.reused = cached;
   if (!options_.favors_latency) return;
   const auto oldest = std::ranges::find_if(sequences_, [](const auto& entry) { return !entry.second.is_decoding(); });
-  if (oldest != sequences_.end() && !oldest->second.running) ++oldest->second.times_passed;
+  if (oldest != sequences_.end() && !oldest->second.running) ++oldest->second.times_overtaken;
 }
 
 // A prompt that would get no rows yet takes no slot and no blocks, which a shorter one may still come for.
@@ -397,16 +398,17 @@ bool Scheduler::waits_for_shared_prefix(const Sequence& sequence, Index cached) 
   return false;
 }
 
-void Scheduler::add_run(const Share& share) {
-  Sequence& sequence = *share.sequence;
+void Scheduler::add_run(const ScheduledRun& scheduled) {
+  Sequence& sequence = *scheduled.sequence;
   const Index first = sequence.table.tokens();
-  const Index rows = share.own_rows + std::ssize(share.draft);
+  const Index rows = scheduled.own_rows + std::ssize(scheduled.draft);
   const bool outputs_all = drafter_ != nullptr && drafter_->needs_hidden_states();
   batch_.runs.push_back(sequence.table.run(batch_.rows(), rows, first, sequence.request.adapters));
   run_sizes_.push_back(size_of_run(sequence, rows));
   for (Index i = 0; i < rows; ++i) {
     if (outputs_all || sequence.needs_logits_at(first + i)) batch_.output_rows.push_back(batch_.rows());
-    batch_.tokens.push_back(i < share.own_rows ? sequence.request.prompt[first + i] : share.draft[i - share.own_rows]);
+    batch_.tokens.push_back(i < scheduled.own_rows ? sequence.request.prompt[first + i]
+                                                   : scheduled.draft[i - scheduled.own_rows]);
     batch_.positions.push_back(first + i);
     row_owners_.push_back(&sequence);
   }

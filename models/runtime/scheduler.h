@@ -27,7 +27,7 @@ struct EngineLoad {
 // It then gets the whole context. The memory is divided as before when only short ones are left, and one has to wait.
 //
 // With EngineOptions::favors_latency, the budget is one of time, and the prompt with the fewest tokens left goes first,
-// both into a slot and into a step. The oldest prompt is passed only a few times in a row, so none starves.
+// both into a slot and into a step. The oldest prompt is overtaken only a few times in a row, so none starves.
 class Scheduler {
  public:
   // `drafter` is null without speculative decoding.
@@ -64,8 +64,8 @@ class Scheduler {
   Index commit();
 
  private:
-  // One run of the batch.
-  struct Share {
+  // What one sequence computes in the step: rows of its own tokens, and then any draft tokens.
+  struct ScheduledRun {
     Sequence* sequence;
     Index own_rows;
     std::vector<Token> draft = {};
@@ -81,20 +81,20 @@ class Scheduler {
   void fit_cache_to_sequences();
 
   void admit();
-  std::vector<Sequence*> next_in_line(Index count);
+  std::vector<Sequence*> next_waiting(Index count);
   bool admit_or_defer(Sequence& sequence);
   bool waits_for_shared_prefix(const Sequence& sequence, Index cached);
   bool waits_for_shorter_prompts(const Sequence& sequence) const;
   void start(Sequence& sequence, Index cached);
 
-  void share_by_rows(Index horizon);
-  void share_by_time(Index horizon);
-  std::vector<Sequence*> take_turns();
-  Index max_share(const Sequence& sequence, Index horizon) const;
-  void add_share(Sequence& sequence, Index rows);
+  void schedule_by_token_budget(Index horizon);
+  void schedule_by_time_budget(Index horizon);
+  std::vector<Sequence*> order_prompts();
+  Index max_rows_for(const Sequence& sequence, Index horizon) const;
+  void schedule_rows(Sequence& sequence, Index rows);
   void add_drafts();
-  Index max_draft_tokens(const Share& share) const;
-  void add_run(const Share& share);
+  Index max_draft_tokens(const ScheduledRun& scheduled) const;
+  void add_run(const ScheduledRun& scheduled);
 
   EngineOptions options_;
   EngineOptions cache_limits_;  // those, or for short sequences
@@ -109,7 +109,7 @@ class Scheduler {
   // Of the scheduled step.
   Batch batch_;
   std::vector<Sequence*> row_owners_;
-  std::vector<Share> shares_;
+  std::vector<ScheduledRun> scheduled_;
   std::vector<RunSize> run_sizes_;
   Index own_rows_ = 0;
 };

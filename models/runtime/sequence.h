@@ -17,9 +17,9 @@ struct Sequence {
   bool has_failed = false;
   std::optional<Index> reused = {};  // tokens that the prefix cache had when it first ran
   BlockTable table = {};
-  Index uncached = 0;      // while it waits: its tokens that the prefix cache lacked, when that was last asked
-  Index times_passed = 0;  // by younger prompts, since it was last served
-  Index continuation = 0;  // the one that is being scored
+  Index uncached = 0;         // while it waits: its tokens that the prefix cache lacked, when that was last asked
+  Index times_overtaken = 0;  // by younger prompts, since it was last served
+  Index continuation = 0;     // the one that is being scored
   // After a change of continuation, until the block table has been rolled back: the tokens that it may keep.
   std::optional<Index> unchanged = {};
 

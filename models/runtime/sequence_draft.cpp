@@ -14,7 +14,7 @@ SequenceDraft::SequenceDraft(const ModelRunner& target, const DraftSlot& slot, c
       max_tokens_(slot.max_tokens),
       prospects_(prospects),
       constraint_(sequence_.request.constraint),
-      chances_{{}, slot.rows_at_stake} {}
+      chances_{{}, slot.rows_lost_on_rejection} {}
 
 void SequenceDraft::add(Token token, double confidence) {
   if (token >= target_.config().vocab_size) return end();  // a tokenizer may have more tokens than the model has

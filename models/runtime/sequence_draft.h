@@ -11,7 +11,7 @@ namespace tarn {
 struct DraftSlot {
   Sequence* sequence;
   Index max_tokens;
-  Index rows_at_stake;  // see DraftChances
+  Index rows_lost_on_rejection;  // see DraftChances
 };
 
 // One proposer's draft for one sequence, in one step.

@@ -18,20 +18,20 @@ constexpr double kMeasurementVariance = 0.02;
 
 constexpr double kFactorRetention = 0.9999;  // a cost that no step shows slowly returns to its typical share
 constexpr double kOutlierDeviations = 2;     // the system may have paused the process
-constexpr double kShortestMeasurement = 1e-9;
+constexpr double kMinMeasuredSeconds = 1e-9;
 
 // Each prompt that waits may add this many decode steps' time to a step. So one prompt barely disturbs a stream, and a
 // queue of them gets chunks that are large enough for the kernels' full speed.
 constexpr double kDecodeStepsPerPrompt = 2.25;
-constexpr Index kMostPromptsCounted = 4;
+constexpr Index kMaxPromptsCounted = 4;
 
 // No step is longer than this, since newcomers, cancellations and signals are seen only between steps. A model so slow
 // that it would mostly be reading its weights gets the time of several decode steps instead.
-constexpr double kLongestStepSeconds = 1;
+constexpr double kMaxStepSeconds = 1;
 constexpr double kDecodeStepsInLongestStep = 8;
 
 // Deep in a prompt, the first row pays for reading the KV cache, and the second costs much less.
-constexpr Index kSmallestChunk = 2;
+constexpr Index kMinChunkRows = 2;
 
 // Beyond 16 rows, GEMM works in tiles of 4 or 6, and a partial tile takes nearly as long as a whole one.
 Index in_whole_tiles(Index rows) {
@@ -77,7 +77,7 @@ void StepTimes::record(std::span<const RunSize> runs, double seconds) {
   for (size_t i = 0; i < kCosts; ++i) gradient[i] = costs_[i] * work[i] / expected;
   gradient[kCosts] = 1;
 
-  correct(gradient, std::log(std::max(seconds, kShortestMeasurement) / expected));
+  correct(gradient, std::log(std::max(seconds, kMinMeasuredSeconds) / expected));
   drift();
   for (size_t i = 0; i < kCosts; ++i) costs_[i] = kTypicalCosts[i] * std::exp(log_factors_[i] + log_factors_[kCosts]);
 }
@@ -112,8 +112,8 @@ StepBudget::StepBudget(const StepTimes& times, std::span<const Stream> streams, 
     seconds_ += times.added_seconds(run);
     rows_ += run.rows;
   }
-  const double added_steps = kDecodeStepsPerPrompt * static_cast<double>(std::min(prompts, kMostPromptsCounted));
-  limit_alone_ = std::max(kLongestStepSeconds, kDecodeStepsInLongestStep * seconds_);
+  const double added_steps = kDecodeStepsPerPrompt * static_cast<double>(std::min(prompts, kMaxPromptsCounted));
+  limit_alone_ = std::max(kMaxStepSeconds, kDecodeStepsInLongestStep * seconds_);
   limit_shared_ = std::min(limit_alone_, seconds_ + added_steps * decode_step);
 }
 
@@ -122,7 +122,7 @@ Index StepBudget::take(RunSize run) {
   const Index fitting = rows_within(run, (rows_ == 0 ? limit_alone_ : limit_shared_) - seconds_);
   if (fitting < run.rows) {
     is_spent_ = true;
-    const Index fewest = has_prompt_ ? 0 : std::min(kSmallestChunk, run.rows);
+    const Index fewest = has_prompt_ ? 0 : std::min(kMinChunkRows, run.rows);
     return std::max(in_whole_tiles(rows_ + fitting) - rows_, fewest);
   }
   seconds_ += times_.added_seconds(run);

@@ -6,7 +6,8 @@
 #include "core/basics.h"
 #include "ops/kv_layout.h"
 
-// How much of a prompt fits into a step that people are waiting for.
+// Chunked prefill with a budget of time in place of tokens: how much of a prompt fits into a step without stalling the
+// sequences that are decoding.
 namespace tarn {
 
 // Of the model whose costs are taken as typical.

@@ -115,7 +115,7 @@ TEST_CASE("labels are scored as if each ended a prompt of its own, whatever the 
                                     .prefix_cache = round % 2 == 0,
                                     .drafts = true,
                                     .cache_blocks = round % 4 < 2 ? 4 : kUnlimited,
-                                    .draft_clock = nullptr,
+                                    .step_clock = nullptr,
                                     .favors_latency = round >= 9});
       std::mt19937 random(1);
       for (const Index prompt_size : {1, 60, 63, 64, 126})

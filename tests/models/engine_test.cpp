@@ -46,7 +46,7 @@ TEST_CASE_TEMPLATE("speculative decoding changes no event, and puts no rejected 
                             .max_num_seqs = max_num_seqs,
                             .prefix_cache = true,
                             .drafts = true,
-                            .draft_clock = nullptr});
+                            .step_clock = nullptr});
       const Recorder recorder;
       for (const EngineRequest& request : requests) engine.submit(request);
       engine.finish(recorder);

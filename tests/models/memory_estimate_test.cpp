@@ -51,7 +51,7 @@ TEST_CASE("the memory estimate is a close upper bound on what a real run takes")
 TEST_CASE_FIXTURE(TinyModel, "the memory estimate covers a draft model whose steps are longer than the target's") {
   const RecurrentModel small;
   const EngineOptions limits = {
-      .context = 200, .max_num_batched_tokens = 8, .max_num_seqs = 2, .drafts = true, .draft_clock = nullptr};
+      .context = 200, .max_num_batched_tokens = 8, .max_num_seqs = 2, .drafts = true, .step_clock = nullptr};
   const MemoryEstimate estimate = MemoryEstimator(checkpoint, options, &small.checkpoint).estimate(limits, false);
   Memory memory(choose_allocator("malloc"));
   const ModelRunner model(checkpoint, options, memory);

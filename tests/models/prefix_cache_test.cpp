@@ -69,7 +69,7 @@ TEST_CASE_FIXTURE(Fixture, "nor do they where layers slide") {
                                                                        .prefix_cache = true,
                                                                        .drafts = true,
                                                                        .cache_blocks = blocks,
-                                                                       .draft_clock = nullptr});
+                                                                       .step_clock = nullptr});
   }
 }
 
@@ -82,7 +82,7 @@ TEST_CASE_FIXTURE(RecurrentFixture, "nor with recurrent layers") {
                                     .prefix_cache = true,
                                     .drafts = true,
                                     .cache_blocks = blocks,
-                                    .draft_clock = nullptr});
+                                    .step_clock = nullptr});
   }
 }
 

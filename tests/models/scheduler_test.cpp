@@ -36,7 +36,7 @@ struct Simulation {
   }
 
   EngineOptions with_clock(EngineOptions options) {
-    options.draft_clock = [this] { return now; };
+    options.step_clock = [this] { return now; };
     options.favors_latency = true;
     return options;
   }

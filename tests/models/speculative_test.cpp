@@ -68,7 +68,7 @@ double simulated_speedup(const ModelRunner& model, double time_per_row, Simulate
   for (const auto& event : run_alone(model, request)) text.push_back(std::get<Token>(event));
 
   double now = 0;
-  Engine engine(model, {.context = 1000, .drafts = true, .draft_clock = [&] { return now; }},
+  Engine engine(model, {.context = 1000, .drafts = true, .step_clock = [&] { return now; }},
                 std::make_unique<SimulatedProposer>(text, std::move(traits), now));
   engine.set_progress_callback([&](const Batch& step, double share_done) {
     if (share_done == 0) now += 1 + time_per_row * static_cast<double>(step.rows() - 1);
@@ -98,7 +98,7 @@ TEST_CASE("drafts of a model change no event, whatever the layers of the two and
                                     .prefix_cache = random() % 3 > 0,
                                     .drafts = true,
                                     .cache_blocks = std::array{7, 100}[random() % 2],
-                                    .draft_clock = nullptr};
+                                    .step_clock = nullptr};
       INFO("layers ", static_cast<int>(layers), " and ", static_cast<int>(draft_layers));
       const ModelWith target(layers);
       const ModelWith small(draft_layers);
@@ -121,7 +121,7 @@ TEST_CASE("a model that drafts for itself is always right, since its cache and i
     Memory memory(choose_allocator(kDefaultAllocator));
     const ModelRunner model(tiny.checkpoint, tiny.options, memory);
     const EngineOptions limits = {
-        .context = 1000, .max_num_seqs = 2, .prefix_cache = true, .drafts = true, .draft_clock = nullptr};
+        .context = 1000, .max_num_seqs = 2, .prefix_cache = true, .drafts = true, .step_clock = nullptr};
     Engine engine(model, limits, make_draft_model_proposer(model, limits, 0.02));
     for (const Index prompt_size : {301, 5}) {
       EngineRequest request = request_of(prompt_size, 90);
@@ -141,7 +141,7 @@ TEST_CASE_FIXTURE(Fixture, "a draft token that the model does not have is never 
       if (drafts[0]->wants_more()) drafts[0]->add(kVocabulary, 1);
     }
   };
-  Engine engine(model, {.context = 100, .drafts = true, .draft_clock = nullptr},
+  Engine engine(model, {.context = 100, .drafts = true, .step_clock = nullptr},
                 std::make_unique<BeyondTheVocabulary>());
   engine.set_progress_callback(
       [](const Batch& step, double /*share_done*/) { REQUIRE(std::ranges::max(step.tokens) < kVocabulary); });
@@ -152,7 +152,7 @@ TEST_CASE_FIXTURE(Fixture, "a draft token that the model does not have is never 
 TEST_CASE_FIXTURE(Fixture, "whichever allocation fails while a model drafts, the engine goes on and leaks nothing") {
   const EngineRequest request = request_of(61, 12);
   const Trace expected = run_alone(model, request);
-  const EngineOptions limits = {.context = 1000, .drafts = true, .draft_clock = nullptr};
+  const EngineOptions limits = {.context = 1000, .drafts = true, .step_clock = nullptr};
   for (Index call = 0;; call += 17) {
     Engine engine(model, limits, make_draft_model_proposer(model, limits, 0.02));
     engine.submit(request);
@@ -198,8 +198,8 @@ TEST_CASE_FIXTURE(Fixture, "drafts that do not pay lose under 3%, and are taken 
 TEST_CASE_FIXTURE(Fixture, "a draft model that is too large to pay does not read the prompt") {
   const auto kv_bytes_with = [&](const ModelRunner* draft, double cost) {
     double now = 0;
-    const DraftClock clock = [&] { return now; };
-    const EngineOptions limits = {.context = 1000, .prefix_cache = true, .drafts = true, .draft_clock = clock};
+    const StepClock clock = [&] { return now; };
+    const EngineOptions limits = {.context = 1000, .prefix_cache = true, .drafts = true, .step_clock = clock};
     Engine engine(model, limits, draft != nullptr ? make_draft_model_proposer(*draft, limits, cost) : nullptr);
     engine.set_progress_callback([&](const Batch& /*step*/, double share_done) { now += share_done == 0 ? 1 : 0; });
     EngineRequest request = request_of(50, 160);
@@ -218,7 +218,7 @@ TEST_CASE_FIXTURE(Fixture, "a draft model that is too large to pay does not read
 TEST_CASE_FIXTURE(Fixture, "lookup fills whole steps with a text that repeats, across the ends of blocks") {
   EngineRequest request = request_of(5, 400);
   request.penalties.biases = {{3, 100}};
-  Engine engine(model, {.context = 1000, .drafts = true, .draft_clock = nullptr});
+  Engine engine(model, {.context = 1000, .drafts = true, .step_clock = nullptr});
   Index crossings = 0;
   engine.set_progress_callback([&](const Batch& step, double share_done) {
     if (share_done == 0 && step.rows() == kMaxSpeculativeRows)
@@ -245,7 +245,7 @@ TEST_CASE_FIXTURE(Fixture, "the text that a grammar forces is drafted in its lon
 
   EngineRequest request = request_of(1, 100);
   request.constraint = matcher;
-  Engine engine(model, {.context = 1000, .drafts = true, .draft_clock = nullptr});
+  Engine engine(model, {.context = 1000, .drafts = true, .step_clock = nullptr});
   engine.submit(request);
   const Recorder recorder;
   engine.finish(recorder);

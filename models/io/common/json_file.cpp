@@ -10,14 +10,14 @@ namespace tarn {
 std::optional<JsonExcess> find_excess(std::string_view text, Index max_keys) {
   if (std::ssize(text) > kMaxHeaderBytes)
     return JsonExcess{kMaxHeaderBytes, fmt::format("passes the limit of {} MiB", kMaxHeaderBytes / kMiB)};
-  std::array<Index, kDeepestJson + 1> keys = {};  // of the object that is open at each depth
+  std::array<Index, kMaxJsonDepth + 1> keys = {};  // of the object that is open at each depth
   Index depth = 0;
   Index values = 0;
   std::string excess;
   const size_t at = find_outside_strings(text, [&](char c) {
     const bool opens = c == '[' || c == '{';
     if ((c == ']' || c == '}') && depth > 0) keys[depth--] = 0;
-    if (opens && ++depth > kDeepestJson) {
+    if (opens && ++depth > kMaxJsonDepth) {
       excess = "is nested too deeply";
     } else if ((opens || c == ',') && ++values > kMaxJsonValues) {
       excess = fmt::format("passes the limit of {} values", kMaxJsonValues);

@@ -11,8 +11,8 @@ inline constexpr Index kMaxHeaderBytes = 128 * kMiB;  // of a GGUF's header, or 
 inline constexpr Index kMaxGgufKeys = 1 << 16;
 inline constexpr Index kMaxGgufTensors = 1 << 18;
 inline constexpr Index kMaxGgufListItems = 1 << 22;
-inline constexpr Index kDeepestGgufList = 8;
+inline constexpr Index kMaxGgufListDepth = 8;
 inline constexpr Index kMaxJsonValues = 1 << 23;
-inline constexpr Index kDeepestJson = 64;  // the library copies and compares by recursion
+inline constexpr Index kMaxJsonDepth = 64;  // the library copies and compares by recursion
 
 }  // namespace tarn

@@ -8,6 +8,8 @@
 
 namespace tarn {
 
+// JSON that users write and read: requests, schemas and lines of output.
+
 // Throws with the position of the error.
 OrderedJson parse_user_json(std::string_view text);
 

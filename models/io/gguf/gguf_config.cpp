@@ -119,7 +119,7 @@ class GgufConfigReader final : public ConfigReader {
   std::vector<double> values_of(std::string_view tensor) const {
     const auto found = tensors_.find(tensor);
     if (found == tensors_.end()) return {};
-    const std::vector<float> values = widen(found->second);
+    const std::vector<float> values = dequantize(found->second);
     return {values.begin(), values.end()};
   }
 
@@ -128,7 +128,7 @@ class GgufConfigReader final : public ConfigReader {
   const TensorMap& tensors_;
 };
 
-// Keys that change the arithmetic in any family. That one is there says nothing, since llama.cpp's model saver writes
+// Keys that change the arithmetic in any family. Only their values matter, since llama.cpp's model saver writes
 // them all.
 void refuse_unsupported_keys(const GgufFile& file, const Family& family) {
   const auto refuse_if = [](bool is_used, std::string_view key, std::string_view meaning) {

@@ -81,7 +81,8 @@ class GgufFile::Reader {
 
   // Reads past a value.
   Value value(GgufType type, int depth = 0) {
-    if (depth > kDeepestGgufList) throw damaged(file_, fmt::format("arrays are nested too deeply at byte {}", offset_));
+    if (depth > kMaxGgufListDepth)
+      throw damaged(file_, fmt::format("arrays are nested too deeply at byte {}", offset_));
     Value result = {type, type == GgufType::kArray, 1, 0};
     if (result.is_array) {
       result.type = read<GgufType>();

@@ -27,7 +27,7 @@ constexpr const char* kGemma3Template = R"({{- bos_token }}
 {%- endfor %}
 {%- if add_generation_prompt %}{{ '<start_of_turn>model\n' }}{% endif %})";
 
-// It gives every vocabulary both scores and a pre-tokenizer, and no model a name.
+// Ollama's converter gives every vocabulary both scores and a pre-tokenizer, and no model a name.
 bool is_from_converter(const GgufFile& file) {
   return file.has("tokenizer.ggml.scores") && file.has(kPreTokenizer) && file.has("general.file_type") &&
          !file.has("general.name");
@@ -76,7 +76,7 @@ void rotate_whole_heads(GgufFile& file) {
     file.set(full_key(file, ".rope.dimension_count"), *head_dim);
 }
 
-// There is a factor for each pair of channels that RoPE turns.
+// There is a factor for each pair of dimensions that RoPE rotates.
 void rotate_as_far_as_rope_factors(GgufFile& file) {
   if (const TensorInfo* factors = find_tensor(file, "rope_factors_short.weight"))
     file.set(full_key(file, ".rope.dimension_count"), 2 * static_cast<double>(factors->sizes[0]));

@@ -149,12 +149,12 @@ void KvCache::release(BlockTable& table) {
 }
 
 void KvCache::release_blocks_from(BlockTable& table, Index first) {
-  for (Index i = first; i < table.size(); ++i) windows_.release(table, i, true);
+  for (Index i = first; i < table.size(); ++i) windows_.release(table, i, /*keep_cached=*/true);
   for (; table.size() > first; table.pop_back()) pool_.release(table.handles_.back());
 }
 
 void KvCache::discard_sliding_parts(BlockTable& table, Index blocks) {
-  for (Index i = 0; i < blocks; ++i) windows_.release(table, i, false);
+  for (Index i = 0; i < blocks; ++i) windows_.release(table, i, /*keep_cached=*/false);
 }
 
 PrefixPath KvCache::full_blocks_of(std::span<const Token> tokens, AdapterSet adapters) const {

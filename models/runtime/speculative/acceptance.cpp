@@ -8,7 +8,7 @@ namespace {
 constexpr double kOutcomeDecay = 0.98;
 constexpr double kPriorTokens = 4;
 constexpr double kPriorRate = 0.75;
-constexpr double kHighestPriorChance = 0.98;
+constexpr double kMaxPriorChance = 0.98;
 
 }  // namespace
 
@@ -29,7 +29,7 @@ void Acceptance::record(double confidence, bool is_accepted) {
 
 // A bin with few outcomes borrows from all, so that a useless proposer need not fail in each to be found out.
 double Acceptance::chance(double confidence) const {
-  const double prior = std::min(confidence * (all_.accepted + 1) / (all_.expected + 1), kHighestPriorChance);
+  const double prior = std::min(confidence * (all_.accepted + 1) / (all_.expected + 1), kMaxPriorChance);
   const Outcomes& bin = bins_[bin_of(confidence)];
   return (bin.accepted + kPriorTokens * prior) / (bin.tokens + kPriorTokens);
 }

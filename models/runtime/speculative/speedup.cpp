@@ -7,7 +7,8 @@ namespace {
 struct DraftPrefix {
   void extend(const DraftChances& draft) {
     const double rejected_here = all_accepted * (1 - draft.chances[length]);
-    if (draft.rows_at_stake > 0) recomputed_rows += rejected_here * static_cast<double>(draft.rows_at_stake + length);
+    if (draft.rows_lost_on_rejection > 0)
+      recomputed_rows += rejected_here * static_cast<double>(draft.rows_lost_on_rejection + length);
     all_accepted -= rejected_here;
     accepted += all_accepted;
     ++length;

@@ -9,9 +9,9 @@ namespace tarn {
 // The chances of one sequence's draft tokens, each given that those before it are accepted.
 struct DraftChances {
   std::vector<double> chances;
-  // A recurrent state cannot be rolled back, so a rejection has the sequence's own rows in this step computed again,
-  // and the accepted ones. Zero for a model without such a state.
-  Index rows_at_stake = 0;
+  // A recurrent state cannot be rolled back, so after a rejection the sequence's own rows in this step are recomputed,
+  // along with the accepted draft tokens. This counts those own rows, and is zero for a model without such a state.
+  Index rows_lost_on_rejection = 0;
 };
 
 // The expected tokens a second of one step with drafts, over those of the same step without.

@@ -6,10 +6,10 @@ namespace {
 constexpr double kCostDecay = 0.99;  // of a measurement's weight, with each step
 constexpr double kLineWeight = 2;    // in measurements
 constexpr double kUnitSmoothing = 0.2;
-constexpr double kShortestStepSeconds = 1e-9;
+constexpr double kMinStepSeconds = 1e-9;
 
 constexpr Index kRunningTimeWindow = 4;  // in measurements
-constexpr double kShortestRunningTime = 1e-4;
+constexpr double kMinRunningTime = 1e-4;
 
 // A measured time, or the nearest that is plausible: the system may have paused the process meanwhile.
 double without_outlier(double measured, double expected) {
@@ -20,7 +20,7 @@ double without_outlier(double measured, double expected) {
 
 // The first measurement may include page faults, so a second that is quicker replaces it.
 void RunningTime::record(double measured) {
-  measured = std::max(measured, kShortestRunningTime);
+  measured = std::max(measured, kMinRunningTime);
   if (++count_ <= 2) {
     value_ = count_ == 1 ? measured : std::min(value_, measured);
     return;
@@ -29,7 +29,7 @@ void RunningTime::record(double measured) {
 }
 
 void StepCosts::record(Index rows, double seconds) {
-  seconds = std::max(seconds, kShortestStepSeconds);
+  seconds = std::max(seconds, kMinStepSeconds);
   const double expected = of(rows);
   if (!has_unit()) {
     unit_seconds_ = steps_++ == 0 ? seconds / expected : std::min(unit_seconds_, seconds / expected);

@@ -6,8 +6,9 @@
 
 namespace tarn {
 
-// A running estimate of a step's time by its number of rows. Its unit is the time of a step of one row, which is
-// tracked apart, so that the ratios outlast a growing context or a machine that becomes busy.
+// A running estimate of a decode step's time by its number of rows, which says what verifying a draft costs. Its unit
+// is the time of a step of one row, which is tracked apart, so that the ratios outlast a growing context or a machine
+// that becomes busy.
 class StepCosts {
  public:
   void record(Index rows, double seconds);

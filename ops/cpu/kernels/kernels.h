@@ -77,7 +77,7 @@ struct DeltaRuleJob {
   Index out_stride;
 };
 
-// The work of one thread. There is a table for each instruction set, and all give the same bits.
+// The dispatch table of the single-threaded kernels. Each instruction set has one, and all give the same bits.
 struct Kernels {
   const char* isa;
 

@@ -26,7 +26,7 @@ void configure_server(LoadOptions& load, const Model& model) {
   engine.favors_latency = true;
   engine.cache_blocks = kSequencesInCache * ceil_div(engine.context, kBlockTokens);
   // With a clock, an arm that is slower would get other steps.
-  engine.draft_clock = nullptr;
+  engine.step_clock = nullptr;
   engine.relative_cost = static_cast<double>(model.checkpoint().parameters()) / kTypicalParameters;
 }
 
