@@ -1,6 +1,7 @@
 #include "models/hub/http.h"
 
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include <array>
 #include <cctype>
@@ -16,6 +17,32 @@ namespace tarn {
 namespace {
 
 constexpr long kConnectSeconds = 20;
+
+// The authorities that may sign a server's certificate. With neither path, libcurl's defaults apply.
+struct CaCertificates {
+  std::string file;
+  std::string folder;
+};
+
+// libcurl knows only the paths of the system that it was built on, and a release carries it to others. Nor does it read
+// these variables, as the curl command and Python's clients do.
+CaCertificates find_ca_certificates() {
+  constexpr std::array kSystemFiles = {
+      "/etc/ssl/certs/ca-certificates.crt",                 // Debian, Ubuntu, Arch
+      "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Fedora, RHEL
+      "/etc/pki/tls/certs/ca-bundle.crt",                   // their traditional path
+      "/etc/ssl/ca-bundle.pem",                             // SUSE
+      "/etc/ssl/cert.pem",                                  // OpenSSL's own convention
+  };
+  const std::string folder = environment("SSL_CERT_DIR");
+  for (const char* variable : {"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    if (const std::string file = environment(variable); !file.empty()) return {file, folder};
+  }
+  for (const char* file : kSystemFiles) {
+    if (access(file, R_OK) == 0) return {file, folder};
+  }
+  return {"", folder};
+}
 
 struct Transfer {
   long status() const {
@@ -87,6 +114,17 @@ struct Transfer {
       if (sent == 0) throw Unreachable(cannot_fetch(request.url, cause));
       throw TransientError(cannot_fetch(request.url, cause));
     }
+    if (result == CURLE_SSL_CACERT_BADFILE) {
+      const std::string cause = trusted.file.empty() ? "this system has no CA certificates"
+                                                     : fmt::format("cannot read CA certificates from {}", trusted.file);
+      throw cannot_fetch(request.url, cause)
+          .with_remedy("install the package ca-certificates, or set CURL_CA_BUNDLE to a PEM file of them");
+    }
+    if (result == CURLE_PEER_FAILED_VERIFICATION) {
+      throw cannot_fetch(request.url, "the server's certificate cannot be verified")
+          .with_remedy(
+              "check the clock, and if a proxy or a private CA signs it, set CURL_CA_BUNDLE to that CA's file");
+    }
     const char* cause = curl_easy_strerror(result);
     if (contains(kNotConnected, result)) throw Unreachable(cannot_fetch(request.url, cause));
     if (contains(kDropped, result)) throw TransientError(cannot_fetch(request.url, cause));
@@ -96,6 +134,7 @@ struct Transfer {
   CURL* curl;
   const HttpRequest& request;
   BodyReceiver on_data;
+  CaCertificates trusted = find_ca_certificates();
   std::map<std::string, std::string> headers = {};
   Index received = 0;
   Stopwatch since_last_byte = {};
@@ -141,9 +180,12 @@ HttpResponse http_get(const HttpRequest& request, BodyReceiver on_data) {
     set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     set(CURLOPT_XOAUTH2_BEARER, request.bearer_token.c_str());
   }
-  // The curl command and Python's clients obey these, but the library does not.
-  for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-    if (const std::string bundle = environment(variable); !bundle.empty()) set(CURLOPT_CAINFO, bundle.c_str());
+  const CaCertificates& trusted = transfer.trusted;
+  if (!trusted.folder.empty()) set(CURLOPT_CAPATH, trusted.folder.c_str());
+  if (!trusted.file.empty()) {
+    set(CURLOPT_CAINFO, trusted.file.c_str());
+  } else if (!trusted.folder.empty()) {
+    set(CURLOPT_CAINFO, static_cast<const char*>(nullptr));  // or libcurl would fail for lack of its default file
   }
 
   const CURLcode result = curl_easy_perform(curl.get());
