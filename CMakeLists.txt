@@ -1,10 +1,13 @@
 cmake_minimum_required(VERSION 3.22)
+include(third_party/missing.cmake)
+require_compiler()
 project(tarn VERSION 0.1.0 DESCRIPTION "run open language models on this machine" LANGUAGES C CXX)
 
 option(TARN_TESTS "Build the tests" ON)
 option(TARN_WERROR "Treat warnings in the source as errors" OFF)
 option(TARN_UNITY "Compile many sources as one unit, which is quicker from cold" ON)
 option(TARN_CUDA "Build the CUDA back end, if nvcc is found" ON)
+option(TARN_PORTABLE "Build to be bundled with its libraries for other systems, as tools/release does" OFF)
 set(TARN_NVCC all CACHE STRING "The GPU architectures to compile for: all, or for quicker tests one or none")
 set(TARN_SANITIZE "" CACHE STRING "With Clang: address, which adds UBSan and the fuzzers, or thread")
 
@@ -24,6 +27,9 @@ include(third_party/packages.cmake)
 include_directories(${PROJECT_SOURCE_DIR})
 # The same bits everywhere: the compiler fuses no multiply-add that the source does not, and Arm's char is x86's.
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-ffp-contract=off;-fno-math-errno;-fsigned-char>")
+if(TARN_PORTABLE)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-include${PROJECT_SOURCE_DIR}/tools/portable/symbol_versions.h>")
+endif()
 if(TARN_SANITIZE STREQUAL address)
   add_compile_definitions(TARN_SANITIZER TARN_ADDRESS_SANITIZER _GLIBCXX_ASSERTIONS)
   # The checks that are left out double the time to compile, and AddressSanitizer sees the harm that they foretell.

@@ -1,4 +1,4 @@
-# What `cmake --install` installs, and the .deb that `cpack` makes of it.
+# What `cmake --install` installs, which is also what a wheel holds, and the .deb that `cpack` makes of it.
 include(GNUInstallDirs)
 
 install(TARGETS tarn)
@@ -8,6 +8,17 @@ install(FILES LICENSE TYPE DOC RENAME copyright)
 install(FILES third_party/ggml/LICENSE TYPE DOC RENAME copyright.ggml)  # of the codebooks in the program
 install(DIRECTORY docs TYPE DOC)
 install(FILES tools/batch.sbatch tools/example_plugin.c DESTINATION ${CMAKE_INSTALL_DOCDIR}/tools)
+
+if(TARN_PORTABLE)
+  target_sources(tarn PRIVATE tools/portable/openssl_config.cpp)
+  target_link_libraries(tarn PRIVATE OpenSSL::Crypto tarn_warnings)
+  # auditwheel bundles the libraries that tarn links. It loads these three by name, and looks beside those first.
+  foreach(name libmimalloc.so.2 libtcmalloc_minimal.so.4 libjemalloc.so.2)
+    find_library(ALLOCATOR_${name} ${name} REQUIRED)
+    file(REAL_PATH ${ALLOCATOR_${name}} file)
+    install(PROGRAMS ${file} DESTINATION lib/tarn RENAME ${name})
+  endforeach()
+endif()
 
 # Installs what the built program prints, given these arguments.
 function(install_output_of command folder name)

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from driver import BUILD, TARN, commands, error_of, tarn
+from driver import BUILD, ROOT, TARN, commands, error_of, tarn
 
 
 def need(program):
@@ -80,3 +80,28 @@ def test_an_installation(tmp_path):
     assert gzip.decompress((tmp_path / "share/man/man1/tarn.1.gz").read_bytes()) == tarn("manual").stdout
     assert (tmp_path / "share/bash-completion/completions/tarn").read_bytes() == tarn("completion", "bash").stdout
     assert (tmp_path / "include/tarn_allocator.h").exists()
+
+
+def packages_asked_for(folder, *options, **env):
+    result = tarn("-S", ROOT, "-B", folder, "-DTARN_TESTS=OFF", *options, program=shutil.which("cmake"), env=env)
+    assert (result.returncode, result.stderr.count(b"CMake Error at")) == (1, 1), result.stderr
+    return set(re.search(r"apt-get install (.*)", result.stderr.decode())[1].split())
+
+
+@pytest.mark.large
+def test_the_build_names_all_missing_packages_at_once(tmp_path):
+    hidden = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("CLI11", "CURL")]
+    asked = packages_asked_for(tmp_path, *hidden, PKG_CONFIG_LIBDIR=str(tmp_path), PKG_CONFIG_PATH="")
+    by_pkg_config = {"libpcre2-dev", "libedit-dev", "libmd4c-dev", "libxxhash-dev", "libutf8proc-dev"}
+    assert asked == {"libcli11-dev", "libcurl4-openssl-dev"} | by_pkg_config
+
+
+def test_without_a_compiler_it_names_the_documented_packages(tmp_path, monkeypatch):
+    monkeypatch.delenv("CXX", raising=False)
+    rows = (ROOT / "third_party/README.md").read_text().splitlines()
+    needed = [
+        row.split("|")[2]
+        for row in rows
+        if "`" in row and row.startswith("|") and not re.search("Optional|Tests only", row)
+    ]
+    assert packages_asked_for(tmp_path, PATH="") == {"pkg-config", *re.findall(r"`(.*?)`", "".join(needed))}
