@@ -39,7 +39,7 @@ LAYERS = [
     ["app/api", "app/http", "app/terminal"],
     ["app/cli", "app/table"],
     ["app/commands"],
-    ["app/commands/batch/input"],
+    ["app/commands/batch/input", "app/commands/info"],
     ["app/commands/batch/output"],
     ["app/commands/batch", "app/commands/bench", "app/commands/chat", "app/commands/score", "app/commands/serve"],
     ["app/commands/ab/sample"],

@@ -8,10 +8,11 @@
 namespace tarn::cli {
 
 void CommonFlags::define(const Flags& flags, ModelFlag model_flag) {
-  if (model_flag != ModelFlag::kNone)
+  if (model_flag != ModelFlag::kNone) {
     flags.option("-m,--model", "MODEL", model, any_text(),
                  "A GGUF file, a Hugging Face folder, owner/repo[:QUANT], or ollama:NAME[:TAG]");
-  if (model_flag == ModelFlag::kRequired || model_flag == ModelFlag::kOptional) flags.positional("-m", "MODEL");
+    flags.positional("-m", "MODEL");
+  }
   if (model_flag == ModelFlag::kRequired) flags.require("-m");
   flags.flag("--json", json, "Print one JSON document");
   const auto set_level = [](log::Level level) { return [level] { log::set_level(level); }; };

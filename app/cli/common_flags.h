@@ -7,8 +7,7 @@ namespace tarn::cli {
 
 // The flags that nearly every command has.
 struct CommonFlags {
-  // The first two may also be given as a positional argument.
-  enum class ModelFlag { kRequired, kOptional, kOnlyAsFlag, kNone };
+  enum class ModelFlag { kRequired, kOptional, kNone };
 
   void define(const Flags& flags, ModelFlag model_flag = ModelFlag::kRequired);
 

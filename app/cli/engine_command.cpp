@@ -4,6 +4,12 @@
 
 namespace tarn::cli {
 
+void share_kv_cache(LoadOptions& options) {
+  constexpr Index kMinSharedContext = 16;
+  options.min_context = kMinSharedContext;
+  options.shares_kv_cache = true;
+}
+
 Parser<std::string> allocator_name() {
   return any_text().suggesting(replace_all(list_names(allocator_kinds(), &AllocatorKind::name), ",", ""));
 }
@@ -65,10 +71,8 @@ LoadOptions EngineCommand::load_options(const Model& model, DraftFlags& drafts) 
 }
 
 LoadOptions EngineCommand::shared_load_options(const Model& model, DraftFlags& drafts) {
-  constexpr Index kMinSharedContext = 16;
   LoadOptions options = load_options(model, drafts);
-  options.min_context = kMinSharedContext;
-  options.shares_kv_cache = true;
+  share_kv_cache(options);
   return options;
 }
 

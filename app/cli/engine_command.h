@@ -28,7 +28,7 @@ class EngineCommand : public Command {
   LoadOptions load_options(const Model& model);
   // With drafts and the prefix cache, unless the flags turn them off.
   LoadOptions load_options(const Model& model, DraftFlags& drafts);
-  // The same for many requests, which share the KV cache. Those that fit a lowered context are still answered.
+  // The same, after share_kv_cache().
   LoadOptions shared_load_options(const Model& model, DraftFlags& drafts);
 
   CommonFlags& common() { return common_; }
@@ -42,6 +42,9 @@ class EngineCommand : public Command {
   AllocatorChoice allocator_;
   std::optional<TraceWriter> trace_;
 };
+
+// For many requests at once. Those that fit a lowered context are still answered.
+void share_kv_cache(LoadOptions& options);
 
 // `ab` has flags for several allocators, and shares these.
 Parser<std::string> allocator_name();

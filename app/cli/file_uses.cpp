@@ -38,10 +38,8 @@ bool is_one_regular_file(const std::string& a, const std::string& b) {
 }
 
 std::string describe_user(const std::string& user) {
-  const std::map<std::string, std::string> known = {{"--model", "the model itself"},
-                                                    {"MODEL", "the model itself"},
-                                                    {"--input", "the input itself"},
-                                                    {"SHARD", "one of the shards"}};
+  const std::map<std::string, std::string> known = {
+      {"--model", "the model itself"}, {"--input", "the input itself"}, {"SHARD", "one of the shards"}};
   if (known.contains(user)) return known.at(user);
   return user.starts_with('-') ? "also the file of " + user : user;
 }

@@ -26,18 +26,17 @@ std::string usage_of(const CLI::App& app) {
   return usage + " [OPTIONS]" + arguments;
 }
 
-// A label, and beside it a text that is wrapped.
+// A label, and beside it a text that is wrapped. After a long label, the text starts on the next line.
 std::string help_row(const std::string& label, std::string_view text, size_t indent) {
   constexpr size_t kColumns = 100;
+  const auto width = [](std::string_view words) { return replace_all(words, "…", ".").size(); };
+  const std::string margin(indent - 1, ' ');
   std::string rows;
   std::string line = fmt::format("  {:<{}}", label, indent - 3);
-  for (size_t width = std::max(indent - 1, label.size() + 2); const std::string_view word : split(text, ' ')) {
-    if (width + 1 + word.size() > kColumns) {
-      rows += std::exchange(line, std::string(indent - 1, ' ')) + "\n";
-      width = line.size();
-    }
+  if (width(label) + 4 > indent) rows = std::exchange(line, margin).substr(0, label.size() + 2) + "\n";
+  for (const std::string_view word : split(text, ' ')) {
+    if (width(line) + 1 + width(word) > kColumns) rows += std::exchange(line, margin) + "\n";
     line.append(" ").append(word);
-    width += 1 + word.size();
   }
   return rows + line + "\n";
 }

@@ -43,7 +43,9 @@ std::string PromptFlags::read(bool is_raw) const {
 
 std::string PromptFlags::read_with_input(bool is_raw) const {
   if (!is_given()) {
-    if (input_is_terminal()) throw UsageError("there is no text", "give a prompt or -f FILE, or pipe it in");
+    if (input_is_terminal())
+      throw UsageError("there is no text",
+                       "give a prompt or -f FILE, or pipe it in; for a conversation, use tarn chat");
     return read_prompt_file("-", is_raw);
   }
   std::string prompt = read(is_raw);

@@ -8,7 +8,7 @@ namespace tarn::cli {
 
 void TextFlags::define(const Flags& flags) {
   const Flags text = flags.under("Text");
-  text.option("-p,--prompt", "TEXT", prompt, any_text(), "The text itself");
+  text.option("-p,--prompt", "TEXT", prompt, literal_text("the text", "-f"), "The text itself");
   text.option("-f,--file", "FILE", file, any_text(), "A file with the text; - is standard input");
   flags.exclude("-p", {"-f"});
   define_tokenizing(flags);

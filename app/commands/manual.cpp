@@ -8,7 +8,7 @@ namespace tarn {
 namespace {
 
 constexpr std::string_view kDescription = R"(.SH DESCRIPTION
-tarn loads a GGUF file, a Hugging Face folder or a model from the hub, and chats, answers a file of requests, or measures.
+tarn loads a GGUF file, a Hugging Face folder or a model from the hub, and chats, serves an HTTP API, answers a file of requests, or measures.
 On a CPU it gives the same bits whatever the threads, batch, allocator or instruction set.
 Results go to standard output, and all else to standard error.
 Defaults are in parentheses.
@@ -30,6 +30,9 @@ For how long a failing download is retried (120), and the seconds without a byte
 .TP
 .B OLLAMA_MODELS
 Where Ollama keeps its models.
+.TP
+.B TARN_API_KEY
+The key that the clients of a server must send.
 .TP
 .B TARN_HISTORY
 The file of the lines typed in a chat, or none if it is empty.

@@ -67,9 +67,10 @@ class ModelsCommand final : public cli::Command {
   }
 
   void define(const cli::Flags& flags) override {
-    common_.define(flags, cli::CommonFlags::ModelFlag::kOnlyAsFlag);
+    common_.define(flags, cli::CommonFlags::ModelFlag::kNone);
     flags.argument("ACTION", action_, "list fetch remove", "list (the default), fetch (or pull) or remove (or rm)");
     flags.arguments("NAME", names_, "owner/repo[:QUANT]");
+    flags.option("-m,--model", "NAME", common_.model, cli::any_text(), "The same as a NAME");
   }
 
   ExitStatus run(const cli::CommandLine& /*command_line*/) override {

@@ -171,6 +171,11 @@ bool MemoryPlan::fits(const EngineOptions& engine, Index other_bytes) const {
   return total_of(reserved_bytes(engine)) + uncounted_bytes(engine) + other_bytes <= limit_;
 }
 
+Index MemoryPlan::needed_bytes() const {
+  const EngineOptions engine = with_context(options_.engine.context);
+  return total_of(reserved_bytes(engine)) + uncounted_bytes(engine);
+}
+
 Index MemoryPlan::longest_context() const {
   if (fits(with_context(options_.engine.context))) return options_.engine.context;
   return largest(options_.engine.context, [&](Index context) { return fits(with_context(context)); });

@@ -18,6 +18,9 @@ class MemoryPlan {
   // Whether it was the plan, and not the caller, that left weights in their file.
   bool has_limited_weights() const { return has_limited_weights_; }
 
+  // The lowest limit that the whole context fits.
+  Index needed_bytes() const;
+
   // At most the one that was asked for. Zero if not even one token fits.
   Index longest_context() const;
 

@@ -4,6 +4,7 @@
 #include "app/cli/draft_flags.h"
 #include "app/cli/engine_command.h"
 #include "app/commands/commands.h"
+#include "app/commands/info/fit.h"
 #include "app/terminal/streams.h"
 #include "core/os/machine.h"
 #include "core/units.h"
@@ -147,8 +148,8 @@ std::string as_table(const OrderedJson& document, const std::string& indent = ""
 class InfoCommand final : public cli::EngineCommand {
   Description describe() const override {
     return {"info",
-            "A model and the memory it will take; with no model, this machine",
-            {"tarn info", "tarn info -m model.gguf -c 8192 -np 4"}};
+            "A model, and whether it fits in memory; with no model, this machine",
+            {"tarn info", "tarn info model.gguf -c 8192 -np 4"}};
   }
 
   void define(const cli::Flags& flags) override {
@@ -158,12 +159,25 @@ class InfoCommand final : public cli::EngineCommand {
   }
 
   ExitStatus execute() override {
-    const OrderedJson document = common().model.empty() ? describe_machine() : describe_as_in_a_chat(open());
-    common().json ? write_json(document) : write_output(as_table(document));
+    if (common().model.empty()) {
+      common().json ? write_json(describe_machine()) : write_output(as_table(describe_machine()));
+      return kDone;
+    }
+    const Model model = open();
+    LoadOptions load = load_options(model, drafts_);
+    OrderedJson document = describe_model(model, load);
+    // As `chat` would load it, or for several sequences `batch`.
+    load.min_context = cli::kMinChatContext;
+    if (load.engine.max_num_seqs > 1) cli::share_kv_cache(load);
+    const info::Fit fit = info::judge_fit(model.checkpoint(), engine_flags(), load);
+    if (common().json) {
+      document["fit"] = info::fit_json(fit);
+      write_json(document);
+    } else {
+      write_output(as_table(document) + "\n" + info::fit_text(fit));
+    }
     return kDone;
   }
-
-  OrderedJson describe_as_in_a_chat(const Model& model) { return describe_model(model, load_options(model, drafts_)); }
 
   cli::DraftFlags drafts_;
 };
