@@ -96,12 +96,15 @@ def test_the_build_names_all_missing_packages_at_once(tmp_path):
     assert asked == {"libcli11-dev", "libcurl4-openssl-dev"} | by_pkg_config
 
 
-def test_without_a_compiler_it_names_the_documented_packages(tmp_path, monkeypatch):
-    monkeypatch.delenv("CXX", raising=False)
+@pytest.mark.parametrize("compiler", ["", "x86_64-linux-gnu-g++ -pthread"], ids=["by hand", "as pip sets it"])
+def test_without_a_compiler_it_names_the_documented_packages(tmp_path, compiler):
     rows = (ROOT / "third_party/README.md").read_text().splitlines()
     needed = [
         row.split("|")[2]
         for row in rows
         if "`" in row and row.startswith("|") and not re.search("Optional|Tests only", row)
     ]
-    assert packages_asked_for(tmp_path, PATH="") == {"pkg-config", *re.findall(r"`(.*?)`", "".join(needed))}
+    assert packages_asked_for(tmp_path, PATH="", CXX=compiler) == {
+        "pkg-config",
+        *re.findall(r"`(.*?)`", "".join(needed)),
+    }

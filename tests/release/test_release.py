@@ -122,6 +122,13 @@ def test_the_systems_openssl_config_is_not_read(root, user):
         config.write_text(original)
 
 
+def test_pip_names_the_packages_that_a_build_lacks(root):
+    user = root.add_user("builder")
+    shutil.copytree(ROOT, user.home / "tarn", ignore=shutil.ignore_patterns("build", ".*"))
+    output = user.run("python3 -m venv env; ! env/bin/pip install ./tarn 2>&1")
+    assert {"g++", "libcurl4-openssl-dev"} <= set(re.search("apt-get install (.*)", output)[1].split())
+
+
 def test_the_bundled_libcurl_finds_each_systems_certificates(tmp_path, monkeypatch):
     subprocess.run(["tar", "-xf", built("*.tar.gz"), "-C", tmp_path, "--strip-components=1"], check=True)
     monkeypatch.setenv("TARN_BUILD", str(tmp_path / "bin"))
