@@ -14,7 +14,7 @@ constexpr Index kPartBytes = kMiB;
 
 }  // namespace
 
-Gpu::Gpu(int index, GpuInfo facts) : index_(index), facts_(std::move(facts)) {
+Gpu::Gpu(int index, GpuInfo info) : index_(index), info_(std::move(info)) {
   TARN_CHECK(cudaSetDevice(index));
   cudaStream_t stream = nullptr;
   TARN_CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
@@ -32,7 +32,7 @@ Index Gpu::available_bytes() {
 }
 
 std::unique_ptr<Allocator> Gpu::make_pool(std::pmr::memory_resource& upstream, PoolOptions options) {
-  if (!facts_.has_pools)
+  if (!info_.has_pools)
     throw Error(fmt::format("the CUDA device {} has no memory pools", name()), "choose another allocator");
   return std::make_unique<DriverPool>(*this, upstream, options);
 }
@@ -63,7 +63,7 @@ void Gpu::synchronize() {
 }
 
 Index Gpu::checked_request(size_t bytes) const {
-  if (checked_size(bytes) > facts_.memory_bytes) throw std::bad_alloc();
+  if (checked_size(bytes) > info_.memory_bytes) throw std::bad_alloc();
   return checked_size(bytes);
 }
 

@@ -10,11 +10,11 @@ namespace tarn::cuda {
 // released: whatever still uses it comes first in the stream.
 class Gpu final : public Device {
  public:
-  Gpu(int index, GpuInfo facts);
+  Gpu(int index, GpuInfo info);
   ~Gpu() override { TARN_CHECK_QUIETLY(cudaStreamSynchronize(stream())); }
 
   bool is_host() const override { return false; }
-  std::string name() const override { return facts_.name; }
+  std::string name() const override { return info_.name; }
   Index available_bytes() override;
 
   Allocator& heap() override { return heap_; }
@@ -50,7 +50,7 @@ class Gpu final : public Device {
   };
 
   int index_;
-  GpuInfo facts_;
+  GpuInfo info_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   Heap heap_{*this, Heap::Side::kDevice};
   Heap pinned_{*this, Heap::Side::kHost};

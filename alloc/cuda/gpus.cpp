@@ -27,7 +27,7 @@ int count_gpus() {
               "upgrade it, or run on the CPU");
 }
 
-GpuInfo facts_of(int index) {
+GpuInfo info_of(int index) {
   const auto attribute = [&](cudaDeviceAttr which) {
     int value = 0;
     TARN_CHECK(cudaDeviceGetAttribute(&value, which, index));
@@ -45,7 +45,7 @@ GpuInfo facts_of(int index) {
 
 std::vector<GpuInfo> list_gpus() {
   std::vector<GpuInfo> gpus(count_gpus());
-  for (int index = 0; GpuInfo & gpu : gpus) gpu = facts_of(index++);
+  for (int index = 0; GpuInfo & gpu : gpus) gpu = info_of(index++);
   return gpus;
 }
 
@@ -53,13 +53,13 @@ GpuInfo usable_gpu(int index) {
   if (const int count = count_gpus(); index >= count)
     throw Error(fmt::format("there is no CUDA device {}", index), fmt::format("the last is cuda:{}", count - 1),
                 ErrorCode::kDevice);
-  GpuInfo facts = facts_of(index);
-  if (facts.capability < kMinCapability) {
-    throw Error(fmt::format("the CUDA device {} has compute capability {}.{}, and tarn needs 7.5 or later", facts.name,
-                            facts.capability / 10, facts.capability % 10),
+  GpuInfo info = info_of(index);
+  if (info.capability < kMinCapability) {
+    throw Error(fmt::format("the CUDA device {} has compute capability {}.{}, and tarn needs 7.5 or later", info.name,
+                            info.capability / 10, info.capability % 10),
                 "run on the CPU");
   }
-  return facts;
+  return info;
 }
 
 std::shared_ptr<Device> open_gpu(int index) { return std::make_shared<Gpu>(index, usable_gpu(index)); }
