@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string_view>
+#include <vector>
 
 #include "alloc/memory/memory.h"
 #include "ops/backend.h"
@@ -18,6 +20,13 @@ struct GraphCapacity {
   Index scratch_bytes = 0;  // for the temporaries of that step, and of its logits
 };
 
+// What decides which matmul and attention kernels some models run.
+struct KernelUse {
+  std::set<DType> weight_types;
+  std::set<DType> expert_types;
+  std::vector<LayerLayout> attention_layers;
+};
+
 // Makes one kind of back end, and says beforehand how much memory that takes. Code that runs models asks this, and
 // never whether it is on a GPU.
 class BackendFactory {
@@ -29,6 +38,9 @@ class BackendFactory {
 
   // `memory` must be on this back end's device, and outlive the back end. The factory need not.
   virtual std::unique_ptr<Backend> make_backend(Memory& memory, GraphCapacity graphs) const = 0;
+
+  // Throws unless these kernels agree with the CPU's on a small input. All the memory that it takes is given back.
+  virtual void check_kernels(const KernelUse& /*use*/, const std::shared_ptr<Device>& /*device*/) const {}
 
   // For the work that stays on the host, such as sampling.
   virtual const cpu::Kernels& host_kernels() const = 0;

@@ -14,6 +14,17 @@ std::unique_ptr<Backend> backend_for(const Checkpoint& checkpoint, const RunnerO
 
 }  // namespace
 
+void add_kernel_use(KernelUse& use, const Checkpoint& checkpoint, const WeightOptions& weights, const KvLayout& kv) {
+  for (const auto& [name, tensor] : checkpoint.tensors) {
+    if (tensor.cols == 1 || is_conv_kernel(name) || checkpoint.is_only_looked_up(name)) continue;
+    const bool is_expert = name.find("experts.") != std::string::npos;
+    (is_expert ? use.expert_types : use.weight_types).insert(loaded_type(checkpoint, name, weights.preset));
+  }
+  for (const auto& [name, lora] : checkpoint.loras) use.weight_types.insert({lora.down.type, lora.up.type});
+  if (kv.layers > kv.sliding_layers) use.attention_layers.push_back(kv.full_attention());
+  if (kv.sliding_layers > 0) use.attention_layers.push_back(kv.sliding());
+}
+
 ModelRunner::ModelRunner(const Checkpoint& checkpoint, const RunnerOptions& options, Memory& memory,
                          Index max_step_rows)
     : memory_(memory),

@@ -12,6 +12,9 @@ struct RunnerOptions {
   bool mtp = false;  // loads the MTP layer, which the checkpoint must have
 };
 
+// Adds the kernels that this checkpoint would run, with a KV cache of this layout.
+void add_kernel_use(KernelUse& use, const Checkpoint& checkpoint, const WeightOptions& weights, const KvLayout& kv);
+
 // A checkpoint, loaded and ready for any number of engines. The checkpoint and the memory must outlive it.
 class ModelRunner {
  public:

@@ -29,6 +29,26 @@ std::span<const Token> reusable_tokens(const EngineRequest& request) {
   return std::span(request.prompt).first(request.prompt.size() - 1);
 }
 
+// The allocator, once its device has passed the back end's check of the kernels that these models need. That comes
+// before the models take any memory, so it counts against no limit and shows in no trace.
+const AllocatorChoice& checked_allocator(const Checkpoint& checkpoint, const LoadOptions& options) {
+  KernelUse use;
+  const auto add = [&](const Checkpoint& model, const RunnerOptions& runner, const EngineOptions& engine) {
+    add_kernel_use(use, model, runner.weights, engine.kv_layout(model.config));
+  };
+  add(checkpoint, options.runner, options.engine);
+  if (options.runner.mtp) add(*checkpoint.mtp, options.runner, options.engine);
+  if (options.draft_model != nullptr) add(*options.draft_model, draft_model_options(options.runner), options.engine);
+  if (const auto& reference = options.reference) {
+    const bool has_weights = reference->model != nullptr;
+    add(has_weights ? *reference->model : checkpoint,
+        has_weights ? ReferenceOptions::runner_options(options.runner) : options.runner,
+        reference->engine_options(options.engine));
+  }
+  options.runner.backend->check_kernels(use, options.allocator.device);
+  return options.allocator;
+}
+
 bool leaves_weights_in_file(const Checkpoint& checkpoint, const LoadOptions& options) {
   const Checkpoint* reference = options.reference_model();
   return !matrices_left_in_file(checkpoint, options.runner.weights).empty() ||
@@ -74,7 +94,7 @@ Service::Service(const Checkpoint& checkpoint, const MemoryPlan& plan)
     : engine_options_(plan.settle()),
       max_unread_events_(plan.options().max_unread_events),
       kv_cache_max_bytes_(plan.filled_kv_bytes(engine_options_)),
-      memory_(plan.options().allocator, plan.memory_options(engine_options_)),
+      memory_(checked_allocator(checkpoint, plan.options()), plan.memory_options(engine_options_)),
       runner_(checkpoint, announced(checkpoint, plan), memory_, engine_options_.longest_step()),
       engine_(runner_, engine_options_, load_proposer(checkpoint, plan.options())) {
   const LoadOptions& options = plan.options();

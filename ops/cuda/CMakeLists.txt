@@ -1,7 +1,8 @@
 # A program links one of tarn_cuda, tarn_no_cuda and the tests' tarn_cuda_emulated, which all define the same functions.
 set(sources
   alloc/cuda/check.cpp alloc/cuda/gpu.cpp alloc/cuda/gpus.cpp alloc/cuda/pool.cpp
-  ops/cuda/cuda_backend.cpp ops/cuda/graphs.cpp ops/cuda/stepper.cpp ops/cuda/kernels/launch.cu)
+  ops/cuda/cuda_backend.cpp ops/cuda/graphs.cpp ops/cuda/self_test.cpp ops/cuda/stepper.cpp
+  ops/cuda/kernels/launch.cu)
 list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/)
 set(TARN_CUDA_SOURCES ${sources} PARENT_SCOPE)
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ops/cpu/packing.h"
+#include "ops/cuda/self_test.h"
 #include "ops/cuda/stepper.h"
 
 namespace tarn::cuda {
@@ -274,6 +275,10 @@ class CudaBackendFactory final : public BackendFactory {
     if (graphs.buckets.empty()) graphs.mode = GraphMode::kOff;
     const cpu::Context packer = {kernels_, threads_, memory.on_host(Pool::kTemporaries)};
     return std::make_unique<CudaBackend>(packer, graphs, capacity.scratch_bytes + kPaddingBytes, memory);
+  }
+
+  void check_kernels(const KernelUse& use, const std::shared_ptr<Device>& device) const override {
+    self_test(CudaBackendFactory(kernels_, 1, {}), device, use);
   }
 
   const cpu::Kernels& host_kernels() const override { return kernels_; }

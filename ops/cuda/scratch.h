@@ -4,7 +4,7 @@
 
 #include "ops/kv_layout.h"
 
-// What the kernels pass to each other.
+// What the kernels pass to each other, and the sizes that the host must know too.
 namespace tarn::cuda {
 
 // Activations quantized to int8, for a matmul with quantized weights: x = scale * q, with q within ±127.
@@ -27,6 +27,9 @@ struct alignas(8) OnlineSoftmax {
 // Flash-decoding: a sequence's KV cache blocks are assigned round-robin to this many splits, which are summed apart
 // and merged in order.
 inline constexpr int kSplits = 32;
+
+// With more tokens than this, unpacking a tile for the tensor cores should pay off.
+inline constexpr Index kMaxGemvTokens = 16;
 
 // With more rows than this the GPU is busy enough, and one thread block runs the splits one after another.
 inline constexpr Index kMaxSplitRows = 32;

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from batches import choices_by_id, mixed_requests, read_lines, write_lines
 from driver import BUILD, ON_STAND_IN, ROOT, commas, error_of, kernel_barriers, mean_difference, tarn, tarn_json
+from scripted import write_adapter
 
 pytestmark = pytest.mark.cuda
 
@@ -64,6 +65,50 @@ def test_each_barrier_is_missed_when_it_is_removed(barrier):
         return b"ERROR" in subprocess.run(command, env=env, capture_output=True).stdout
 
     assert fails(0) or fails(1)
+
+
+def kernels_of(*job):
+    result = on_gpu(*job, "--device", "cuda", stand_in="list_kernels=1")
+    assert result.returncode == 0, result.stderr
+    return sorted(set(re.findall(r"^kernel (\S+)$", result.stderr.decode(), re.M)))
+
+
+@pytest.mark.parametrize(
+    ("command", "shape", "mix", "flags"),
+    [
+        ("run", "micro-llama", "f32", "--weights q8_0 -ctk q8 -ctv f16 --lora {adapter} -md {other}"),
+        ("run", "micro-gemma4moe", "mxfp4", "--kv q4"),
+        ("score", "micro-llama", "q4_0", "--against-model {other} --against-kv f32"),
+    ],
+)
+def test_the_self_test_finds_any_broken_kernel_that_a_model_would_run(synth, tmp_path, command, shape, mix, flags):
+    files = {"adapter": write_adapter(tmp_path / "lora.gguf", shape), "other": synth("micro-mistral", "q5_1")}
+    job = (command, "-m", synth(shape, mix), *flags.format(**files).split(), "-p", "1" * 72, "-ub", 34)
+    job += ("--raw", "-n", 3, "--ignore-eos") if command == "run" else ()
+    kernels = kernels_of(*job)
+    assert len(kernels) > 12
+    for kernel in kernels:
+        operation, kind = kernel.split("/")[:2]
+        message = error_of(on_gpu(*job, "--device", "cuda", stand_in=f"broken={kernel}"))
+        assert all(word in message for word in ("does not agree with the CPU", operation, kind)), kernel
+
+
+@pytest.mark.parametrize(("operation", "slight"), [("matmul/q4_0", 1.01), ("attention", 1.1)])
+def test_a_slight_fault_or_a_nan_stops_tarn_with_a_remedy(small, operation, slight):
+    kernel = next(name for name in kernels_of(*RUN, "-m", small) if name.startswith(operation))
+    for damage, fault in ((slight, "times the tolerance"), ("nan", "gives NaN")):
+        message = error_of(on_gpu(*RUN, "-m", small, "--device", "cuda", stand_in=f"broken={kernel},damage={damage}"))
+        assert re.search(f"Stand-in 0 .*{fault}; .*cpu.*tools/gpu-check.*--device", message)
+    assert on_gpu(*RUN, "-m", small, "--device", "cpu", stand_in=f"broken={kernel}").returncode == 0
+
+
+def test_the_self_test_comes_before_a_server_listens_or_a_batch_writes(small, tmp_path):
+    broken = "broken=attention/q8_0/q8_0/32/full/split"
+    requests = write_lines(tmp_path / "in.jsonl", [{"prompt": "a"}])
+    for job in (("serve", "--port", 0), ("batch", "-i", requests, "-o", tmp_path / "out")):
+        result = on_gpu(*job, "-m", small, "--device", "cuda", stand_in=broken, timeout=60)
+        assert (result.returncode, b"gpu-check" in result.stderr, b"listening" in result.stderr) == (1, True, False)
+    assert not (tmp_path / "out").exists() or read_lines(tmp_path / "out") == []
 
 
 @pytest.mark.parametrize("graphs", ["off", "full"])

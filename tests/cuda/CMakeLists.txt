@@ -1,6 +1,7 @@
 # The real back end and the real kernels, compiled for the host against the stand-in.
 add_library(tarn_cuda_emulated OBJECT ${TARN_CUDA_SOURCES}
-  stand_in/device_memory.cpp stand_in/pools.cpp stand_in/runtime.cpp stand_in/settings.cpp stand_in/threads.cpp)
+  stand_in/broken_kernel.cpp stand_in/device_memory.cpp stand_in/pools.cpp stand_in/runtime.cpp stand_in/settings.cpp
+  stand_in/threads.cpp)
 set_source_files_properties(${PROJECT_SOURCE_DIR}/ops/cuda/kernels/launch.cu PROPERTIES LANGUAGE CXX)
 target_include_directories(tarn_cuda_emulated BEFORE PUBLIC stand_in)
 target_link_libraries(tarn_cuda_emulated PUBLIC tarn_ops PRIVATE Boost::context tarn_warnings)

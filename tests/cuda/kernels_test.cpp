@@ -141,6 +141,21 @@ TEST_CASE_FIXTURE(GpuRig, "attention matches double precision, with the same bit
   }
 }
 
+TEST_CASE("the self-test raises no false alarm, for any type or usual head size" * doctest::test_suite("long")) {
+  KernelUse use;
+  for (size_t index = 0; index < kBlockLayouts.size(); ++index) use.weight_types.insert(static_cast<DType>(index));
+  use.expert_types = use.weight_types;
+  for (const DType key : {DType::kF32, DType::kF16, DType::kQ8_0, DType::kQ4_0}) {
+    for (const DType value : {DType::kF32, DType::kF16, DType::kQ8_0, DType::kQ4_0}) {
+      for (const Index head_dim : {2, 32, 64, 80, 96, 128, 256, 512}) {
+        const KvLayout kv = {key, value, 2, 1, head_dim, 1, 100};
+        use.attention_layers.insert(use.attention_layers.end(), {kv.full_attention(), kv.sliding()});
+      }
+    }
+  }
+  CHECK_NOTHROW(cuda::make_backend_factory(cpu::best_kernels(), 1, {})->check_kernels(use, cuda::open_gpu(0)));
+}
+
 TEST_CASE_FIXTURE(GpuRig, "MoE matches double precision") { check_moe(std::array{target()}); }
 TEST_CASE_FIXTURE(GpuRig, "LoRA matches double precision") { check_lora(std::array{target()}); }
 TEST_CASE_FIXTURE(GpuRig, "the gated delta rule matches double precision") {

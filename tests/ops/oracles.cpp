@@ -8,18 +8,6 @@
 
 namespace tarn::test {
 
-std::vector<float> exact_activations(std::mt19937& random, Index count) {
-  std::vector<float> x(count);
-  for (Index first = 0; first < count; first += cpu::kQuantBlockSize) {
-    const float unit = std::ldexp(random() % 2 == 0 ? 1.0F : -1.0F, -static_cast<int>(5 + random() % 4));
-    const bool saturating = random() % 4 == 0;
-    for (Index i = first; i < std::min(first + cpu::kQuantBlockSize, count); ++i) {
-      x[i] = unit * (saturating || i == first ? 127 : static_cast<float>(random() % 255) - 127);
-    }
-  }
-  return x;
-}
-
 // The weights are widened by decode_row, which tests/oracle holds to the gguf package.
 void check_against_doubles(const StoredTensor& weights, const std::vector<float>& x, const std::vector<float>& result) {
   std::vector<float> wide(weights.rows * weights.cols);

@@ -7,10 +7,6 @@
 // The operations in plain double precision, for every back end's tests.
 namespace tarn::test {
 
-// Whole numbers up to 127, with one that large in every block, times a power of two: quantizing them loses nothing,
-// so the product can be held to the accuracy of floats.
-std::vector<float> exact_activations(std::mt19937& random, Index count);
-
 // Fails the test unless `result` starts with the products of `x`.
 void check_against_doubles(const StoredTensor& weights, const std::vector<float>& x, const std::vector<float>& result);
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/cpu/cpu_backend.h"
+#include "ops/quant/random_inputs.h"
 #include "tests/unreliable_memory.h"
 
 namespace tarn::test {
@@ -42,9 +43,6 @@ Batch::Run& add_run(Batch& batch, Index rows, Index first_position);
 Batch batch_of(const std::vector<Token>& tokens, std::vector<Index> output_rows = {});
 
 std::vector<float> random_floats(std::mt19937& random, Index count, float deviation = 1);
-
-// Random bits, the extreme codes among them, but with floating-point fields of a sane size.
-std::vector<std::byte> random_blocks(std::mt19937& random, DType type, Index values);
 
 inline Tensor view(std::vector<float>& values, Index cols) {
   return {values.data(), std::ssize(values) / cols, cols, cols};

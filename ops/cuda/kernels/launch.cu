@@ -9,9 +9,6 @@
 namespace tarn::cuda {
 namespace {
 
-// With more tokens than this, unpacking a tile for the tensor cores should pay off.
-constexpr Index kMaxGemvTokens = 16;
-
 template <DType kType, int kTokens>
 void launch_gemv(Queue queue, const MatmulJob& job) {
   run(queue, gemv<kType, kTokens>, job, {ceil_div(job.out.rows, kTokens), ceil_div(job.weights.rows, kPanel)},

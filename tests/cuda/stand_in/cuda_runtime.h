@@ -95,10 +95,22 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable);
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream);
 
+namespace tarn::cuda {
+struct MatmulJob;
+struct AttentionJob;
+}  // namespace tarn::cuda
+
 namespace stand_in {
+
 cudaError_t launch(const cudaLaunchConfig_t& config, std::span<const std::byte> arguments,
                    std::function<void()> thread);
-}
+
+// Damages the result of the launch before it, if the settings say that its kernel is broken.
+void break_if_asked(const cudaLaunchConfig_t& config, const tarn::cuda::MatmulJob& job);
+void break_if_asked(const cudaLaunchConfig_t& config, const tarn::cuda::AttentionJob& job);
+void break_if_asked(const cudaLaunchConfig_t& /*config*/, const auto& /*job*/) {}
+
+}  // namespace stand_in
 
 template <class Job>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Job), Job job) {
@@ -107,7 +119,9 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
   __builtin_clear_padding(&job);
   arguments = std::as_bytes(std::span(&job, 1));
 #endif
-  return stand_in::launch(*config, arguments, [kernel, job] { kernel(job); });
+  const cudaError_t status = stand_in::launch(*config, arguments, [kernel, job] { kernel(job); });
+  stand_in::break_if_asked(*config, job);
+  return status;
 }
 
 // The language.

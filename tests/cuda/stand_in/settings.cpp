@@ -23,6 +23,9 @@ Settings read_settings() {
     if (key == "memory") read.memory = std::stoull(value);
     if (key == "skip_barrier") read.skip_barrier = value;
     if (key == "fail") read.fail = value;
+    if (key == "list_kernels") read.list_kernels = value == "1";
+    if (key == "broken") read.broken = value;
+    if (key == "damage") read.damage = std::stof(value);
   }
   return read;
 }

@@ -13,8 +13,11 @@ struct Settings {
   int capability = 80;
   bool pools = true;
   size_t memory = size_t{4} << 30;
-  std::string skip_barrier;  // FILE:LINE
-  std::string fail;          // the name of a call
+  std::string skip_barrier;   // FILE:LINE
+  std::string fail;           // the name of a call
+  bool list_kernels = false;  // prints the name of each kernel that could be broken, as it is launched
+  std::string broken;         // one of those names
+  float damage = 2;           // what the last row of that kernel's result is multiplied by
 };
 
 Settings& settings();
