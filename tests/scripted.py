@@ -48,16 +48,12 @@ def write_thinker(path, form="think", ending=".", thoughts=THOUGHTS, answer=("42
 def write_adapter(path, shape="tiny-llama", seed=1, has_diverged=False, **keys):
     """A LoRA of rank 4 for each plain matrix in the layers of a synthetic model. One that has diverged holds NaNs."""
     sizes = synth_gguf.SHAPES[shape]
-    factors = []
-    for base in synth_gguf.tensors(sizes, "q8_0"):
-        if base.name.startswith("blk.") and base.kind == "q8_0" and len(base.dims) == 2:
-            factors.append(synth_gguf.Tensor(base.name + ".lora_a", (base.dims[0], 4), "f16", base.rms))
-            factors.append(synth_gguf.Tensor(base.name + ".lora_b", (4, base.dims[1]), "f16", 0.2))
-            if has_diverged:
-                factors[-1] = Exact(
-                    factors[-1].name, factors[-1].dims, data=struct.pack("<f", math.nan) * 4 * base.dims[1]
-                )
-    metadata = {"general.architecture": sizes.arch, "general.type": "adapter", "adapter.type": "lora"}
+    factors = list(synth_gguf.lora_factors(sizes))
+    if has_diverged:
+        factors[1::2] = [
+            Exact(b.name, b.dims, data=struct.pack("<f", math.nan) * math.prod(b.dims)) for b in factors[1::2]
+        ]
+    metadata = synth_gguf.lora_metadata(sizes)
     synth_gguf.write(path, metadata | {key.replace("__", "."): value for key, value in keys.items()}, factors, seed)
     return path
 

@@ -37,6 +37,24 @@ def test_it_measures(build):
     assert status == 0, output
     assert len(re.findall(r"graphs \w+: prefill \d+, decode [\d.]+ tokens/s \([\d.]+% of 1 GB/s\)", output)) == 6
     assert re.findall(r"chat, ([\w-]+):", output) == ["malloc", "arena", "caching", "bfc", "cuda-pool"]
+    assert "serve, cuda-pool:" in output
+    assert "settings, --kv q4:" in output
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("step", "finding"),
+    [
+        ("self_test", "passed its self-test in"),
+        ("families", "tiny-lfm2moe: mean difference"),
+        ("drafts", "mtp: "),
+        ("scoring", "two models at once"),
+        ("server", "prompt tokens from disk"),
+    ],
+)
+def test_each_step_passes_on_the_stand_in(build, step, finding):
+    status, output = gpu_check(build, "--only", step)
+    assert (status, finding in output) == (0, True), output
 
 
 def test_without_a_gpu_it_stops_at_once(build):
