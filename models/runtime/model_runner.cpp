@@ -20,7 +20,7 @@ void add_kernel_use(KernelUse& use, const Checkpoint& checkpoint, const WeightOp
     const bool is_expert = name.find("experts.") != std::string::npos;
     (is_expert ? use.expert_types : use.weight_types).insert(loaded_type(checkpoint, name, weights.preset));
   }
-  for (const auto& [name, lora] : checkpoint.loras) use.weight_types.insert({lora.down.type, lora.up.type});
+  for (const auto& [name, lora] : checkpoint.loras) use.weight_types.insert({lora.a.type, lora.b.type});
   if (kv.layers > kv.sliding_layers) use.attention_layers.push_back(kv.full_attention());
   if (kv.sliding_layers > 0) use.attention_layers.push_back(kv.sliding());
 }
