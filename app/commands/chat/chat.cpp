@@ -1,13 +1,12 @@
 #include "app/commands/chat/chat.h"
 
 #include <functional>
+#include <utility>
 
 #include "app/api/choices.h"
-#include "app/commands/chat/transcript.h"
 #include "app/terminal/streams.h"
 #include "app/terminal/usage_report.h"
 #include "core/log.h"
-#include "core/os/atomic_file.h"
 #include "core/os/interruption.h"
 #include "core/units.h"
 
@@ -66,7 +65,7 @@ void Chat::ask(const std::string& text, Reply reply) {
   }
   unanswered_.reset();
   conversation_.add(std::move(question));
-  conversation_.add(assistant_message(last_reply_.emplace(std::move(reply)).text()));
+  conversation_.add(keep(std::move(reply)));
   conversation_.dropped_turns += asked.dropped_turns;
   update_session(&SessionFile::extend);
 }
@@ -83,7 +82,7 @@ void Chat::replace_last_message(const std::string& text) {
     unanswered_ = {text, std::move(reply)};
     return;
   }
-  next.add(assistant_message(last_reply_.emplace(std::move(reply)).text()));
+  next.add(keep(std::move(reply)));
   replace(std::move(next));
 }
 
@@ -96,7 +95,7 @@ void Chat::retry() {
   const Checksum another = Checksum().add(conversation_.messages().back().dump()).add_numbers(seed(), ++retries_);
   Reply reply = answer(next, Reply(static_cast<Index>(another.value())));
   if (reply.was_stopped_before_answer()) return;
-  next.add(assistant_message(last_reply_.emplace(std::move(reply)).text()));
+  next.add(keep(std::move(reply)));
   replace(std::move(next));
 }
 
@@ -113,12 +112,11 @@ void Chat::continue_answer() {
   const Reply begun = last_reply_ && is_as_before(*last_reply_) ? *last_reply_ : Reply(seed(), before);
   if (begun.is_complete()) return log::info("the last answer is complete; write a message to ask for more");
 
-  const Reply& reply = last_reply_.emplace(answer(next, begun));
-  if (is_as_before(reply)) {
-    if (reply.is_complete()) log::info("the model has nothing to add; write a message to ask for more");
+  message.update(keep(answer(next, begun)));
+  if (is_as_before(*last_reply_)) {
+    if (last_reply_->is_complete()) log::info("the model has nothing to add; write a message to ask for more");
     return;
   }
-  message.update(assistant_message(reply.text()));
   next.add(std::move(message));
   replace(std::move(next));
 }
@@ -157,11 +155,15 @@ Reply Chat::answer(Conversation& asked, Reply reply, Index dropped_earlier) {
   }
   if (answer.completion.text.answer.empty() && !options_.as_json) write_output("\n");
   if (answer.has_filled_context())
-    log::warn("this answer is cut short because the context of {} tokens is full; try /continue", model_->context());
+    log::warn("this answer is cut short because the context of {} tokens is full; /continue makes room",
+              model_->context());
   if (options_.shows_stats) answer.log_speed();
   if (options_.as_json) turn_reports_.push_back(report_of(answer, continues));
   return reply;
 }
+
+// Returns its message.
+OrderedJson Chat::keep(Reply reply) { return assistant_message(last_reply_.emplace(std::move(reply)).text()); }
 
 void Chat::undo() {
   if (std::exchange(unanswered_, std::nullopt)) return;
@@ -225,24 +227,15 @@ void Chat::adapt_to_model(Conversation& conversation) const {
   if (!adapters.empty() || conversation.other_keys.contains("adapters")) conversation.other_keys["adapters"] = adapters;
 }
 
-bool Chat::save(const std::string& path) {
+SavedAs Chat::save(const std::string& path) {
   if (session_ && session_->is_at(path)) {
     write_session(&SessionFile::write);
-    return false;
+    return SavedAs::kChat;
   }
-  const std::optional<std::string> older = contents_of(path);
-  const bool held_chat = older && Conversation::is_saved_chat(*older);
-  const bool as_transcript = names_markdown(path) && !held_chat;
-  if (older && !held_chat && !(as_transcript && is_transcript(*older)))
-    throw Error(At(path), "this version of tarn did not save that file, so it is left as it is", "give another name");
-  write_file(path, as_transcript ? transcript_of(conversation_.messages(), model_->name())
-                                 : conversation_.to_text(model_->name()));
-  if (older) log::info("{} held an earlier {}, which is replaced", path, held_chat ? "chat" : "transcript");
-  if (as_transcript) return true;
-  if (names_markdown(path)) log::info("{} stays a saved chat in JSON; give a new name for Markdown", path);
+  if (save_copy(path, conversation_, model_->name()) == SavedAs::kTranscript) return SavedAs::kTranscript;
   is_unsaved_ = false;
   if (options_.keeps_snapshots && model_->is_loaded()) Snapshot(path, *model_).save(conversation_);
-  return false;
+  return SavedAs::kChat;
 }
 
 void Chat::load(const std::string& path) {

@@ -6,6 +6,7 @@
 
 #include "app/commands/chat/chat_model.h"
 #include "app/commands/chat/reply.h"
+#include "app/commands/chat/saved_copy.h"
 #include "app/commands/chat/session_file.h"
 #include "app/commands/chat/snapshot.h"
 #include "app/terminal/answering.h"
@@ -53,8 +54,7 @@ class Chat {
   // Only one model's weights are in memory at a time. If the new one fails to load, the old one is loaded again.
   void switch_model(const std::string& name);
 
-  // A name that ends in .md gets a transcript, unless it already holds a saved chat. Returns whether it did.
-  bool save(const std::string& path);
+  SavedAs save(const std::string& path);
   void load(const std::string& path);
 
   void log_stats();
@@ -75,6 +75,7 @@ class Chat {
   Index seed() const { return *conversation_.settings.seed; }
   void ask(const std::string& text, Reply reply);
   Reply answer(Conversation& asked, Reply reply, Index dropped_earlier = 0);
+  OrderedJson keep(Reply reply);
   Conversation adopt(Conversation conversation) const;
   void adapt_to_model(Conversation& conversation) const;
   Index load_model(ChatModel& model);

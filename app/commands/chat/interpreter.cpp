@@ -227,9 +227,9 @@ void Interpreter::undo(const std::string& /*nothing*/) {
 void Interpreter::file(const std::string& path_or_pattern) { attachments_.add(path_or_pattern, chat_.model()); }
 
 void Interpreter::save(const std::string& path) {
-  const bool wrote_transcript = chat_.save(path);
+  const SavedAs kind = chat_.save(path);
   log::info("saved {} to {}{}", count_of(chat_.conversation().turns(), "turn"), path,
-            wrote_transcript ? ", as a transcript that /load cannot open" : "");
+            kind == SavedAs::kTranscript ? ", as a transcript that /load cannot open" : "");
 }
 
 void Interpreter::load(const std::string& path) {

@@ -1,7 +1,5 @@
 #include "app/commands/chat/transcript.h"
 
-#include <filesystem>
-
 #include "app/commands/chat/conversation.h"
 #include "core/strings.h"
 #include "core/text_file.h"
@@ -45,11 +43,6 @@ std::string section_of(const OrderedJson& message) {
 }
 
 }  // namespace
-
-bool names_markdown(const std::string& path) {
-  const std::string extension = ascii_lower(std::filesystem::path(path).extension().string());
-  return extension == ".md" || extension == ".markdown";
-}
 
 std::string transcript_of(const OrderedJson& messages, const std::string& model) {
   std::string text = fmt::format("{}\n# Chat with `{}`\n", kTranscriptMark, model);

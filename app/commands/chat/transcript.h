@@ -8,8 +8,6 @@
 // A conversation in Markdown, for people to read. It cannot be loaded.
 namespace tarn::chat {
 
-bool names_markdown(const std::string& path);
-
 std::string transcript_of(const OrderedJson& messages, const std::string& model);
 
 // Whether tarn wrote this text.
