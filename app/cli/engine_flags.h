@@ -1,7 +1,7 @@
 #pragma once
 
+#include "app/cli/device_flag.h"
 #include "app/cli/flags.h"
-#include "app/cli/placement.h"
 #include "models/service/load_options.h"
 #include "models/service/model.h"
 #include "ops/cuda/cuda_backend.h"

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "app/terminal/streams.h"
+#include "core/log.h"
 #include "core/text_file.h"
 
 namespace tarn::cli {
@@ -35,7 +36,9 @@ std::string parse_system_prompt(const std::string& text) {
 std::string read_system_prompt(const std::string& path) {
   if (path == "-") throw UsageError("standard input is kept for the prompt", "give a file, or <(COMMAND)");
   const std::string text = read_text_file(path);
-  return text.substr(0, text.find_last_not_of('\n') + 1);
+  if (!trim(text).empty()) return text.substr(0, text.find_last_not_of('\n') + 1);
+  log::warn("{} is empty, so it is read as -sys \"\"", path);
+  return "";
 }
 
 }  // namespace

@@ -149,6 +149,7 @@ def test_no_output_replaces_a_file_of_the_prompt(model, tmp_path):
     ("flags", "warning"),
     [
         ("-p x -sys a.txt", "use -sysf"),
+        ("-p x -sysf empty.txt", "empty.txt is empty"),
         ("a.txt", "use -f"),
         ("-p x -t 2 --threads 1", "-t/--threads is given more than once"),
         ("-p x -ub 8 --ubatch-size=4", "-ub/--ubatch-size is given more than once"),

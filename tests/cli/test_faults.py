@@ -114,6 +114,17 @@ def test_two_models_that_do_not_fit_are_compared_from_their_files(tmp_path):
     assert json.loads(result.stdout) == tarn_json(*job)
 
 
+def test_info_says_that_weights_would_stay_on_disk_and_how_to_avoid_it(tmp_path):
+    job = (write_model(tmp_path / "model.gguf", shape=replace(SHAPE, layers=2, width=512, ffn=2048)), "-t", 1)
+    files = {"memory.max": 24 << 20, "memory.current": 0, "memory.limit_in_bytes": 24 << 20, "memory.usage_in_bytes": 0}
+    setup = cgroup_with(files)
+    fit = json.loads(in_own_mounts(setup, "info", *job, "--json").stdout)["fit"]
+    assert fit["verdict"] == "weights_on_disk"
+    assert b"read from its file at each step" in in_own_mounts(setup, "chat", *job, "Hi", "-n", 1).stderr
+    advised = in_own_mounts(setup, "chat", *job, *fit["advice"][0]["flags"], "Hi", "-n", 1)
+    assert (advised.returncode, advised.stderr) == (0, b"")
+
+
 def test_slurms_allotment_bounds_the_threads():
     assert tarn_json("info", env={"SLURM_CPUS_PER_TASK": "1"})["threads"] == 1
 

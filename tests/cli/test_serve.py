@@ -324,7 +324,7 @@ def test_a_port_that_is_taken(model):
     ("flags", "cause"),
     [
         ([], "the model is missing"),
-        (["a.gguf", "-m", "b.gguf"], "excludes"),
+        (["a.gguf", "-m", "b.gguf"], "'a.gguf' was not expected"),
         (["a.gguf", "--api-key", ""], "--api-key: it is empty"),
         (["a.gguf", "--allow-origin", "example.com"], "not an origin"),
         (["a.gguf", "--allow-host", "example.com:80"], "without a port"),

@@ -93,8 +93,8 @@ class AbCommand final : public cli::Command {
   Description describe() const override {
     return {"ab",
             "The same work under several allocators or settings, compared",
-            {"tarn ab -m model.gguf --allocator malloc,arena --workload serve --html report.html",
-             "tarn ab -m model.gguf --arm '--kv q8' --arm '--kv q4'"}};
+            {"tarn ab model.gguf --allocator malloc,arena --workload serve --html report.html",
+             "tarn ab model.gguf --arm '--kv q8' --arm '--kv q4'"}};
   }
 
   void define(const cli::Flags& flags) override { flags_.define(flags); }

@@ -34,9 +34,9 @@ class BatchCommand final : public cli::EngineCommand {
   Description describe() const override {
     return {"batch",
             "A table or a file of requests in, the answers out; the same command resumes",
-            {"tarn batch -m model.gguf -i tickets.csv -p '{body}' --choices billing,bug,other -o labelled.csv",
-             "tarn batch -m model.gguf -i in.jsonl -o out.jsonl",
-             "tarn batch -m model.gguf -i prompts.txt -o labels.jsonl -j schema.json"}};
+            {"tarn batch model.gguf -i tickets.csv -p '{body}' --choices billing,bug,other -o labelled.csv",
+             "tarn batch model.gguf -i in.jsonl -o out.jsonl",
+             "tarn batch model.gguf -i prompts.txt -o labels.jsonl -j schema.json"}};
   }
 
   void define(const cli::Flags& flags) override {

@@ -36,7 +36,7 @@ class BenchCommand final : public cli::EngineCommand {
   Description describe() const override {
     return {"bench",
             "Prefill and decode speed; a comma list is a sweep",
-            {"tarn bench -m model.gguf -p 512 -n 128 --kv q8,f16"}};
+            {"tarn bench model.gguf -p 512 -n 128 --kv q8,f16"}};
   }
 
   void define(const cli::Flags& flags) override {

@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "app/commands/chat/paths.h"
+#include "app/cli/prompt_flags.h"
 #include "app/terminal/streams.h"
 #include "core/error.h"
 #include "core/log.h"
 #include "core/os/interruption.h"
 #include "core/strings.h"
 #include "core/units.h"
-#include "core/utf8.h"
 
 namespace tarn::chat {
 namespace {
@@ -60,7 +60,7 @@ void Attachments::add(const std::string& path_or_pattern, const ChatModel& model
                   is_alone ? "shorten it, or raise -c" : "attach fewer, or raise -c");
     }
     all.tokens_ += tokens;
-    all.text_ += fmt::format("{}:\n{}\n\n", to_valid_utf8(path.substr(folder_size)), trim_right(*text));
+    all.text_ += cli::attachment(path.substr(folder_size), *text);
     notices.push_back(fmt::format("{} ({})", path, count_of(tokens, "token")));
   }
   if (notices.empty()) throw Error(At(path_or_pattern), "no text file matches", "give another pattern");

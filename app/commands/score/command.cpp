@@ -40,9 +40,9 @@ class ScoreCommand final : public cli::EngineCommand {
   Description describe() const override {
     return {"score",
             "Log-probabilities, perplexity, and what quantizing costs",
-            {"tarn score -m model.gguf -f notes.txt",
-             "tarn score -m model.gguf -f notes.txt --weights q4_k_m --against-model model.gguf",
-             "tarn score -m model.gguf -f notes.txt --kv q4 --against-kv f32"}};
+            {"tarn score model.gguf -f notes.txt",
+             "tarn score model.gguf -f notes.txt --weights q4_k_m --against-model model.gguf",
+             "tarn score model.gguf -f notes.txt --kv q4 --against-kv f32"}};
   }
 
   void define(const cli::Flags& flags) override {

@@ -1,4 +1,4 @@
-#include "app/cli/placement.h"
+#include "app/cli/device_flag.h"
 
 #include "alloc/cuda/gpus.h"
 #include "core/error.h"
