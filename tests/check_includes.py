@@ -36,6 +36,8 @@ LAYERS = [
     ["models/labels"],
     ["models/service"],
     ["app/terminal/markdown"],
+    ["app/api/common"],
+    ["app/api/anthropic", "app/api/openai"],
     ["app/api", "app/http", "app/terminal"],
     ["app/cli", "app/table"],
     ["app/commands"],

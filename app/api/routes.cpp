@@ -2,12 +2,12 @@
 
 #include <spdlog/fmt/chrono.h>
 
-#include "app/api/chat_completions.h"
-#include "app/api/completions.h"
-#include "app/api/messages.h"
-#include "app/api/model_exchange.h"
-#include "app/api/output.h"
-#include "app/api/responses.h"
+#include "app/api/anthropic/messages.h"
+#include "app/api/common/json_writer.h"
+#include "app/api/common/model_exchange.h"
+#include "app/api/openai/chat_completions.h"
+#include "app/api/openai/completions.h"
+#include "app/api/openai/responses.h"
 #include "app/api/tokenization.h"
 #include "core/strings.h"
 

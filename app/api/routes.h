@@ -1,7 +1,7 @@
 #pragma once
 
-#include "app/api/errors.h"
-#include "app/api/exchange.h"
+#include "app/api/common/errors.h"
+#include "app/api/common/exchange.h"
 
 namespace tarn::api {
 

@@ -1,7 +1,7 @@
 #include "app/api/tokenization.h"
 
-#include "app/api/field.h"
-#include "app/api/output.h"
+#include "app/api/common/field.h"
+#include "app/api/common/json_writer.h"
 
 namespace tarn::api {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/api/exchange.h"
+#include "app/api/common/exchange.h"
 
 // /tokenize and /detokenize, as llama.cpp's server has them.
 namespace tarn::api {

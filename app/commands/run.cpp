@@ -1,4 +1,4 @@
-#include "app/api/choices.h"
+#include "app/api/openai/choices.h"
 #include "app/cli/engine_command.h"
 #include "app/cli/generate_flags.h"
 #include "app/cli/label_flags.h"

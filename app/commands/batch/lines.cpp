@@ -1,8 +1,8 @@
 #include "app/commands/batch/lines.h"
 
-#include "app/api/choices.h"
-#include "app/api/errors.h"
-#include "app/api/output.h"
+#include "app/api/common/errors.h"
+#include "app/api/common/json_writer.h"
+#include "app/api/openai/choices.h"
 #include "app/cli/error_message.h"
 
 namespace tarn::batch {

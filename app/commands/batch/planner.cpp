@@ -1,7 +1,7 @@
 #include "app/commands/batch/planner.h"
 
-#include "app/api/choices.h"
-#include "app/api/output.h"
+#include "app/api/common/json_writer.h"
+#include "app/api/openai/choices.h"
 #include "app/api/routes.h"
 #include "core/hash/checksum.h"
 #include "models/service/messages.h"

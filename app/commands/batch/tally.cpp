@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "app/api/output.h"
+#include "app/api/common/json_writer.h"
 #include "core/log.h"
 
 namespace tarn::batch {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <utility>
 
-#include "app/api/choices.h"
+#include "app/api/openai/choices.h"
 #include "app/terminal/streams.h"
 #include "app/terminal/usage_report.h"
 #include "core/log.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/api/exchange.h"
+#include "app/api/common/exchange.h"
 #include "app/commands/serve/generation.h"
 
 // The two ways for a generation to reach its client. Both throw http::ClientGone as soon as that leaves.

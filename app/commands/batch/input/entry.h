@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/api/errors.h"
+#include "app/api/common/errors.h"
 #include "models/io/common/json_file.h"
 
 namespace tarn::batch {

@@ -1,6 +1,6 @@
 #include "app/commands/batch/input/input.h"
 
-#include "app/api/output.h"
+#include "app/api/common/json_writer.h"
 #include "core/hash/checksum.h"
 #include "models/text/tokenizer/nfc.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/api/exchange.h"
+#include "app/api/common/exchange.h"
 
 // Anthropic's /v1/messages and /v1/messages/count_tokens.
 namespace tarn::api {

@@ -1,8 +1,8 @@
-#include "app/api/responses_request.h"
+#include "app/api/openai/responses_request.h"
 
-#include "app/api/conversation.h"
-#include "app/api/model_exchange.h"
-#include "app/api/output.h"
+#include "app/api/common/conversation.h"
+#include "app/api/common/json_writer.h"
+#include "app/api/common/model_exchange.h"
 
 namespace tarn::api {
 namespace {

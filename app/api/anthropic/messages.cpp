@@ -1,9 +1,9 @@
-#include "app/api/messages.h"
+#include "app/api/anthropic/messages.h"
 
-#include "app/api/errors.h"
-#include "app/api/messages_request.h"
-#include "app/api/output.h"
-#include "app/api/parts.h"
+#include "app/api/anthropic/messages_request.h"
+#include "app/api/common/errors.h"
+#include "app/api/common/json_writer.h"
+#include "app/api/common/parts.h"
 
 namespace tarn::api {
 namespace {

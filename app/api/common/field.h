@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "app/api/exchange.h"
+#include "app/api/common/exchange.h"
 
 namespace tarn::api {
 

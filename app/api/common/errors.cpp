@@ -1,6 +1,6 @@
-#include "app/api/errors.h"
+#include "app/api/common/errors.h"
 
-#include "app/api/output.h"
+#include "app/api/common/json_writer.h"
 #include "core/strings.h"
 #include "core/utf8.h"
 

@@ -1,4 +1,4 @@
-#include "app/api/field.h"
+#include "app/api/common/field.h"
 
 #include "core/strings.h"
 #include "models/io/common/json_file.h"

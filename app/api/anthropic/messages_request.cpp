@@ -1,7 +1,7 @@
-#include "app/api/messages_request.h"
+#include "app/api/anthropic/messages_request.h"
 
-#include "app/api/conversation.h"
-#include "app/api/model_exchange.h"
+#include "app/api/common/conversation.h"
+#include "app/api/common/model_exchange.h"
 
 namespace tarn::api {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/api/field.h"
+#include "app/api/common/field.h"
 
 // The messages and tools of any API, in the one form that the service takes: that of OpenAI's chat completions.
 namespace tarn::api {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/api/field.h"
+#include "app/api/common/field.h"
 
 // What all the APIs that run the model have in common.
 namespace tarn::api {

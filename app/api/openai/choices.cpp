@@ -1,7 +1,7 @@
-#include "app/api/choices.h"
+#include "app/api/openai/choices.h"
 
-#include "app/api/errors.h"
-#include "app/api/output.h"
+#include "app/api/common/errors.h"
+#include "app/api/common/json_writer.h"
 #include "core/strings.h"
 
 namespace tarn::api {

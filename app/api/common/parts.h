@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/api/model_exchange.h"
+#include "app/api/common/model_exchange.h"
 
 // What Responses and Anthropic's Messages have in common: one answer, as a list of parts, which the former calls output
 // items and the latter content blocks.

@@ -1,4 +1,4 @@
-#include "app/api/exchange.h"
+#include "app/api/common/exchange.h"
 
 namespace tarn::api {
 namespace {

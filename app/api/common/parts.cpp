@@ -1,4 +1,4 @@
-#include "app/api/parts.h"
+#include "app/api/common/parts.h"
 
 namespace tarn::api {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/api/field.h"
+#include "app/api/common/field.h"
 
 namespace tarn::api {
 

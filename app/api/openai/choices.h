@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/api/model_exchange.h"
+#include "app/api/common/model_exchange.h"
 
 // What OpenAI's chat completions and completions have in common: a list of choices, and a stream of chunks.
 namespace tarn::api {

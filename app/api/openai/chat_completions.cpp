@@ -1,8 +1,8 @@
-#include "app/api/chat_completions.h"
+#include "app/api/openai/chat_completions.h"
 
-#include "app/api/choices.h"
-#include "app/api/conversation.h"
-#include "app/api/output.h"
+#include "app/api/common/conversation.h"
+#include "app/api/common/json_writer.h"
+#include "app/api/openai/choices.h"
 #include "models/service/messages.h"
 
 namespace tarn::api {

@@ -1,9 +1,9 @@
-#include "app/api/responses.h"
+#include "app/api/openai/responses.h"
 
-#include "app/api/errors.h"
-#include "app/api/output.h"
-#include "app/api/parts.h"
-#include "app/api/responses_request.h"
+#include "app/api/common/errors.h"
+#include "app/api/common/json_writer.h"
+#include "app/api/common/parts.h"
+#include "app/api/openai/responses_request.h"
 
 namespace tarn::api {
 namespace {

@@ -1,4 +1,4 @@
-#include "app/api/model_exchange.h"
+#include "app/api/common/model_exchange.h"
 
 #include <bit>
 

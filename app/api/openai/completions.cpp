@@ -1,7 +1,7 @@
-#include "app/api/completions.h"
+#include "app/api/openai/completions.h"
 
-#include "app/api/choices.h"
-#include "app/api/output.h"
+#include "app/api/common/json_writer.h"
+#include "app/api/openai/choices.h"
 #include "core/utf8.h"
 
 namespace tarn::api {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/api/exchange.h"
+#include "app/api/common/exchange.h"
 
 namespace tarn::api {
 

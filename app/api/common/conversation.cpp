@@ -1,6 +1,6 @@
-#include "app/api/conversation.h"
+#include "app/api/common/conversation.h"
 
-#include "app/api/output.h"
+#include "app/api/common/json_writer.h"
 #include "core/strings.h"
 #include "models/service/messages.h"
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "app/api/field.h"
+#include "app/api/common/field.h"
 
 namespace tarn::api {
 

@@ -1,4 +1,4 @@
-#include "app/api/output.h"
+#include "app/api/common/json_writer.h"
 
 #include <spdlog/fmt/fmt.h>
 
