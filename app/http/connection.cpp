@@ -17,8 +17,8 @@ namespace wire = beast::http;
 using namespace std::chrono_literals;
 
 // Beyond kSmallBodyBytes, all bodies together have room for a few of the largest. One that stalls gives its room back.
-constexpr Index kLargestBodiesAtOnce = 4;
-constexpr auto kLongestPauseInLargeBody = 10s;
+constexpr Index kMaxFullBodiesAtOnce = 4;
+constexpr auto kMaxPauseInLargeBody = 10s;
 
 constexpr Index kReadBytes = kMiB / 64;
 constexpr auto kLastWriteTime = 1s;  // for a client to take the end of its response, when the server is stopping
@@ -100,7 +100,7 @@ class Connection::Impl {
   bool charge_body(Index bytes) {
     const Index large = std::max<Index>(bytes - kSmallBodyBytes, 0);
     const Index total = shared.large_body_bytes += large - std::exchange(charged_bytes_, large);
-    return large == 0 || total <= kLargestBodiesAtOnce * shared.limits.body_bytes;
+    return large == 0 || total <= kMaxFullBodiesAtOnce * shared.limits.body_bytes;
   }
 
   // Without a size, the body is chunked, or for HTTP/1.0 ends with the connection.
@@ -214,7 +214,7 @@ void Connection::read_body(Request& request) {
   const Clock::time_point deadline = impl_->read_deadline;
   while (!parser.is_done()) {
     if (std::ssize(parser.get().body()) > kSmallBodyBytes)
-      impl_->read_deadline = std::min(deadline, Clock::now() + kLongestPauseInLargeBody);
+      impl_->read_deadline = std::min(deadline, Clock::now() + kMaxPauseInLargeBody);
     impl_->parse_some();
     if (!impl_->charge_body(std::ssize(parser.get().body())))
       throw Error("the server has too many large requests at once", "try again soon", ErrorCode::kQueueFull);

@@ -7,7 +7,7 @@ Automaton::Automaton(Grammar grammar, Rule root) : stacks_(std::make_shared<Stac
   state_of({stacks_->start(root)});
 }
 
-Automaton::Automaton(std::shared_ptr<Stacks> stacks, Stacks::Ways start) : stacks_(std::move(stacks)) {
+Automaton::Automaton(std::shared_ptr<Stacks> stacks, Stacks::Closure start) : stacks_(std::move(stacks)) {
   state_of({});
   add_state(std::move(start));
 }
@@ -44,12 +44,12 @@ Automaton::State Automaton::add_transition(State state, unsigned char byte) {
 
 Automaton::State Automaton::state_of(const std::vector<Stack>& rests) {
   if (const auto found = known_states_.find(rests); found != known_states_.end()) return found->second;
-  const State state = add_state(stacks_->unfold(rests));
+  const State state = add_state(stacks_->closure(rests));
   return known_states_[rests] = state;
 }
 
-Automaton::State Automaton::add_state(Stacks::Ways ways) {
-  states_.push_back(std::move(ways));
+Automaton::State Automaton::add_state(Stacks::Closure closure) {
+  states_.push_back(std::move(closure));
   transitions_.resize(states_.size() * 256, -1);
   return static_cast<State>(states_.size() - 1);
 }

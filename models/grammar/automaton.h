@@ -41,14 +41,14 @@ class Automaton {
  private:
   using Stack = Stacks::Stack;
 
-  Automaton(std::shared_ptr<Stacks> stacks, Stacks::Ways start);
+  Automaton(std::shared_ptr<Stacks> stacks, Stacks::Closure start);
 
   State add_transition(State state, unsigned char byte);
   State state_of(const std::vector<Stack>& rests);
-  State add_state(Stacks::Ways ways);
+  State add_state(Stacks::Closure closure);
 
   std::shared_ptr<Stacks> stacks_;
-  std::vector<Stacks::Ways> states_;
+  std::vector<Stacks::Closure> states_;
   std::map<std::vector<Stack>, State> known_states_;
   std::vector<State> transitions_;  // negative where not yet known
 };

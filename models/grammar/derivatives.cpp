@@ -4,7 +4,7 @@
 
 namespace tarn::grammar {
 
-Derivatives::Derivatives(Effort& effort) : effort_(effort) {
+Derivatives::Derivatives(CompileBudget& budget) : budget_(budget) {
   add({Node::kUnion});
   add({Node::kIntersection});
 }
@@ -34,20 +34,20 @@ Derivatives::Term Derivatives::derivative(Term term, char32_t previous, char32_t
   const std::tuple key = {term, previous, next};
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   const Term result = derive(*nodes_[term], {previous, next});
-  if (known_.size() == kMostKnown) known_.clear();
+  if (known_.size() == kMaxMemoized) known_.clear();
   return known_[key] = result;
 }
 
 void Derivatives::spend(size_t steps) {
   steps_ += steps;
-  effort_.spend_steps(steps);
+  budget_.spend_steps(steps);
 }
 
 Derivatives::Term Derivatives::add(Node node) {
   spend(1 + node.parts.size() / 8);
   const auto [entry, is_new] = terms_.try_emplace(std::move(node), nodes_.size());
   if (is_new) {
-    effort_.spend(sizeof(Node));
+    budget_.spend(sizeof(Node));
     nodes_.push_back(&entry->first);
   }
   return entry->second;

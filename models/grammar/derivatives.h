@@ -20,7 +20,7 @@ class Derivatives {
   // Stands for the character before a text, and for the one after it. A derivative by it is kAnyText or kNoText.
   static constexpr char32_t kEdge = kLastCharacter + 1;
 
-  explicit Derivatives(Effort& effort);
+  explicit Derivatives(CompileBudget& budget);
 
   // The texts in which every dialect finds a match, or else those in which some dialect does. It keeps a reference.
   Term search(const Regex& regex, bool in_every_dialect);
@@ -32,7 +32,7 @@ class Derivatives {
   size_t steps() const { return steps_; }
 
  private:
-  static constexpr size_t kMostKnown = 1 << 18;
+  static constexpr size_t kMaxMemoized = 1 << 18;
 
   // Unions hold intersections, which hold the other kinds. In this normal form a term has finitely many derivatives.
   struct Node {
@@ -68,7 +68,7 @@ class Derivatives {
   Term if_empty(const Node& node, Between at);
   Term if_not_empty(const Node& node, Between at);
 
-  Effort& effort_;
+  CompileBudget& budget_;
   size_t steps_ = 0;
   std::map<Node, Term> terms_;
   std::vector<const Node*> nodes_;

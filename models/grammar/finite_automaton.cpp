@@ -8,8 +8,8 @@
 namespace tarn::grammar {
 namespace {
 
-constexpr size_t kMostStates = 4096;
-constexpr size_t kMostStepsForAnAutomaton = 1 << 21;
+constexpr size_t kMaxDfaStates = 4096;
+constexpr size_t kMaxStepsPerDfa = 1 << 21;
 
 // Characters that no class tells apart.
 struct Symbol {
@@ -26,7 +26,7 @@ void collect_sets(const Regex& regex, CharacterSets& sets) {
   for (const Regex& part : regex.parts) collect_sets(part, sets);
 }
 
-std::vector<Symbol> alphabet_of(CharacterSets sets, Effort& effort) {
+std::vector<Symbol> alphabet_of(CharacterSets sets, CompileBudget& budget) {
   const Characters surrogates = {{0xD800, 0xDFFF}};
   sets.insert({{surrogates, false}, {{{'\n', '\n'}}, false}});
   std::vector<char32_t> cuts = {0, kLastCharacter + 1};
@@ -35,7 +35,7 @@ std::vector<Symbol> alphabet_of(CharacterSets sets, Effort& effort) {
   }
   std::ranges::sort(cuts);
   cuts.erase(std::unique(cuts.begin(), cuts.end()), cuts.end());
-  effort.spend_steps(cuts.size() * sets.size());
+  budget.spend_steps(cuts.size() * sets.size());
 
   std::vector<Symbol> alphabet;
   std::map<std::vector<bool>, size_t> symbols;
@@ -57,7 +57,7 @@ std::vector<Symbol> alphabet_of(CharacterSets sets, Effort& effort) {
 
 // Breadth first, so that it is the long texts that a partial automaton lacks.
 FiniteAutomaton explore(Derivatives& terms, Derivatives::Term start, const std::vector<Symbol>& alphabet,
-                        Effort& effort) {
+                        CompileBudget& budget) {
   using Position = std::pair<Derivatives::Term, char32_t>;  // with the previous character
   std::vector<Position> positions = {{start, Derivatives::kEdge}};
   std::map<Position, Index> numbers = {{positions[0], 0}};
@@ -68,13 +68,13 @@ FiniteAutomaton explore(Derivatives& terms, Derivatives::Term start, const std::
     automaton.states.push_back({{}, may_end ? 0 : kUnbounded});
     std::map<Index, Characters> edges;
     for (const Symbol& symbol : alphabet) {
-      automaton.is_partial |= positions.size() == kMostStates || terms.steps() > kMostStepsForAnAutomaton;
+      automaton.is_partial |= positions.size() == kMaxDfaStates || terms.steps() > kMaxStepsPerDfa;
       if (automaton.is_partial) break;
       const Position next = {terms.derivative(term, previous, symbol.characters[0].first), symbol.as_previous};
       if (next.first == Derivatives::kNoText) continue;
       const auto [number, is_new] = numbers.try_emplace(next, positions.size());
       if (is_new) positions.push_back(next);
-      effort.spend_steps(4 * symbol.characters.size());  // which also bounds their memory
+      budget.spend_steps(4 * symbol.characters.size());  // which also bounds their memory
       Characters& characters = edges[number->second];
       characters.insert(characters.end(), symbol.characters.begin(), symbol.characters.end());
     }
@@ -86,8 +86,9 @@ FiniteAutomaton explore(Derivatives& terms, Derivatives::Term start, const std::
 
 }  // namespace
 
-FiniteAutomaton FiniteAutomaton::of(std::span<const Regex> wanted, std::span<const Regex> unwanted, Effort& effort) {
-  Derivatives terms(effort);
+FiniteAutomaton FiniteAutomaton::of(std::span<const Regex> wanted, std::span<const Regex> unwanted,
+                                    CompileBudget& budget) {
+  Derivatives terms(budget);
   Derivatives::Term start = Derivatives::kAnyText;
   CharacterSets sets;
   for (const Regex& regex : wanted) {
@@ -99,7 +100,7 @@ FiniteAutomaton FiniteAutomaton::of(std::span<const Regex> wanted, std::span<con
     start = terms.both(start, terms.complement(terms.search(regex, /*in_every_dialect=*/false)));
     collect_sets(regex, sets);
   }
-  FiniteAutomaton automaton = explore(terms, start, alphabet_of(std::move(sets), effort), effort);
+  FiniteAutomaton automaton = explore(terms, start, alphabet_of(std::move(sets), budget), budget);
   automaton.trim();
   return automaton;
 }

@@ -23,7 +23,7 @@ struct FiniteAutomaton {
   bool is_partial = false;  // it would have grown too large, and lacks the states that only longer texts reach
 
   // The texts in which every dialect finds a match of each of `wanted`, and none finds one of any of `unwanted`.
-  static FiniteAutomaton of(std::span<const Regex> wanted, std::span<const Regex> unwanted, Effort& effort);
+  static FiniteAutomaton of(std::span<const Regex> wanted, std::span<const Regex> unwanted, CompileBudget& budget);
 
   // Sets the distances that are not 0, and removes the states from which no end can be reached.
   void trim();

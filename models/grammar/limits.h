@@ -9,7 +9,7 @@ namespace tarn::grammar {
 inline constexpr Index kMaxSchemaBytes = kMiB;
 inline constexpr size_t kMaxNodes = 1 << 19;
 inline constexpr size_t kMaxSteps = 1 << 24;
-inline constexpr int kDeepestSchema = 200;  // a $ref counts as a level
+inline constexpr int kMaxSchemaDepth = 200;  // a $ref counts as a level
 inline constexpr int kMaxPasses = 1000;
 
 class LimitError : public Error {
@@ -21,7 +21,7 @@ inline LimitError too_large() { return LimitError("the schema is too large", "si
 inline LimitError too_deep() { return LimitError("the schema nests too deeply", "flatten it"); }
 
 // Combinations and references make a small schema stand for a huge one, so each part that is looked at is paid for.
-class Effort {
+class CompileBudget {
  public:
   void spend(size_t schema_bytes) {
     bytes_ += 64 + schema_bytes;

@@ -8,7 +8,7 @@ namespace tarn::grammar {
 namespace {
 
 // For one mask. Beyond that, a way is taken to be open; if it is not, the answer is cut off there.
-constexpr int kMostPositionsSearched = 1 << 15;
+constexpr int kMaxPositionsSearched = 1 << 15;
 
 }  // namespace
 
@@ -69,7 +69,7 @@ bool Position::may_repeat() const { return std::ranges::any_of(sets_, &JsonSet::
 bool Position::can_avoid_repeat(Automaton& automaton, int& searched) const {
   if (!may_repeat()) return true;
   std::vector<Position> open = {*this};
-  for (; !open.empty() && searched < kMostPositionsSearched; ++searched) {
+  for (; !open.empty() && searched < kMaxPositionsSearched; ++searched) {
     Position from = std::move(open.back());
     open.pop_back();
     from.sets_.erase(from.sets_.begin(), std::ranges::find_if(from.sets_, &JsonSet::may_repeat));

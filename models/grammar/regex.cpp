@@ -10,11 +10,11 @@
 namespace tarn::grammar {
 namespace {
 
-constexpr int kDeepestGroup = 32;
-constexpr size_t kMostCountDigits = 9;
+constexpr int kMaxGroupDepth = 32;
+constexpr size_t kMaxCountDigits = 9;
 
-Regex one_character(CharacterClass characters, Effort& effort) {
-  effort.spend(sizeof(Regex) + (characters.surely.size() + characters.perhaps.size()) * sizeof(characters.surely[0]));
+Regex one_character(CharacterClass characters, CompileBudget& budget) {
+  budget.spend(sizeof(Regex) + (characters.surely.size() + characters.perhaps.size()) * sizeof(characters.surely[0]));
   return {Regex::kCharacter, {}, std::move(characters)};
 }
 
@@ -39,7 +39,7 @@ Regex word_boundary() {
 
 class RegexParser {
  public:
-  RegexParser(std::string_view source, Effort& effort) : rest_(source), effort_(effort) {}
+  RegexParser(std::string_view source, CompileBudget& budget) : rest_(source), budget_(budget) {}
 
   Regex whole() {
     ignores_case_ = take("(?i)");
@@ -77,10 +77,10 @@ class RegexParser {
   }
 
   Regex alternatives(int depth) {
-    if (depth > kDeepestGroup) refuse("nesting this deep");
+    if (depth > kMaxGroupDepth) refuse("nesting this deep");
     Regex choice = {Regex::kChoice};
     do {
-      effort_.spend(sizeof(Regex));
+      budget_.spend(sizeof(Regex));
       std::vector<Regex>& parts = choice.parts.emplace_back().parts;
       while (!rest_.empty() && rest_[0] != '|' && rest_[0] != ')') parts.push_back(repeated(atom(depth)));
     } while (take("|"));
@@ -94,8 +94,8 @@ class RegexParser {
     } else if (take("?")) {
       repeat.most = 1;
     } else if (is_at_count() && take("{")) {
-      repeat.least = take_number(10, kMostCountDigits, -1);
-      repeat.most = take(",") ? take_number(10, kMostCountDigits, kUnbounded) : repeat.least;
+      repeat.least = take_number(10, kMaxCountDigits, -1);
+      repeat.most = take(",") ? take_number(10, kMaxCountDigits, kUnbounded) : repeat.least;
       if (repeat.least < 0 || repeat.least > repeat.most || !take("}")) refuse("a count other than {n}, {n,} or {n,m}");
     } else if (!take("*")) {
       return part;
@@ -106,7 +106,7 @@ class RegexParser {
   }
 
   Regex atom(int depth) {
-    effort_.spend(rest_.starts_with("\\b") ? 16 * sizeof(Regex) : 0);
+    budget_.spend(rest_.starts_with("\\b") ? 16 * sizeof(Regex) : 0);
     if (take("(")) return group(depth);
     if (take("^") || take("\\A")) return {Regex::kStart};
     if (take("$") || take("\\Z") || take("\\z")) return {Regex::kEnd};
@@ -115,9 +115,9 @@ class RegexParser {
       refuse(fmt::format("'{}' in this place", rest_[0]));
     if (take(".")) {
       const Characters line_ends = {{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}};
-      return one_character(CharacterClass{{{'\n', '\n'}}, line_ends}.negated(), effort_);
+      return one_character(CharacterClass{{{'\n', '\n'}}, line_ends}.negated(), budget_);
     }
-    return one_character(take("[") ? bracketed() : cased(single()), effort_);
+    return one_character(take("[") ? bracketed() : cased(single()), budget_);
   }
 
   Regex group(int depth) {
@@ -190,7 +190,7 @@ class RegexParser {
     const std::string_view name = take("{") ? rest_.substr(0, rest_.find('}')) : "";
     const std::optional<CharacterClass> members = CharacterClass::category(name);
     if (!members || !take(name) || !take("}")) refuse(fmt::format("'\\p{{{:.40}}}'", name));
-    effort_.spend(64 * members->perhaps.size());
+    budget_.spend(64 * members->perhaps.size());
     return *members;
   }
 
@@ -209,21 +209,21 @@ class RegexParser {
   }
 
   std::string_view rest_;
-  Effort& effort_;
+  CompileBudget& budget_;
   bool ignores_case_ = false;
 };
 
 }  // namespace
 
-Regex Regex::parse(std::string_view source, Effort& effort) { return RegexParser(source, effort).whole(); }
+Regex Regex::parse(std::string_view source, CompileBudget& budget) { return RegexParser(source, budget).whole(); }
 
-Regex Regex::literals(const std::vector<std::string>& texts, Effort& effort) {
+Regex Regex::literals(const std::vector<std::string>& texts, CompileBudget& budget) {
   Regex choice = {kChoice};
   for (std::string_view text : texts) {
     std::vector<Regex>& parts = choice.parts.emplace_back().parts;
     while (!text.empty()) {
       const char32_t character = take_code_point(text);
-      parts.push_back(one_character(CharacterClass::of(character, character), effort));
+      parts.push_back(one_character(CharacterClass::of(character, character), budget));
     }
   }
   const Regex any = {kCharacter, {}, CharacterClass::of(0, kLastCharacter)};

@@ -21,10 +21,10 @@ struct Regex {
   Index most = 0;
 
   // Throws for back-references and the like, by name.
-  static Regex parse(std::string_view source, Effort& effort);
+  static Regex parse(std::string_view source, CompileBudget& budget);
 
   // These find a match in just these texts, and in those of at least this length.
-  static Regex literals(const std::vector<std::string>& texts, Effort& effort);
+  static Regex literals(const std::vector<std::string>& texts, CompileBudget& budget);
   static Regex at_least(Index length);
 
   // Whether it is plain that a match begins where the text does.

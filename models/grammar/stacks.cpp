@@ -25,10 +25,10 @@ size_t Stacks::bytes() const {
 }
 
 // The order follows from the grammar and the text alone, so what is given up does not depend on earlier texts.
-Stacks::Ways Stacks::unfold(const std::vector<Stack>& rests) {
+Stacks::Closure Stacks::closure(const std::vector<Stack>& rests) {
   using Node = Grammar::Node;
-  ++unfolding_;
-  Ways ways;
+  ++epoch_;
+  Closure result;
   std::vector<Stack> stacks;
   for (size_t i = 0, rests_taken = 0;; ++i) {
     if (i == stacks.size()) {
@@ -36,19 +36,19 @@ Stacks::Ways Stacks::unfold(const std::vector<Stack>& rests) {
       stacks.push_back(rests[rests_taken++]);
     }
     const Stack stack = stacks[i];
-    ways.matches = ways.matches || stack == kEmpty;
-    if (stack == kEmpty || std::exchange(entries_[stack].last_unfolding, unfolding_) == unfolding_) continue;
+    result.matches = result.matches || stack == kEmpty;
+    if (stack == kEmpty || std::exchange(entries_[stack].last_epoch, epoch_) == epoch_) continue;
     const Frame frame = entries_[stack].frame;
     const Node::Kind kind = grammar_[frame.rule].kind;
-    ways.is_before_set |= kind == Node::kSet && frame.parts_done == 0;
+    result.is_before_set |= kind == Node::kSet && frame.parts_done == 0;
     if (kind != Node::kByte) {
       for (const Stack successor : successors_of(stack)) stacks.push_back(successor);
     } else if (count_use(frame.rule) <= max_ways_through_a_rule(grammar_)) {
-      ways.stacks.push_back(stack);
-      ways.is_in_set |= entries_[stack].is_in_set;
+      result.stacks.push_back(stack);
+      result.is_in_set |= entries_[stack].is_in_set;
     }
   }
-  return ways;
+  return result;
 }
 
 Stacks::Stack Stacks::push(Frame frame) {
@@ -60,10 +60,10 @@ Stacks::Stack Stacks::push(Frame frame) {
   return known_frames_.emplace_hint(place, frame, entries_.size() - 1)->second;
 }
 
-// Returns the uses in this unfolding, with the new one.
+// Returns the uses in this closure, with the new one.
 size_t Stacks::count_use(Rule rule) {
   RuleUses& uses = uses_[rule];
-  if (uses.unfolding != unfolding_) uses = {unfolding_, 0};
+  if (uses.epoch != epoch_) uses = {epoch_, 0};
   return ++uses.count;
 }
 

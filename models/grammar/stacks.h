@@ -8,14 +8,14 @@
 
 namespace tarn::grammar {
 
-// The stacks of a grammar's pushdown automaton. Each is one way in which a text can go on: the rules that it has begun
-// and not finished. Stacks share the frames below their tops, so that a number stands for a whole one.
+// The stacks of a grammar's nondeterministic pushdown automaton. Each holds the rules that one parse of the text has
+// begun and not finished. They are hash-consed: stacks share the frames below their tops, and an id stands for each.
 class Stacks {
  public:
   using Stack = std::int32_t;
   static constexpr Stack kEmpty = -1;
 
-  struct Ways {
+  struct Closure {
     std::vector<Stack> stacks;  // each with a byte on top
     bool matches = false;
     bool is_before_set = false;
@@ -26,8 +26,8 @@ class Stacks {
 
   Stack start(Rule root) { return push({root, kEmpty, 0}); }
 
-  // All that these stacks lead to without a byte.
-  Ways unfold(const std::vector<Stack>& rests);
+  // The epsilon closure: all that these stacks lead to without reading a byte.
+  Closure closure(const std::vector<Stack>& rests);
 
   // For a stack with a byte on top: the values that it takes, and what is left after one of them.
   const std::bitset<256>& next_bytes(Stack stack) const { return grammar_[entries_[stack].frame.rule].bytes; }
@@ -53,11 +53,11 @@ class Stacks {
     bool is_in_set;
     std::int32_t num_successors = 0;
     Index first_successor = -1;  // in successors_; negative until they are needed
-    Index last_unfolding = 0;    // that reached it
+    Index last_epoch = 0;        // that reached it
   };
 
   struct RuleUses {
-    Index unfolding = 0;  // in which they were counted
+    Index epoch = 0;  // in which they were counted
     size_t count = 0;
   };
 
@@ -72,7 +72,7 @@ class Stacks {
   std::map<Frame, Stack> known_frames_;
   std::vector<Stack> successors_;
   std::vector<RuleUses> uses_;
-  Index unfolding_ = 0;  // counts the calls of unfold(), so that none has to clear the marks of the one before
+  Index epoch_ = 0;  // counts the calls of closure(), so that none has to clear the marks of the one before
 };
 
 }  // namespace tarn::grammar

@@ -11,8 +11,8 @@
 namespace tarn::grammar {
 namespace {
 
-constexpr size_t kLongestToken = 1024;
-constexpr Index kLongestPlain = 24;
+constexpr size_t kMaxTrieTokenBytes = 1024;
+constexpr Index kMaxPlainCharacters = 24;
 
 // The first bytes of plain characters, and how many more each has.
 struct Lead {
@@ -27,7 +27,7 @@ constexpr auto kPlainLeads =
 std::optional<Index> plain_length(std::string_view bytes) {
   if (valid_utf8_prefix(bytes) < bytes.size()) return {};
   Index length = 0;
-  for (; !bytes.empty() && length < kLongestPlain; ++length) {
+  for (; !bytes.empty() && length < kMaxPlainCharacters; ++length) {
     const auto byte = static_cast<unsigned char>(bytes[0]);
     const auto* lead =
         std::ranges::find_if(kPlainLeads, [&](Lead one) { return byte >= one.first && byte <= one.last; });
@@ -48,7 +48,7 @@ std::optional<Automaton::State> after_any(Automaton& automaton, Automaton::State
 
 // How many plain characters may follow, if that does not depend on which they are.
 std::optional<Index> plain_room(Automaton& automaton, Automaton::State state) {
-  for (Index room = 0; room < kLongestPlain; ++room) {
+  for (Index room = 0; room < kMaxPlainCharacters; ++room) {
     const Automaton::State common = automaton.next(state, kPlainLeads[0].first);
     for (const Lead lead : kPlainLeads) {
       std::optional<Automaton::State> after = after_any(automaton, state, lead.first, lead.last);
@@ -58,7 +58,7 @@ std::optional<Index> plain_room(Automaton& automaton, Automaton::State state) {
     if (common == Automaton::kDead) return room;
     state = common;
   }
-  return kLongestPlain;
+  return kMaxPlainCharacters;
 }
 
 }  // namespace
@@ -66,11 +66,12 @@ std::optional<Index> plain_room(Automaton& automaton, Automaton::State state) {
 TokenTrie::TokenTrie(std::vector<std::string> spellings, std::vector<Token> end_tokens)
     : spellings_(std::move(spellings)),
       end_tokens_(std::move(end_tokens)),
-      plain_(kLongestPlain + 1, Mask(spellings_.size() / 8 + 1)) {
+      plain_(kMaxPlainCharacters + 1, Mask(spellings_.size() / 8 + 1)) {
   for (const Token token : end_tokens_) spellings_[token].clear();
   std::vector<Token> tokens(spellings_.size());
   std::iota(tokens.begin(), tokens.end(), 0);
-  std::erase_if(tokens, [&](Token token) { return spelling(token).empty() || spelling(token).size() > kLongestToken; });
+  std::erase_if(tokens,
+                [&](Token token) { return spelling(token).empty() || spelling(token).size() > kMaxTrieTokenBytes; });
   std::ranges::sort(tokens, {}, [&](Token token) -> std::string_view { return spelling(token); });
   all_ = nodes_of(tokens);
 
@@ -79,7 +80,7 @@ TokenTrie::TokenTrie(std::vector<std::string> spellings, std::vector<Token> end_
     const std::optional<Index> length = plain_length(spelling(token));
     if (spelling(token).find_first_of(",]}") != std::string::npos) closing_tokens_.push_back(token);
     if (!length) others.push_back(token);
-    for (Index most = kLongestPlain; length && most >= *length; --most) plain_[most][token / 8] |= 1 << token % 8;
+    for (Index most = kMaxPlainCharacters; length && most >= *length; --most) plain_[most][token / 8] |= 1 << token % 8;
   }
   all_but_plain_ = nodes_of(others);
 }
@@ -131,7 +132,7 @@ TokenTrie::Mask TokenTrie::allowed(Automaton& automaton, Automaton::State state)
   const std::optional<Index> room = plain_room(automaton, state);
   const Nodes& nodes = room ? all_but_plain_ : all_;
   Mask mask = plain_[room.value_or(0)];
-  std::array<Automaton::State, kLongestToken + 1> states = {state};  // before each byte of the path
+  std::array<Automaton::State, kMaxTrieTokenBytes + 1> states = {state};  // before each byte of the path
   for (size_t at = 0; at < nodes.size();) {
     const Node node = nodes[at];
     states[node.depth + 1] = automaton.next(states[node.depth], node.byte);

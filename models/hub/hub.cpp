@@ -31,7 +31,7 @@ class Refusal : public Error {
   explicit Refusal(const Error& error) : Error(error) {}
 };
 
-void vet(FunctionRef<void()> check) {
+void refuse_on_error(FunctionRef<void()> check) {
   try {
     check();
   } catch (const Error& error) {
@@ -98,13 +98,13 @@ class Fetch {
   fs::path fetch_folder() {
     if (need_ == Need::kWholeModel) {
       fetch("config.json");
-      vet([&] { read_hf_config(snapshot()); });
+      refuse_on_error([&] { read_hf_config(snapshot()); });
     }
     const std::vector<std::string> files = small_files(remote_.has("tokenizer.json"));
     for (const std::string& file : files) {
       if (remote_.has(file)) fetch(file);
     }
-    if (has_hf_vocabulary(snapshot())) vet([&] { read_hf_vocabulary(snapshot()); });
+    if (has_hf_vocabulary(snapshot())) refuse_on_error([&] { read_hf_vocabulary(snapshot()); });
     if (need_ == Need::kWholeModel) fetch_safetensors();
     for (const std::string& file : files) {
       if (!remote_.has(file)) cache_.mark_absent(remote_.commit(), file);
@@ -116,9 +116,9 @@ class Fetch {
     std::vector<std::string> shards = {std::string(kSafetensorsFile)};
     if (!remote_.has(kSafetensorsFile)) {
       fetch(std::string(kSafetensorsIndex));
-      vet([&] { shards = safetensors_shards(snapshot()); });
+      refuse_on_error([&] { shards = safetensors_shards(snapshot()); });
     }
-    vet([&] {
+    refuse_on_error([&] {
       announce_size(shards);
       check_space(shards);
     });

@@ -11,7 +11,7 @@ namespace tarn {
 namespace {
 
 constexpr double kFirstWaitSeconds = 0.25;
-constexpr double kLongestWaitSeconds = 30;  // unless the server asks for more
+constexpr double kMaxWaitSeconds = 30;  // unless the server asks for more
 
 }  // namespace
 
@@ -33,7 +33,7 @@ void Backoff::wait_after(const TransientError& error) {
     const std::string tries = failures_ == 0 ? "" : fmt::format(" (tried {} times)", failures_ + 1);
     throw Error(error.cause() + tries, error.remedy(), error.code());
   }
-  const double backoff = std::min({std::ldexp(kFirstWaitSeconds, failures_++), kLongestWaitSeconds, left});
+  const double backoff = std::min({std::ldexp(kFirstWaitSeconds, failures_++), kMaxWaitSeconds, left});
   const double wait = std::max(backoff, error.retry_after());
   log::info("{}; trying again in {:g} s", error.cause(), std::round(wait * 100) / 100);
   for (const Stopwatch waited; waited.seconds() < wait; check_interrupt())

@@ -75,12 +75,12 @@ ListedValues own_values(const OrderedJson& schema) {
 
 class SchemaOutliner {
  public:
-  explicit SchemaOutliner(const OrderedJson& root) : document_(root, effort_) {}
+  explicit SchemaOutliner(const OrderedJson& root) : document_(root, budget_) {}
 
   // Each part is outlined once. One that refers to itself finds there an outline that says nothing.
   const SchemaOutline& outline(const OrderedJson& schema, bool is_top_level, int depth = 0) {
     const auto [known, is_new] = outlines_.try_emplace({&schema, is_top_level});
-    if (is_new && schema.is_object() && depth < grammar::kDeepestSchema)
+    if (is_new && schema.is_object() && depth < grammar::kMaxSchemaDepth)
       known->second = make_outline(schema, is_top_level, depth + 1);
     return known->second;
   }
@@ -124,7 +124,7 @@ class SchemaOutliner {
     return reference.is_string() ? document_.resolve(schema, reference.get_ref<const std::string&>()) : nullptr;
   }
 
-  grammar::Effort effort_;
+  grammar::CompileBudget budget_;
   grammar::schema::Document document_;
   std::map<std::pair<const OrderedJson*, bool>, SchemaOutline> outlines_;
 };

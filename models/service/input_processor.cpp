@@ -18,7 +18,7 @@ namespace {
 constexpr size_t kMaxWarnings = 32;
 
 // Negative for no limit. A budget of nothing is what stops a model whose template has no switch.
-Index most_reasoning_tokens(const Settings& settings) {
+Index max_reasoning_tokens(const Settings& settings) {
   return settings.forbids_reasoning() ? 0 : settings.reasoning_budget.value_or(-1);
 }
 
@@ -269,7 +269,7 @@ std::optional<grammar::GrammarMatcher> InputProcessor::matcher_for(const Prompt&
   if (prompt.tools) {
     tools::AnswerForm form = {.reasoning = reasoning,
                               .has_begun = prompt.has_begun_answer,
-                              .has_budget = most_reasoning_tokens(settings) >= 0};
+                              .has_budget = max_reasoning_tokens(settings) >= 0};
     if (settings.json_schema) form.json_schema = settings.json_schema->text;
     return tool_grammars_.get([&] { return std::make_unique<grammar::GrammarCache>(tokenizer_, support().markers); })
         .matcher(tools::grammar_key(*prompt.tools, form), [&](grammar::Grammar& rules) {
@@ -283,7 +283,7 @@ std::optional<grammar::GrammarMatcher> InputProcessor::matcher_for(const Prompt&
 
 std::optional<ReasoningBudget> InputProcessor::budget_for(const Prompt& prompt, const Settings& settings,
                                                           TokenizerOptions options) const {
-  const Index tokens = most_reasoning_tokens(settings);
+  const Index tokens = max_reasoning_tokens(settings);
   if (tokens < 0 || !prompt.is_chat) return {};
   ReasoningParser parser(prompt.continues_with, {}, tokenizer_.reasoning_tags());
   if (prompt.tools) parser.expect_tool_calls();

@@ -56,8 +56,8 @@ bool leaves_weights_in_file(const Checkpoint& checkpoint, const LoadOptions& opt
           !matrices_left_in_file(*reference, ReferenceOptions::runner_options(options.runner).weights).empty());
 }
 
-// The options that weights are about to be loaded with. It warns of what the user may not expect of them.
-const RunnerOptions& announced(const Checkpoint& checkpoint, const MemoryPlan& plan) {
+// The plan's options for the weights, with a warning where they will not do what the user expects.
+const RunnerOptions& checked_runner_options(const Checkpoint& checkpoint, const MemoryPlan& plan) {
   const RunnerOptions& runner = plan.options().runner;
   const auto converts = [&](const auto& entry) {
     return loaded_type(checkpoint, entry.first, runner.weights.preset) != entry.second.type;
@@ -95,7 +95,7 @@ Service::Service(const Checkpoint& checkpoint, const MemoryPlan& plan)
       max_unread_events_(plan.options().max_unread_events),
       kv_cache_max_bytes_(plan.filled_kv_bytes(engine_options_)),
       memory_(checked_allocator(checkpoint, plan.options()), plan.memory_options(engine_options_)),
-      runner_(checkpoint, announced(checkpoint, plan), memory_, engine_options_.longest_step()),
+      runner_(checkpoint, checked_runner_options(checkpoint, plan), memory_, engine_options_.longest_step()),
       engine_(runner_, engine_options_, load_proposer(checkpoint, plan.options())) {
   const LoadOptions& options = plan.options();
   if (const Checkpoint* reference = options.reference_model()) {

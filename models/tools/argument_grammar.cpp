@@ -6,7 +6,7 @@ namespace tarn::tools {
 namespace {
 
 constexpr size_t kShareOfRules = grammar::kMaxNodes / 2;
-constexpr int kMostLimitsReached = 2;  // since each takes long
+constexpr int kMaxLimitsReached = 2;  // since each takes long
 
 // A tool that lists no parameters takes none, though JSON Schema would allow any.
 OrderedJson schema_to_enforce(const Tool& tool) {
@@ -23,7 +23,7 @@ OrderedJson schema_to_enforce(const Tool& tool) {
 grammar::Rule ArgumentCompiler::compile(const Tool& tool) {
   if (tool.is_strict) {
     return at_place(tool.place, [&] {
-      return grammar::json_schema(grammar_, schema_to_enforce(tool), options(/*is_strict=*/true, &strict_effort_));
+      return grammar::json_schema(grammar_, schema_to_enforce(tool), options(/*is_strict=*/true, &strict_budget_));
     });
   }
   if (const std::optional<grammar::Rule> rule = try_to_compile(tool)) return *rule;
@@ -33,11 +33,11 @@ grammar::Rule ArgumentCompiler::compile(const Tool& tool) {
 
 std::optional<grammar::Rule> ArgumentCompiler::try_to_compile(const Tool& tool) {
   const size_t first = grammar_.size();
-  if (first >= kShareOfRules || discarded_rules_ >= grammar::kMaxNodes || limits_reached_ >= kMostLimitsReached)
+  if (first >= kShareOfRules || discarded_rules_ >= grammar::kMaxNodes || limits_reached_ >= kMaxLimitsReached)
     return {};
   try {
     const grammar::Rule rule =
-        grammar::json_schema(grammar_, schema_to_enforce(tool), options(/*is_strict=*/false, &lenient_effort_));
+        grammar::json_schema(grammar_, schema_to_enforce(tool), options(/*is_strict=*/false, &lenient_budget_));
     if (grammar_.size() < kShareOfRules) return rule;
     ++limits_reached_;
   } catch (const Error& error) {
@@ -48,8 +48,8 @@ std::optional<grammar::Rule> ArgumentCompiler::try_to_compile(const Tool& tool) 
   return {};
 }
 
-grammar::SchemaOptions ArgumentCompiler::options(bool is_strict, grammar::Effort* effort) const {
-  return {.notation = notation_, .is_lenient = !is_strict, .any_order = true, .effort = effort};
+grammar::SchemaOptions ArgumentCompiler::options(bool is_strict, grammar::CompileBudget* budget) const {
+  return {.notation = notation_, .is_lenient = !is_strict, .any_order = true, .budget = budget};
 }
 
 }  // namespace tarn::tools

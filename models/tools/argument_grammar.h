@@ -19,12 +19,12 @@ class ArgumentCompiler {
 
  private:
   std::optional<grammar::Rule> try_to_compile(const Tool& tool);
-  grammar::SchemaOptions options(bool is_strict, grammar::Effort* effort) const;
+  grammar::SchemaOptions options(bool is_strict, grammar::CompileBudget* budget) const;
 
   grammar::Grammar& grammar_;
   grammar::Notation notation_;
-  grammar::Effort strict_effort_;  // apart, so that no other tool gets a strict one refused
-  grammar::Effort lenient_effort_;
+  grammar::CompileBudget strict_budget_;  // apart, so that no other tool gets a strict one refused
+  grammar::CompileBudget lenient_budget_;
   size_t discarded_rules_ = 0;
   int limits_reached_ = 0;
   std::optional<grammar::Rule> any_object_;

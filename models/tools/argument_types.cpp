@@ -14,7 +14,7 @@ namespace {
 using grammar::Automaton;
 
 constexpr std::string_view kStartsOfNonStrings = "{[-0123456789tfn";
-constexpr size_t kMostReadings = 256;
+constexpr size_t kMaxReadings = 256;
 
 bool has_plain_types(const Tool& tool) {
   const OrderedJson& properties = member(tool.parameters, "properties");
@@ -46,8 +46,8 @@ const OrderedJson* find_property(const grammar::schema::Document& document, cons
 bool is_declared_a_string(const Tool& tool, const std::string& key) {
   int steps = 100;
   try {
-    grammar::Effort effort;
-    const grammar::schema::Document document(tool.parameters, effort);
+    grammar::CompileBudget budget;
+    const grammar::schema::Document document(tool.parameters, budget);
     const OrderedJson* found =
         find_property(document, tool.parameters, OrderedJson::parse(key).get<std::string>(), steps);
     return found != nullptr && member(*found, "type") == "string";
@@ -127,7 +127,7 @@ void ArgumentTypes::prune() {
   std::set<Automaton::State> seen = {Automaton::kDead};
   std::vector<Reading> kept;
   for (Reading& reading : readings_) {
-    if (kept.size() < kMostReadings && seen.insert(reading.state).second) kept.push_back(std::move(reading));
+    if (kept.size() < kMaxReadings && seen.insert(reading.state).second) kept.push_back(std::move(reading));
   }
   if (kept.empty()) kept.push_back(std::move(readings_[0]));
   readings_ = std::move(kept);

@@ -13,18 +13,18 @@ constexpr std::string_view kFirstInList = R"(~[~{~"name": ")";
 constexpr std::string_view kNextInList = R"(~, {~"name": ")";
 constexpr std::string_view kBeforeArguments = R"(", "arguments": )";
 
-// The first whose signs a template has is its format.
+// A template's format is the first whose signature it has.
 // NOLINTNEXTLINE(readability-function-size): a table
 std::vector<CallFormat> describe_call_formats() {
   return {
       {.name = "gpt-oss",
-       .signs = {},  // its vocabulary tells it
+       .signature = {},  // its vocabulary tells it
        .opens = {"to=functions.", "<|channel|>commentary to=functions."},
        .first_name = {""},
        .after_name = {"<|channel|>commentary json<|message|>", "<|channel|>commentary <|constrain|>json<|message|>",
                       "<|channel|>commentary<|message|>", " <|constrain|>json<|message|>", "<|message|>"}},
       {.name = "Qwen3-Coder",
-       .signs = {"<tool_call>", "<function=", "<parameter="},
+       .signature = {"<tool_call>", "<function=", "<parameter="},
        .opens = {"<tool_call>"},
        .first_name = {"\n<function="},
        .after_name = {">\n"},
@@ -38,7 +38,7 @@ std::vector<CallFormat> describe_call_formats() {
        .closes = {"\n</tool_call>"},
        .repeats = true},
       {.name = "Hermes",
-       .signs = {"<tool_call>", "\"arguments"},
+       .signature = {"<tool_call>", "\"arguments"},
        .opens = {"<tool_call>"},
        .first_name = {"\n{~\"name\": \""},
        .after_name = {kBeforeArguments},
@@ -46,20 +46,20 @@ std::vector<CallFormat> describe_call_formats() {
        .closes = {"\n</tool_call>"},
        .repeats = true},
       {.name = "Llama 3",
-       .signs = {"<|start_header_id|>", "\"parameters\": "},
+       .signature = {"<|start_header_id|>", "\"parameters\": "},
        .opens = {"<|python_tag|>"},
        .first_name = {R"(~{~"name": ")", R"(~{~"type": "function", "name": ")"},
        .after_name = {R"(", "parameters": )"},
        .after_arguments = {"~}"},
        .is_bare = true},
       {.name = "Mistral with [ARGS]",
-       .signs = {"[TOOL_CALLS]", "[ARGS]"},
+       .signature = {"[TOOL_CALLS]", "[ARGS]"},
        .opens = {"[TOOL_CALLS]"},
        .first_name = {"~"},
        .after_name = {"[ARGS]", "[CALL_ID]*[ARGS]"},
        .repeats = true},
       {.name = "Mistral",
-       .signs = {"[TOOL_CALLS]"},
+       .signature = {"[TOOL_CALLS]"},
        .opens = {"[TOOL_CALLS]"},
        .first_name = {kFirstInList},
        .after_name = {kBeforeArguments},
@@ -67,7 +67,7 @@ std::vector<CallFormat> describe_call_formats() {
        .next_name = {kNextInList},
        .closes = {"~]"}},
       {.name = "Gemma 4",
-       .signs = {"<|tool_call>", "<|\"|>"},
+       .signature = {"<|tool_call>", "<|\"|>"},
        .opens = {"<|tool_call>"},
        .first_name = {"call:"},
        .after_name = {""},
@@ -75,7 +75,7 @@ std::vector<CallFormat> describe_call_formats() {
        .closes = {"<tool_call|>"},
        .repeats = true},
       {.name = "LFM2",
-       .signs = {"List of tools: "},
+       .signature = {"List of tools: "},
        .opens = {"<|tool_call_start|>"},
        .first_name = {"~[~"},
        .after_name = {""},
@@ -88,7 +88,7 @@ std::vector<CallFormat> describe_call_formats() {
        .next_name = {"~, "},
        .closes = {"~]<|tool_call_end|>"}},
       {.name = "Granite 3",
-       .signs = {"<|start_of_role|>", "<|tool_call|>"},
+       .signature = {"<|start_of_role|>", "<|tool_call|>"},
        .opens = {"<|tool_call|>", "<tool_call>"},  // 3.1 writes the second, or nothing
        .first_name = {kFirstInList},
        .after_name = {kBeforeArguments},
@@ -98,7 +98,7 @@ std::vector<CallFormat> describe_call_formats() {
        .is_bare = true},
       // SmolLM2 was trained on a list. Other models may leave its brackets out, as in Hermes's format.
       {.name = "fallback",
-       .signs = {},
+       .signature = {},
        .opens = {"<tool_call>"},
        .first_name = {kFirstInList, R"(~{~"name": ")"},
        .after_name = {kBeforeArguments},
@@ -175,9 +175,10 @@ const CallFormat& fallback_format() { return call_formats().back(); }
 
 const CallFormat& recognize_format(std::string_view template_source, const ReasoningTags& tags) {
   if (tags.has_headers()) return call_formats().front();
-  const auto is_there = [&](std::string_view sign) { return template_source.find(sign) != std::string_view::npos; };
-  return *std::ranges::find_if(call_formats().subspan(1),
-                               [&](const CallFormat& format) { return std::ranges::all_of(format.signs, is_there); });
+  const auto is_there = [&](std::string_view part) { return template_source.find(part) != std::string_view::npos; };
+  return *std::ranges::find_if(call_formats().subspan(1), [&](const CallFormat& format) {
+    return std::ranges::all_of(format.signature, is_there);
+  });
 }
 
 std::string written(std::string_view spelling) { return replace_all(spelling, "~", ""); }

@@ -21,7 +21,7 @@ inline constexpr char kAnyId = '*';
 //   opens first_name NAME after_name ARGUMENTS after_arguments {next_name NAME after_name ...} closes
 struct CallFormat {
   std::string_view name;
-  std::vector<std::string_view> signs;  // a chat template with all of these has this format
+  std::vector<std::string_view> signature;  // a chat template with all of these has this format
 
   std::vector<std::string_view> opens;  // exactly so; one of them ends the free text
   Marker first_name;

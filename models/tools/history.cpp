@@ -98,7 +98,7 @@ OrderedJson complete_call(const OrderedJson& call) {
 }
 
 // An assistant's message with calls, and the results that follow it.
-struct Exchange {  // NOLINT(bugprone-exception-escape): moving JSON does not throw
+struct ToolTurn {  // NOLINT(bugprone-exception-escape): moving JSON does not throw
   OrderedJson message;
   std::multimap<size_t, OrderedJson> results;  // by the index of their call, since few templates show ids
 };
@@ -118,13 +118,13 @@ class CallAdapter {
       OrderedJson message = std::move(messages[i]);
       std::vector<OrderedJson> results;
       while (i + 1 < messages.size() && messages[i + 1]["role"] == "tool") results.push_back(std::move(messages[++i]));
-      add_exchange(pair_up(std::move(message), std::move(results)));
+      add_turn(pair_up(std::move(message), std::move(results)));
     }
     return std::move(adapted_);
   }
 
  private:
-  Exchange pair_up(OrderedJson message, std::vector<OrderedJson> results) {
+  ToolTurn pair_up(OrderedJson message, std::vector<OrderedJson> results) {
     OrderedJson& calls = message["tool_calls"];
     std::multimap<std::string, size_t> unanswered;
     for (size_t i = 0; i < calls.size(); ++i) {
@@ -132,21 +132,21 @@ class CallAdapter {
       unanswered.emplace(text_of(calls[i]["id"]), i);
       if (!support_.any_id) calls[i]["id"] = fmt::format("call{:05}", ++calls_seen_ % 100000);  // Mistral's have 9
     }
-    Exchange exchange;
+    ToolTurn turn;
     for (size_t i = 0; i < results.size(); ++i) {
       size_t index = std::min(i, calls.size() - 1);
       const std::string id = text_of(member(results[i], "tool_call_id"));
       if (const auto found = unanswered.lower_bound(id); found != unanswered.end() && found->first == id)
         index = unanswered.extract(found).mapped();
       results[i].update({{"tool_call_id", calls[index]["id"]}, {"name", calls[index]["function"]["name"]}});
-      exchange.results.emplace(index, std::move(results[i]));
+      turn.results.emplace(index, std::move(results[i]));
     }
-    exchange.message = std::move(message);
-    return exchange;
+    turn.message = std::move(message);
+    return turn;
   }
 
-  void add_exchange(Exchange exchange) {
-    OrderedJson& message = exchange.message;
+  void add_turn(ToolTurn turn) {
+    OrderedJson& message = turn.message;
     const OrderedJson calls = std::exchange(message["tool_calls"], {});
     message.erase("tool_calls");
     if (!support_.calls) {
@@ -157,12 +157,11 @@ class CallAdapter {
       message = {{"role", "assistant"}, {"content", ""}, {"reasoning_content", std::move(reasoning)}};
     }
     const bool splits = support_.calls && !support_.several_calls;
-    auto result = exchange.results.begin();
+    auto result = turn.results.begin();
     for (size_t i = 0; i < (splits ? calls.size() : 1); ++i) {
       if (support_.calls) message["tool_calls"] = splits ? OrderedJson::array({calls[i]}) : calls;
       add(std::exchange(message, {{"role", "assistant"}, {"content", ""}}));
-      for (; result != exchange.results.end() && (!splits || result->first == i); ++result)
-        add(std::move(result->second));
+      for (; result != turn.results.end() && (!splits || result->first == i); ++result) add(std::move(result->second));
     }
   }
 

@@ -10,7 +10,7 @@ namespace tarn::tools {
 namespace {
 
 constexpr size_t kMaxTools = 1024;
-constexpr size_t kLongestToolName = 128;
+constexpr size_t kMaxToolNameBytes = 128;
 
 [[noreturn]] void refuse_tools(std::string_view place, std::string cause, std::string remedy) {
   throw Error(At(place), std::move(cause), std::move(remedy), ErrorCode::kInvalidRequest);
@@ -35,9 +35,9 @@ Tool read_tool(const OrderedJson& given, std::string_view place) {
                  R"(write it like {"type": "function", "function": {"name": "get_time"}})");
   }
   const auto name = function["name"].get<std::string>();
-  if (name.empty() || name.size() > kLongestToolName || name.find_first_not_of(kNameCharacters) != std::string::npos) {
+  if (name.empty() || name.size() > kMaxToolNameBytes || name.find_first_not_of(kNameCharacters) != std::string::npos) {
     refuse_tools(place, fmt::format("{:.80} cannot be a tool's name", function["name"].dump()),
-                 fmt::format("use 1 to {} ASCII letters, digits, underscores, hyphens and dots", kLongestToolName));
+                 fmt::format("use 1 to {} ASCII letters, digits, underscores, hyphens and dots", kMaxToolNameBytes));
   }
   const OrderedJson& description = member(function, "description");
   if (!description.is_null() && !description.is_string())

@@ -96,23 +96,23 @@ std::string check_batch_file(const Workload& workload, const Model& model, const
 }
 
 // Returns what the arm will run, for people.
-std::string prepare_workload(const Work& work, ArmSettings& settings, Arm& arm, Recipe& recipe, bool is_first) {
+std::string prepare_workload(const Work& work, ArmSettings& settings, Arm& arm, SamplePlan& plan, bool is_first) {
   const cli::EngineFlags& engine = settings.flags.engine;
   const Model model = cli::open_model({.model = settings.model, .loras = engine.loras});
   model.checkpoint();  // its faults come before the text's
   std::ranges::copy(model_numerics_of(settings, model), std::back_inserter(arm.numerics));
 
-  Order& order = recipe.order;
-  order.model_path = model.ollama() ? model.name() : model.path();  // its blob alone would lack its adapter
-  order.workload = work.file ? Workload{.parallel = engine.parallel, .batch_file = work.file}
-                             : make_workload(work.options, model, engine.parallel);
-  const LoadOptions load = load_options_for(order.workload, settings.flags, model, {});
+  SampleSpec& spec = plan.spec;
+  spec.model_path = model.ollama() ? model.name() : model.path();  // its blob alone would lack its adapter
+  spec.workload = work.file ? Workload{.parallel = engine.parallel, .batch_file = work.file}
+                            : make_workload(work.options, model, engine.parallel);
+  const LoadOptions load = load_options_for(spec.workload, settings.flags, model, {});
   const std::string& name = work.file ? work.file->source.path : work.options.name;
   // A build that does not know this workload must refuse it, rather than run its items as another.
-  std::vector<std::string>& arguments = recipe.invocation.arguments;
+  std::vector<std::string>& arguments = plan.invocation.arguments;
   arguments.insert(arguments.end(), {work.file ? "--input" : "--workload", name});
   return fmt::format("{} on {}: {}; {}{}", name, settings.model,
-                     work.file ? check_batch_file(order.workload, model, load, is_first) : order.workload.describe(),
+                     work.file ? check_batch_file(spec.workload, model, load, is_first) : spec.workload.describe(),
                      engine.device->gpu ? "" : count_of(engine.threads, "thread") + " of ", engine.device->hardware());
 }
 
@@ -126,8 +126,8 @@ void describe_replay(const std::string& path, Comparison& comparison) {
 
 }  // namespace
 
-std::vector<Recipe> prepare(const AbFlags& flags, std::list<ArmSettings>& arms, Comparison& comparison) {
-  std::vector<Recipe> recipes;
+std::vector<SamplePlan> prepare(const AbFlags& flags, std::list<ArmSettings>& arms, Comparison& comparison) {
+  std::vector<SamplePlan> plans;
   for (const ArmSettings& arm : arms) {
     comparison.arms.push_back({.name = arm.name,
                                .label = unique_label(arm.name, comparison.arms),
@@ -135,25 +135,25 @@ std::vector<Recipe> prepare(const AbFlags& flags, std::list<ArmSettings>& arms, 
                                .flags = arm.words,
                                .numerics = numerics_of(arm),
                                .failure = probe(arm, flags.limits)});
-    recipes.push_back({{arm.program(), {"ab", "--sample"}, flags.limits.sample_seconds}, {.allocator = arm.allocator}});
-    std::vector<std::string>& arguments = recipes.back().invocation.arguments;
+    plans.push_back({{arm.program(), {"ab", "--sample"}, flags.limits.sample_seconds}, {.allocator = arm.allocator}});
+    std::vector<std::string>& arguments = plans.back().invocation.arguments;
     arguments.insert(arguments.end(), arm.words.begin(), arm.words.end());
     if (flags.replay) arguments.insert(arguments.end(), {"--replay", *flags.replay});
   }
   if (flags.replay) {
     describe_replay(*flags.replay, comparison);
-    return recipes;
+    return plans;
   }
   const Work work(flags);
   comparison.workload = work.file ? "file" : work.options.name;
   std::vector<std::string> subjects;
   for (size_t i = 0; ArmSettings & arm : arms) {
-    subjects.push_back(prepare_workload(work, arm, comparison.arms[i], recipes[i], /*is_first=*/i == 0));
+    subjects.push_back(prepare_workload(work, arm, comparison.arms[i], plans[i], /*is_first=*/i == 0));
     ++i;
   }
   const bool is_shared = std::ranges::count(subjects, subjects[0]) == std::ssize(subjects);
   comparison.subject = subjects[0] + (is_shared ? "" : " (in the first arm)");
-  return recipes;
+  return plans;
 }
 
 }  // namespace tarn::ab

@@ -8,13 +8,13 @@
 namespace tarn::ab {
 
 // How to take a sample of one arm.
-struct Recipe {
+struct SamplePlan {
   Invocation invocation;
-  Order order;
+  SampleSpec spec;
 };
 
-// Adds the arms and the subject to the comparison, and returns a recipe for each arm. It also finds, once and not in
+// Adds the arms and the subject to the comparison, and returns a plan for each arm. It also finds, once and not in
 // every sample, whatever is wrong with an allocator, a model, the workload or the trace.
-std::vector<Recipe> prepare(const AbFlags& flags, std::list<ArmSettings>& arms, Comparison& comparison);
+std::vector<SamplePlan> prepare(const AbFlags& flags, std::list<ArmSettings>& arms, Comparison& comparison);
 
 }  // namespace tarn::ab

@@ -12,9 +12,9 @@ namespace {
 constexpr Index kMaxRounds = 200;
 
 // Nothing if the arm fails.
-std::optional<Sample> take(const Invocation& invocation, const Order& order, Arm& arm) {
+std::optional<Sample> take(const Invocation& invocation, const SampleSpec& spec, Arm& arm) {
   if (arm.failed()) return {};
-  const ChildResult child = run_child(invocation, order.serialize());
+  const ChildResult child = run_child(invocation, spec.serialize());
   std::optional<Sample> sample = Sample::parse(child.output);
   if (sample) {
     arm.hashes.push_back(sample->hash);
@@ -32,22 +32,22 @@ bool has_block_map(const Arm& arm) {
 
 // Untimed samples, which fill the page cache and record what would disturb a timed one. The block map's own memory
 // would in turn disturb the profile.
-void warm_up(const AbFlags& flags, const std::vector<Recipe>& recipes, std::vector<Arm>& arms, ProgressBar& bar) {
+void warm_up(const AbFlags& flags, const std::vector<SamplePlan>& plans, std::vector<Arm>& arms, ProgressBar& bar) {
   std::string trace_path = flags.trace.value_or("");
   for (size_t i = 0; i < arms.size(); ++i) {
     Arm& arm = arms[i];
     bar.show(fmt::format("warming up: {}", arm.label), static_cast<Index>(i), std::ssize(arms));
-    Order profiled = recipes[i].order;
+    SampleSpec profiled = plans[i].spec;
     profiled.records_timeline = true;
     profiled.trace_path = trace_path;
-    if (std::optional<Sample> sample = take(recipes[i].invocation, profiled, arm)) {
+    if (std::optional<Sample> sample = take(plans[i].invocation, profiled, arm)) {
       arm.profile = std::move(sample->profile);
       trace_path.clear();
     }
     if (!flags.html || !has_block_map(arm)) continue;
-    Order mapped = recipes[i].order;
+    SampleSpec mapped = plans[i].spec;
     mapped.records_blocks = true;
-    if (std::optional<Sample> sample = take(recipes[i].invocation, mapped, arm))
+    if (std::optional<Sample> sample = take(plans[i].invocation, mapped, arm))
       arm.block_map = std::move(sample->block_map);
   }
 }
@@ -56,7 +56,7 @@ void warm_up(const AbFlags& flags, const std::vector<Recipe>& recipes, std::vect
 Index planned_rounds(const Limits& limits, Comparison& comparison, double seconds_left, double round_seconds) {
   if (comparison.baseline() == nullptr) return 0;
   if (limits.rounds) return *limits.rounds;
-  if (comparison.rounds < kFewestRoundsToRecommend) return kFewestRoundsToRecommend;
+  if (comparison.rounds < kMinRoundsToRecommend) return kMinRoundsToRecommend;
   comparison.judge();
   if (comparison.is_precise()) return comparison.rounds;
   const double fitting = std::clamp(seconds_left / round_seconds, 0.0, double{kMaxRounds});
@@ -65,12 +65,12 @@ Index planned_rounds(const Limits& limits, Comparison& comparison, double second
 
 }  // namespace
 
-void run_rounds(const AbFlags& flags, const std::vector<Recipe>& recipes, Comparison& comparison) {
+void run_rounds(const AbFlags& flags, const std::vector<SamplePlan>& plans, Comparison& comparison) {
   ProgressBar bar;
   const Stopwatch clock;
-  warm_up(flags, recipes, comparison.arms, bar);
+  warm_up(flags, plans, comparison.arms, bar);
 
-  std::vector<size_t> turns(recipes.size());
+  std::vector<size_t> turns(plans.size());
   std::iota(turns.begin(), turns.end(), 0);
   std::mt19937 random(std::random_device{}());
   for (double round_seconds = 0;; ++comparison.rounds) {
@@ -82,7 +82,7 @@ void run_rounds(const AbFlags& flags, const std::vector<Recipe>& recipes, Compar
     for (Index done = comparison.rounds * std::ssize(turns); const size_t i : turns) {
       Arm& arm = comparison.arms[i];
       bar.show(fmt::format("round {}: {}", comparison.rounds + 1, arm.label), done++, rounds * std::ssize(turns));
-      if (std::optional<Sample> sample = take(recipes[i].invocation, recipes[i].order, arm))
+      if (std::optional<Sample> sample = take(plans[i].invocation, plans[i].spec, arm))
         arm.samples.push_back(std::move(*sample));
     }
     round_seconds = round_clock.seconds();

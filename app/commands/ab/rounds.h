@@ -4,7 +4,7 @@
 
 namespace tarn::ab {
 
-// Takes the samples of the comparison's arms, each by its recipe, and judges them.
-void run_rounds(const AbFlags& flags, const std::vector<Recipe>& recipes, Comparison& comparison);
+// Takes the samples of the comparison's arms, each by its plan, and judges them.
+void run_rounds(const AbFlags& flags, const std::vector<SamplePlan>& plans, Comparison& comparison);
 
 }  // namespace tarn::ab

@@ -129,33 +129,33 @@ class BatchCommand final : public cli::EngineCommand {
       earlier = {};
       identity = identify(job, identity.stamp.model, source.options(), destination.lines().path(), {});
     }
-    Tally tally({labels_.options.labels, fields});
-    const bool is_in_order = resume(identity, source, redo_, earlier, tally);
+    JobStats stats({labels_.options.labels, fields});
+    const bool is_in_order = resume(identity, source, redo_, earlier, stats);
     std::optional<Service> service;
-    if (tally.requests != tally.done_before) service.emplace(model, job.load);
+    if (stats.requests != stats.done_before) service.emplace(model, job.load);
     destination.begin(/*has_work=*/service.has_value());
-    if (service && tally.done_before > 0)
-      log::info("resuming after {} of {}", tally.done_before, count_of(*tally.requests, "request"));
+    if (service && stats.done_before > 0)
+      log::info("resuming after {} of {}", stats.done_before, count_of(*stats.requests, "request"));
 
     defer_all_signals();
     const Planner planner(model, identity.defaults, job.is_raw, job.load.engine.context);
     const LineFormat format = {identity.stamp, has_table || plan.has_labels ? plan.to_json() : nullptr};
-    tally.start();
+    stats.start();
     try {
-      if (service) Runner(*service, planner, format, destination.lines(), tally).run(input, earlier);
+      if (service) Runner(*service, planner, format, destination.lines(), stats).run(input, earlier);
       if (service && generate_.stats) log_usage(*service);
       service.reset();
       destination.finish(source, plan, is_in_order);
     } catch (const Interrupted&) {
       destination.lines().sync();
-      tally.log_summary(false);
+      stats.log_summary(false);
       throw;
     }
-    tally.log_summary(true);
-    OrderedJson summary = tally.to_json();
+    stats.log_summary(true);
+    OrderedJson summary = stats.to_json();
     summary["peak_rss_bytes"] = peak_rss_bytes();
     if (common().json) write_json(summary);
-    return tally.failed > 0 ? kPartlyFailed : kDone;
+    return stats.failed > 0 ? kPartlyFailed : kDone;
   }
 
   FileFlags files_;

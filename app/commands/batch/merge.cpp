@@ -67,25 +67,25 @@ void check_destination(const FileFlags& flags) {
     throw Error(At(flags.output), "the file exists", "give another -o, or --overwrite");
 }
 
-struct Census {
+struct Coverage {
   Index requests = 0;
   Index failed = 0;
   std::vector<std::string> missing;
 };
 
-Census take_census(const Source& source, std::vector<Answers>& parts) {
-  Census census;
-  for (Input input(source); const std::optional<Entry> entry = input.next(); ++census.requests) {
+Coverage check_coverage(const Source& source, std::vector<Answers>& parts) {
+  Coverage coverage;
+  for (Input input(source); const std::optional<Entry> entry = input.next(); ++coverage.requests) {
     const Answers::Line* found = claim_in(parts, *entry).line;
-    if (found == nullptr) census.missing.push_back(entry->custom_id);
-    if (found != nullptr && found->has_failed) ++census.failed;
+    if (found == nullptr) coverage.missing.push_back(entry->custom_id);
+    if (found != nullptr && found->has_failed) ++coverage.failed;
   }
   for (const Answers& part : parts) {
     if (const Answers::Line* stray = part.first_stray())
       throw Error(At(part.path()), fmt::format("line {} answers a request of another input", stray->number),
                   "give -i the input of the shards");
   }
-  return census;
+  return coverage;
 }
 
 class MergeCommand final : public cli::Command {
@@ -118,7 +118,7 @@ class MergeCommand final : public cli::Command {
         table::has_table_name(files_.input))
       throw Error("the shards have no answers yet", "finish them first");
     const Source source(options, /*is_read_again=*/true);
-    const auto [requests, failed, missing] = take_census(source, parts);
+    const auto [requests, failed, missing] = check_coverage(source, parts);
     if (missing.empty() && table::has_table_name(files_.output)) {
       write_table(source, parts, plan, files_.output, [](std::uint64_t /*checksum*/) {});
     } else if (missing.empty()) {

@@ -44,7 +44,7 @@ bool can_resume(const Identity& identity, const Source& source, Answers& earlier
   return earlier.first_stray() == nullptr;
 }
 
-bool resume(const Identity& identity, const Source& source, Redo redo, Answers& earlier, Tally& tally) {
+bool resume(const Identity& identity, const Source& source, Redo redo, Answers& earlier, JobStats& stats) {
   if (const std::optional<Error> conflict = conflict_with_earlier(identity, redo))
     throw conflict->within(earlier.path());
   if (!source.can_be_read_again()) return true;
@@ -58,13 +58,13 @@ bool resume(const Identity& identity, const Source& source, Redo redo, Answers& 
     const Answers::Line* line = earlier.claim(*entry);
     if (line != nullptr || !entry->is_past_limit) ++requests;
     if (line == nullptr) continue;
-    is_in_order = is_in_order && tally.done_before == entries && std::exchange(last_line, line->number) < line->number;
-    ++tally.done_before;
-    tally.failed += line->has_failed ? 1 : 0;
-    tally.truncated += line->is_truncated ? 1 : 0;
-    if (!tally.labels.empty()) tally.labels.add(Outcome(parse_output_line(earlier.text_of(*line))));
+    is_in_order = is_in_order && stats.done_before == entries && std::exchange(last_line, line->number) < line->number;
+    ++stats.done_before;
+    stats.failed += line->has_failed ? 1 : 0;
+    stats.truncated += line->is_truncated ? 1 : 0;
+    if (!stats.labels.empty()) stats.labels.add(Outcome(parse_output_line(earlier.text_of(*line))));
   }
-  tally.requests = requests;
+  stats.requests = requests;
   if (const Answers::Line* stray = earlier.first_stray()) {
     throw Error(
         At(earlier.path()),

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "app/commands/batch/identity.h"
+#include "app/commands/batch/job_stats.h"
 #include "app/commands/batch/output/answers.h"
-#include "app/commands/batch/tally.h"
 
 namespace tarn::batch {
 
@@ -19,6 +19,6 @@ bool can_resume(const Identity& identity, const Source& source, Answers& earlier
 
 // Throws unless they do, with what differs. It counts the requests and the answers that are kept, and returns whether
 // those are the first, in order.
-bool resume(const Identity& identity, const Source& source, Redo redo, Answers& earlier, Tally& tally);
+bool resume(const Identity& identity, const Source& source, Redo redo, Answers& earlier, JobStats& stats);
 
 }  // namespace tarn::batch

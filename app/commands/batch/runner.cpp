@@ -15,12 +15,12 @@ void Runner::run(Input& input, Answers& done) {
   for (bool has_more = true; has_more || !window_.empty(); write_finished()) {
     // A slow writer to the input must not hold up the answers under way.
     if (!has_more || !has_room() || !(window_.empty() || input.is_ready())) {
-      service_.step({}, [this] { keep_house(); });
+      service_.step({}, [this] { do_periodic_work(); });
       for (Slot* slot : running_) read_events(*slot);
       std::erase_if(running_, [](const Slot* slot) { return !slot->work; });
       continue;
     }
-    keep_house();
+    do_periodic_work();
     if (window_.empty() && !input.is_ready()) output_.sync();
     std::optional<Entry> entry = input.next();
     has_more = entry && !entry->is_past_limit;
@@ -60,7 +60,7 @@ void Runner::read_events(Slot& slot) {
   Work& work = *slot.work;
   for (size_t i = 0; i < work.choices.size(); ++i) {
     while (std::optional<Event> next = work.handles[i].next()) {
-      if (std::holds_alternative<event::Sampled>(*next)) ++tally_.completion_tokens;
+      if (std::holds_alternative<event::Sampled>(*next)) ++stats_.completion_tokens;
       work.choices[i].add(std::move(*next));
       if (work.choices[i].has_ended()) --running_choices_;
     }
@@ -71,16 +71,16 @@ void Runner::read_events(Slot& slot) {
 void Runner::finish(Slot& slot) {
   const std::unique_ptr<Work> work = std::move(slot.work);
   const api::Usage usage = work->task.exchange->usage(work->choices);
-  tally_.prompt_tokens += usage.prompt;
-  tally_.cached_tokens += usage.cached;
+  stats_.prompt_tokens += usage.prompt;
+  stats_.cached_tokens += usage.cached;
   for (const Completion& choice : work->choices) {
     if (choice.error) return fail(slot, work->entry, *choice.error);
     // A shorter answer would depend on the memory limit.
     if (choice.finish_reason == FinishReason::kContextFull && is_context_lowered())
       return fail(slot, work->entry, lack_of_memory());
   }
-  if (work->has_schema) tally_.unfinished_json += std::ranges::count(work->choices, false, &Completion::has_stopped);
-  tally_.unfinished_reasoning += std::ranges::count_if(work->choices, &Completion::is_cut_in_reasoning);
+  if (work->has_schema) stats_.unfinished_json += std::ranges::count(work->choices, false, &Completion::has_stopped);
+  stats_.unfinished_reasoning += std::ranges::count_if(work->choices, &Completion::is_cut_in_reasoning);
   slot.line = answer_line(format_, work->entry, work->task, work->choices);
   waiting_bytes_ += std::ssize(slot.line);
 }
@@ -101,14 +101,14 @@ void Runner::write_finished() {
     const Slot& slot = window_.front();
     output_.append(slot.line);
     waiting_bytes_ -= std::ssize(slot.line);
-    tally_.add(Outcome(parse_output_line(slot.line)));
+    stats_.add(Outcome(parse_output_line(slot.line)));
   }
 }
 
-void Runner::keep_house() {
+void Runner::do_periodic_work() {
   check_interrupt();
   output_.sync_if_due();
-  tally_.show_progress();
+  stats_.show_progress();
 }
 
 }  // namespace tarn::batch

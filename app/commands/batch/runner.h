@@ -2,10 +2,10 @@
 
 #include <deque>
 
+#include "app/commands/batch/job_stats.h"
 #include "app/commands/batch/lines.h"
 #include "app/commands/batch/output/answers.h"
 #include "app/commands/batch/output/output.h"
-#include "app/commands/batch/tally.h"
 #include "models/service/service.h"
 
 namespace tarn::batch {
@@ -13,8 +13,8 @@ namespace tarn::batch {
 // Keeps the service busy, and writes the answers in the order of the input.
 class Runner {
  public:
-  Runner(Service& service, const Planner& planner, LineFormat format, Output& output, Tally& tally)
-      : service_(service), planner_(planner), format_(std::move(format)), output_(output), tally_(tally) {}
+  Runner(Service& service, const Planner& planner, LineFormat format, Output& output, JobStats& stats)
+      : service_(service), planner_(planner), format_(std::move(format)), output_(output), stats_(stats) {}
 
   // All entries up to the limit, but those that are `done`.
   void run(Input& input, Answers& done);
@@ -42,13 +42,13 @@ class Runner {
   bool is_context_lowered() const { return service_.engine_options().context < planner_.context(); }
   Error lack_of_memory() const;
   void write_finished();
-  void keep_house();
+  void do_periodic_work();
 
   Service& service_;
   const Planner& planner_;
   LineFormat format_;
   Output& output_;
-  Tally& tally_;
+  JobStats& stats_;
   std::deque<Slot> window_;  // from the first line not yet written
   std::vector<Slot*> running_;
   Index running_choices_ = 0;

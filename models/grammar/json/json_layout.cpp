@@ -5,9 +5,9 @@
 namespace tarn::grammar {
 
 JsonLayout::JsonLayout(Grammar& grammar, std::string_view separator) : grammar_(grammar) {
-  constexpr Index kDeepestIndent = 20;
+  constexpr Index kMaxIndent = 20;
   const Rule blank = grammar.optional(grammar.literal(" "));
-  const Rule line = grammar.sequence({grammar.literal("\n"), grammar.repeat(grammar.one_of(" \t"), 0, kDeepestIndent)});
+  const Rule line = grammar.sequence({grammar.literal("\n"), grammar.repeat(grammar.one_of(" \t"), 0, kMaxIndent)});
   space_ = grammar.choice({blank, line});
   colon_ = grammar.sequence({grammar.literal(":"), blank});
   comma_ = grammar.sequence({grammar.literal(separator), space_});

@@ -16,10 +16,10 @@ namespace {
 
 constexpr int kDecimals = 15;
 constexpr int kWholeDigits = 19;
-constexpr Index kMostRemainders = 16000;  // summed over the places of a whole number
-constexpr Index kMostFractions = 10000;   // in one period of a fractional step
-constexpr size_t kMostRulesForFractions = 20000;
-constexpr size_t kMostDivisions = 1 << 19;
+constexpr Index kMaxRemainders = 16000;  // summed over the places of a whole number
+constexpr Index kMaxFractions = 10000;   // in one period of a fractional step
+constexpr size_t kMaxRulesForFractions = 20000;
+constexpr size_t kMaxDivisions = 1 << 19;
 
 // A number in units of its last decimal.
 __extension__ using Fixed = __int128;
@@ -113,7 +113,7 @@ class Magnitudes {
 
   // Those that make a multiple with `remainder`.
   Rule between(Fixed low, Fixed high, Fixed remainder = 0) {
-    while (remainders(low, high) > kMostRemainders) high = low + (high - low) / 2;
+    while (remainders(low, high) > kMaxRemainders) high = low + (high - low) / 2;
     const Rule choice = grammar_.impossible();
     for (int places = decimals_ + 1; places <= decimals_ + kWholeDigits; ++places) {
       const Fixed first = std::max(low, places == decimals_ + 1 ? 0 : power_of_ten(places - 1));
@@ -164,10 +164,10 @@ class Magnitudes {
 class FractionalMultiples {
  public:
   // `step` is in units of the last of kDecimals, as are the bounds below.
-  FractionalMultiples(Grammar& grammar, const NumberRange& range, Fixed step, Effort& effort)
+  FractionalMultiples(Grammar& grammar, const NumberRange& range, Fixed step, CompileBudget& budget)
       : grammar_(grammar),
         range_(range),
-        effort_(effort),
+        budget_(budget),
         step_(step),
         period_(step / common_divisor(step, one_)),
         wholes_(grammar, 0, period_) {
@@ -181,8 +181,8 @@ class FractionalMultiples {
     if (period_ > 20) high = std::min(high, low + 2000 * step_);
     const Rule choice = grammar_.impossible();
     if (low > high) return choice;
-    const size_t most_rules = grammar_.size() + kMostRulesForFractions;
-    const size_t most_divisions = divisions_ + kMostDivisions;
+    const size_t most_rules = grammar_.size() + kMaxRulesForFractions;
+    const size_t most_divisions = divisions_ + kMaxDivisions;
     const std::vector<Fixed> starts = stretches(low / one_, high / one_);
     for (size_t i = 0; i + 1 < starts.size() && grammar_.size() < most_rules && divisions_ < most_divisions; ++i)
       add_stretch(choice, std::max(low, starts[i] * one_), std::min(high, starts[i + 1] * one_ - 1));
@@ -205,7 +205,7 @@ class FractionalMultiples {
     const int parts = one_ / step_ <= 20 ? 8 : 1;  // shorter stretches lose fewer multiples
     for (int exponent = 0; exponent <= 50; ++exponent) {
       starts.insert(Fixed{1} << exponent);
-      effort_.spend_steps(parts * range_.divisors.size());
+      budget_.spend_steps(parts * range_.divisors.size());
       for (const double divisor : range_.divisors) {
         for (int part = 0; part < parts; ++part) {
           const double quotient = std::ldexp(1 + static_cast<double>(part) / parts, exponent);
@@ -219,7 +219,7 @@ class FractionalMultiples {
 
   bool passes(Fixed number) {
     ++divisions_;
-    effort_.spend_steps(range_.divisors.size());
+    budget_.spend_steps(range_.divisors.size());
     const Fixed digits = number / unit_;
     const Fixed scale = one_ / unit_;
     const double value = static_cast<double>(digits) / static_cast<double>(scale);  // as reading it would round
@@ -272,7 +272,7 @@ class FractionalMultiples {
 
   Grammar& grammar_;
   const NumberRange& range_;
-  Effort& effort_;
+  CompileBudget& budget_;
   Fixed one_ = power_of_ten(kDecimals);
   Fixed unit_ = one_;  // the last place of the step
   Fixed step_;
@@ -327,7 +327,7 @@ void NumberRange::limit_to_format(std::string_view format) {
   }
 }
 
-Rule json_number(Grammar& grammar, const NumberRange& range, Effort& effort) {
+Rule json_number(Grammar& grammar, const NumberRange& range, CompileBudget& budget) {
   const bool are_whole =
       std::ranges::all_of(range.divisors, [](double divisor) { return divisor == std::trunc(divisor); });
   const int decimals = are_whole && (range.is_integer || !range.divisors.empty()) ? 0 : kDecimals;
@@ -341,8 +341,8 @@ Rule json_number(Grammar& grammar, const NumberRange& range, Effort& effort) {
     if (!bound.is_upper) low = std::max(low, innermost(bound, decimals));
   }
   if (!are_whole) {
-    while (std::min(one / common_divisor(step, one), (high - low) / step) > kMostFractions) step *= 10;
-    return signed_numbers(grammar, FractionalMultiples(grammar, range, step, effort), range, decimals, low, high);
+    while (std::min(one / common_divisor(step, one), (high - low) / step) > kMaxFractions) step *= 10;
+    return signed_numbers(grammar, FractionalMultiples(grammar, range, step, budget), range, decimals, low, high);
   }
   const Rule number =
       signed_numbers(grammar, Magnitudes(grammar, decimals, decimals == 0 ? step : 1), range, decimals, low, high);

@@ -35,7 +35,7 @@ struct NumberRange {
 // The JSON numbers in a range, also once they are rounded to a double. So that they end, they stay within 63 bits and
 // 15 decimals, and only an unconstrained one may have an exponent. A multiple is one both in decimal arithmetic and by
 // a division of doubles, as validators use either. Where multiples would take too many rules, the largest are left out.
-Rule json_number(Grammar& grammar, const NumberRange& range, Effort& effort);
+Rule json_number(Grammar& grammar, const NumberRange& range, CompileBudget& budget);
 
 // Whether it is a multiple by both of those tests, and whether it is by either.
 bool is_surely_multiple(double value, double divisor);

@@ -11,9 +11,9 @@
 namespace tarn::grammar {
 namespace {
 
-Regex regex_of(const std::string& pattern, Effort& effort) {
+Regex regex_of(const std::string& pattern, CompileBudget& budget) {
   try {
-    return Regex::parse(pattern, effort);
+    return Regex::parse(pattern, budget);
   } catch (const LimitError&) {
     throw;
   } catch (const Error& error) {
@@ -22,20 +22,20 @@ Regex regex_of(const std::string& pattern, Effort& effort) {
 }
 
 // `sources` stands for the schema's patterns and formats.
-Pattern strings_matching(const std::vector<std::string>& sources, const StringSchema& schema, Effort& effort) {
+Pattern strings_matching(const std::vector<std::string>& sources, const StringSchema& schema, CompileBudget& budget) {
   std::vector<Regex> wanted;
   std::vector<Regex> unwanted;
   wanted.reserve(sources.size() + 1);
   unwanted.reserve(schema.excluded_patterns.size() + 1);
-  for (const std::string& source : sources) wanted.push_back(regex_of(source, effort));
-  for (const std::string& source : schema.excluded_patterns) unwanted.push_back(regex_of(source, effort));
-  if (!schema.excluded_values.empty()) unwanted.push_back(Regex::literals(schema.excluded_values, effort));
+  for (const std::string& source : sources) wanted.push_back(regex_of(source, budget));
+  for (const std::string& source : schema.excluded_patterns) unwanted.push_back(regex_of(source, budget));
+  if (!schema.excluded_values.empty()) unwanted.push_back(Regex::literals(schema.excluded_values, budget));
   if (wanted.size() <= 1 && unwanted.empty()) {
     std::optional<Pattern> simple = wanted.empty() ? Pattern::any_text() : Pattern::of(wanted[0]);
     if (simple && simple->limit_length(schema.min_length, schema.max_length)) return std::move(*simple);
   }
   if (schema.min_length > 0) wanted.push_back(Regex::at_least(schema.min_length));
-  FiniteAutomaton automaton = FiniteAutomaton::of(wanted, unwanted, effort);
+  FiniteAutomaton automaton = FiniteAutomaton::of(wanted, unwanted, budget);
   if (automaton.states.empty() && automaton.is_partial)
     throw Error(
         fmt::format("the schema's \"pattern\" {:.80} is too complex, with all else that its string must satisfy",
@@ -59,7 +59,7 @@ std::vector<std::string> sources_of(const StringSchema& schema, std::string Stri
 
 }  // namespace
 
-Pattern strings_of(const StringSchema& schema, Effort& effort) {
+Pattern strings_of(const StringSchema& schema, CompileBudget& budget) {
   if (schema.min_length > schema.max_length) return Pattern::no_text();
   // Each choice asks less than the one before. A pattern knows better than its format what is usual.
   std::vector choices = {
@@ -67,18 +67,18 @@ Pattern strings_of(const StringSchema& schema, Effort& effort) {
       sources_of(schema, &StringFormat::wide, false), sources_of(schema, &StringFormat::wide, true)};
   choices.erase(std::unique(choices.begin(), choices.end()), choices.end());
   for (const std::vector<std::string>& sources : choices) {
-    if (Pattern strings = strings_matching(sources, schema, effort); !strings.is_empty()) return strings;
+    if (Pattern strings = strings_matching(sources, schema, budget); !strings.is_empty()) return strings;
   }
   return Pattern::no_text();
 }
 
-StringTest::StringTest(StringSchema schema, Effort& effort) : schema_(std::move(schema)), terms_(effort) {
+StringTest::StringTest(StringSchema schema, CompileBudget& budget) : schema_(std::move(schema)), terms_(budget) {
   std::ranges::sort(schema_.excluded_values);
   const std::vector<std::string> wanted = sources_of(schema_, &StringFormat::wide, true);
   regexes_.reserve(wanted.size() + schema_.excluded_patterns.size());
   const auto add = [&](const std::string& source, bool is_excluded, bool may_refuse) {
     try {
-      regexes_.push_back(Regex::parse(source, effort));
+      regexes_.push_back(Regex::parse(source, budget));
     } catch (const LimitError&) {
       throw;
     } catch (const Error&) {

@@ -21,7 +21,7 @@ struct StringSchema {
 
 // Strings that every validator takes, though maybe not all of them: that it is_empty() does not prove that there are
 // none. Throws for a pattern that tarn cannot read.
-Pattern strings_of(const StringSchema& schema, Effort& effort);
+Pattern strings_of(const StringSchema& schema, CompileBudget& budget);
 
 // Whether every validator takes a value, or none does. In Kleene's three-valued logic, "and" is the least of its
 // operands, and "or" the greatest.
@@ -32,7 +32,7 @@ enum class Truth { kFalse, kUnknown, kTrue };
 // A format never gives kFalse, since a validator need not check it. A pattern that tarn cannot read gives kUnknown.
 class StringTest {
  public:
-  StringTest(StringSchema schema, Effort& effort);
+  StringTest(StringSchema schema, CompileBudget& budget);
   StringTest(const StringTest&) = delete;
   StringTest& operator=(const StringTest&) = delete;
 

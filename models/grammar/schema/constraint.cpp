@@ -74,7 +74,7 @@ Types Constraint::subject() const {
 
 const Constraint* ConstraintPool::add(Constraint::Form form) {
   const auto [kept, is_new] = constraints_.insert({std::move(form)});
-  effort_.spend(bytes_in(*kept) + (is_new ? sizeof(Constraint) : 0));
+  budget_.spend(bytes_in(*kept) + (is_new ? sizeof(Constraint) : 0));
   return &*kept;
 }
 
@@ -103,7 +103,7 @@ const Constraint* ConstraintPool::unsupported(std::string_view keyword, std::str
 }
 
 Constraints ConstraintPool::distinct(const Constraints& parts, const Constraint* left_out) {
-  effort_.spend(8 * parts.size());
+  budget_.spend(8 * parts.size());
   std::set<const Constraint*> seen = {left_out};
   Constraints kept;
   for (const Constraint* part : parts) {

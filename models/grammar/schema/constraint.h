@@ -191,7 +191,7 @@ struct Constraint {
 // Owns constraints, and keeps one of each, so that equal ones have the same address.
 class ConstraintPool {
  public:
-  explicit ConstraintPool(Effort& effort) : effort_(effort) {}
+  explicit ConstraintPool(CompileBudget& budget) : budget_(budget) {}
 
   const Constraint* add(Constraint::Form form);
   Reference new_reference() { return {&targets_.emplace_back()}; }
@@ -216,7 +216,7 @@ class ConstraintPool {
   Constraints distinct(const Constraints& parts, const Constraint* left_out = nullptr);
 
  private:
-  Effort& effort_;
+  CompileBudget& budget_;
   std::set<Constraint> constraints_;
   std::deque<const Constraint*> targets_;
   const Constraint* anything_ = add(AllOf{});

@@ -64,7 +64,7 @@ const Json* child_of(const Json& parent, const std::string& name) {
 
 }  // namespace
 
-Document::Document(const Json& root, Effort& effort) : root_(root), effort_(effort) {
+Document::Document(const Json& root, CompileBudget& budget) : root_(root), budget_(budget) {
   index(root, {&root, "", Draft::k2020}, 0);
 }
 
@@ -77,13 +77,13 @@ const Json* Document::resolve(const Json& schema, std::string_view reference) co
     const Json* found = find(*scope.resource, fragment);
     return found != nullptr ? found : find(root_, fragment);
   }
-  effort_.spend(scope.uri.size());
+  budget_.spend(scope.uri.size());
   const auto resource = resources_.find(absolute_uri(scope.uri, uri));
   return resource == resources_.end() ? nullptr : find(*resource->second, fragment);
 }
 
 void Document::index(const Json& schema, Scope scope, int depth) {
-  if (depth > kDeepestSchema) throw too_deep();
+  if (depth > kMaxSchemaDepth) throw too_deep();
   if (schema.is_array()) {
     for (const Json& element : schema) index(element, scope, depth + 1);
   }
@@ -103,7 +103,7 @@ Document::Scope Document::entered(const Json& schema, Scope scope) {
   if (scope.draft <= Draft::k7 && schema.contains("$ref") && &schema != &root_) return scope;
   const auto [uri, fragment] = split_fragment(text_at(schema, scope.draft <= Draft::k4 ? "id" : "$id"));
   if (!uri.empty()) {
-    effort_.spend(scope.uri.size());
+    budget_.spend(scope.uri.size());
     scope.uri = resources_.emplace(absolute_uri(scope.uri, uri), &schema).first->first;
     scope.resource = &schema;
   }

@@ -12,7 +12,7 @@ enum class Draft { k3, k4, k6, k7, k2019, k2020 };
 // The JSON of a schema: which draft each part follows, and where its references lead.
 class Document {
  public:
-  Document(const Json& root, Effort& effort);
+  Document(const Json& root, CompileBudget& budget);
 
   // The latest, unless a $schema names another.
   Draft draft_of(const Json& schema) const { return scope_of(schema).draft; }
@@ -33,7 +33,7 @@ class Document {
   const Json* find(const Json& resource, const std::string& fragment) const;
 
   const Json& root_;
-  Effort& effort_;
+  CompileBudget& budget_;
   std::unordered_map<const Json*, Scope> scopes_;
   std::map<std::string, const Json*> resources_;
   std::map<std::pair<const Json*, std::string>, const Json*> anchors_;

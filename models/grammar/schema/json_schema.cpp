@@ -15,7 +15,7 @@ namespace tarn::grammar {
 namespace schema {
 namespace {
 
-constexpr size_t kMostInAnyOrder = 7;
+constexpr size_t kMaxPermutedMembers = 7;
 
 class Compiler {
  public:
@@ -23,7 +23,7 @@ class Compiler {
       : grammar_(grammar), options_(options), notation_(grammar, options.notation) {}
 
   Rule compile(const Json& schema) {
-    Reading reading = read_schema(schema, pool_, effort_, options_.is_lenient);
+    Reading reading = read_schema(schema, pool_, budget_, options_.is_lenient);
     warn_once(reading.warnings);
     const Rule root = options_.notation
                           ? rule_of(pool_.all_of({pool_.add(OfType{kObject}), reading.constraint}), Place::kOutermost)
@@ -40,7 +40,7 @@ class Compiler {
   // A constraint is compiled once, wherever it occurs, which also ties up recursion.
   Rule rule_of(const Constraint* constraint, Place place = Place::kValue) {
     if (const auto found = known_.find({constraint, place}); found != known_.end()) return found->second;
-    if (++depth_ > kDeepestSchema) throw too_deep();
+    if (++depth_ > kMaxSchemaDepth) throw too_deep();
     const Rule rule = known_[{constraint, place}] = grammar_.impossible();
     const Solution& solution = solver_.solve(constraint);
     for (const Constraint* obstacle : solution.obstacles) {
@@ -49,7 +49,7 @@ class Compiler {
     }
     std::set<const Json*> listed;
     for (const Case& one : solution.cases) {
-      effort_.spend(one.bytes());
+      budget_.spend(one.bytes());
       if (!one.values) grammar_.add_alternative(rule, rule_of(one, place));
       for (const Json* value : one.values.value_or(std::vector<const Json*>())) {
         if (listed.insert(value).second) grammar_.add_alternative(rule, notation_.literal(*value, place));
@@ -78,17 +78,17 @@ class Compiler {
   }
 
   Rule string(const StringSchema& strings, Place place) {
-    const Pattern pattern = strings_of(strings, effort_);
+    const Pattern pattern = strings_of(strings, budget_);
     const bool is_too_narrow = options_.is_lenient && notation_.loses_strings(pattern, place);
-    return notation_.string(is_too_narrow ? strings_of(lengths_of(strings), effort_) : pattern, place);
+    return notation_.string(is_too_narrow ? strings_of(lengths_of(strings), budget_) : pattern, place);
   }
 
   Rule number(const Numbers& numbers) {
-    if (!numbers.is_narrowed) return json_number(grammar_, numbers.range, effort_);
+    if (!numbers.is_narrowed) return json_number(grammar_, numbers.range, budget_);
     const Error why("only a short range of numbers is supported where integers or multiples are excluded",
                     "write anyOf instead of oneOf, or give a minimum and a maximum");
     if (options_.is_lenient) throw Error(why);
-    const Rule some = json_number(grammar_, numbers.range, effort_);
+    const Rule some = json_number(grammar_, numbers.range, budget_);
     return grammar_.choice({some, omissions_.left_out(why)});
   }
 
@@ -106,7 +106,7 @@ class Compiler {
 
   Rule list(const Case& one, Index least, Index most) {
     const auto item = [&](Index position) {
-      effort_.spend(one.bytes());
+      budget_.spend(one.bytes());
       return rule_of(position < most ? pool_.all_of(one.on_item(position)) : pool_.nothing());
     };
     std::vector<Rule> first(std::min(one.prefix_length(), most));
@@ -123,7 +123,7 @@ class Compiler {
       if (!item.values) return {};
       for (const Json* value : *item.values) {
         const std::string key = Enum::key_of(*value);
-        effort_.spend(key.size());
+        budget_.spend(key.size());
         if (seen.insert(key).second) values.push_back(value);
       }
     }
@@ -145,7 +145,7 @@ class Compiler {
   }
 
   Rule object(const Case& one, Place place) {
-    const ObjectPlan plan = plan_object(one, solver_, pool_, effort_);
+    const ObjectPlan plan = plan_object(one, solver_, pool_, budget_);
     std::vector<JsonLayout::Element> members;
     for (const ObjectPlan::Property& property : plan.properties) {
       if (property.value == pool_.nothing() && !property.is_required) continue;
@@ -167,7 +167,7 @@ class Compiler {
       least = std::ssize(members) + 1;
     }
     JsonLayout& layout = notation_.layout(place);
-    if (options_.any_order && members.size() <= kMostInAnyOrder && least == 0 && plan.count.most == kUnbounded)
+    if (options_.any_order && members.size() <= kMaxPermutedMembers && least == 0 && plan.count.most == kUnbounded)
       return layout.permutation(notation_.braces(place), members, others);
     return layout.selection(notation_.braces(place), members, least, plan.count.most, others);
   }
@@ -176,11 +176,11 @@ class Compiler {
   const SchemaOptions& options_;
   Rule first_ = static_cast<Rule>(grammar_.size());
   NotationRules notation_;
-  Effort own_effort_;
-  Effort& effort_ = options_.effort != nullptr ? *options_.effort : own_effort_;
-  ConstraintPool pool_{effort_};
-  Solver solver_{pool_, effort_, options_.is_lenient};
-  Omissions omissions_{grammar_, effort_};
+  CompileBudget own_budget_;
+  CompileBudget& budget_ = options_.budget != nullptr ? *options_.budget : own_budget_;
+  ConstraintPool pool_{budget_};
+  Solver solver_{pool_, budget_, options_.is_lenient};
+  Omissions omissions_{grammar_, budget_};
   std::map<std::pair<const Constraint*, Place>, Rule> known_;
   std::map<std::tuple<std::string, Rule, Place>, Rule> members_;
   int depth_ = 0;

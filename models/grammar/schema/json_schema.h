@@ -13,7 +13,7 @@ struct SchemaOptions {
   std::optional<Notation> notation = {};  // for an object; without one it is any JSON value
   bool is_lenient = false;                // what cannot be enforced is left unconstrained
   bool any_order = false;                 // for the properties of an object that has few
-  Effort* effort = nullptr;               // where several schemas share one
+  CompileBudget* budget = nullptr;        // where several schemas share one
 };
 
 // JSON texts that satisfy a schema. Not all of them: properties come in the schema's order, and only those that it

@@ -8,7 +8,7 @@
 namespace tarn::grammar::schema {
 namespace {
 
-constexpr size_t kMostItemsToBreak = 8;
+constexpr size_t kMaxItemsToBreak = 8;
 
 // No text has two of these formats.
 constexpr auto kDisjointFormats =
@@ -30,8 +30,8 @@ Constraints Negation::conditions_of(const Constraint* constraint) {
 }
 
 void Negation::split(const Constraint* constraint, int depth) {
-  effort_.spend(0);
-  if (depth > 2 * kDeepestSchema) throw too_deep();
+  budget_.spend(0);
+  if (depth > 2 * kMaxSchemaDepth) throw too_deep();
   const Constraint* plain = constraint->as<Disputed>() ? constraint->as<Disputed>()->part : constraint;
   if (plain->subject() != 0 && (plain->subject() & case_.types) == 0) return;
   if (const auto* reference = constraint->as<Reference>()) {
@@ -50,13 +50,13 @@ void Negation::split(const Constraint* constraint, int depth) {
 void Negation::split_members(const Members& members) {
   const std::vector<std::string> declared = case_.declared_names();
   for (const std::string& name : declared) {
-    effort_.spend(name.size() + case_.bytes());
+    budget_.spend(name.size() + case_.bytes());
     for (const Constraint* part : validator_.applying(members, name).surely) {
       if (part != pool_.anything()) conditions_.push_back(pool_.property(name, part));
     }
   }
   for (const auto& [name, part] : members.named) {
-    effort_.spend(name.size() + case_.bytes());
+    budget_.spend(name.size() + case_.bytes());
     if (part != pool_.anything() && !case_.declares(name)) last_conditions_.push_back(pool_.property(name, part));
   }
   if (members.rest == nullptr && members.patterns.empty()) return;
@@ -132,7 +132,7 @@ Constraints Negation::ways_to_break(const Members& members) {
 
 Constraints Negation::ways_to_break(const Items& items) {
   Constraints ways;
-  for (size_t i = 0; i <= std::min(items.first.size(), kMostItemsToBreak); ++i) {
+  for (size_t i = 0; i <= std::min(items.first.size(), kMaxItemsToBreak); ++i) {
     const Constraint* part = i < items.first.size() ? items.first[i] : items.rest;
     if (part == nullptr) continue;
     Items wrong = {Constraints(i, pool_.anything())};

@@ -8,8 +8,8 @@ namespace tarn::grammar::schema {
 // How the values of a case, which all have one type, can be made to break a constraint.
 class Negation {
  public:
-  Negation(const Case& within, ConstraintPool& pool, Validator& validator, Effort& effort)
-      : case_(within), pool_(pool), validator_(validator), effort_(effort) {}
+  Negation(const Case& within, ConstraintPool& pool, Validator& validator, CompileBudget& budget)
+      : case_(within), pool_(pool), validator_(validator), budget_(budget) {}
 
   // Simple consequences of a constraint, so that it is enough to break any one. Those come last that take a property
   // which the case does not declare.
@@ -31,7 +31,7 @@ class Negation {
   const Case& case_;
   ConstraintPool& pool_;
   Validator& validator_;
-  Effort& effort_;
+  CompileBudget& budget_;
   Constraints conditions_;
   Constraints last_conditions_;
 };

@@ -5,7 +5,7 @@
 namespace tarn::grammar::schema {
 namespace {
 
-constexpr size_t kMostPatternsInPairs = 4;
+constexpr size_t kMaxPatternsInPairs = 4;
 
 using PatternSet = std::set<std::string_view>;
 
@@ -46,7 +46,7 @@ std::vector<PatternSet> sets_of_patterns(const Case& object, bool wants_unmatche
   std::vector<PatternSet> sets;
   for (const std::string_view first : patterns) {
     sets.push_back({first});
-    if (patterns.size() > kMostPatternsInPairs) continue;
+    if (patterns.size() > kMaxPatternsInPairs) continue;
     for (auto second = patterns.upper_bound(first); second != patterns.end(); ++second)
       sets.push_back({first, *second});
   }
@@ -65,7 +65,7 @@ std::vector<std::string> listed_names(const Constraint* any_name, Solver& solver
 
 }  // namespace
 
-ObjectPlan plan_object(const Case& object, Solver& solver, ConstraintPool& pool, Effort& effort) {
+ObjectPlan plan_object(const Case& object, Solver& solver, ConstraintPool& pool, CompileBudget& budget) {
   ObjectPlan plan = {{}, {}, object.count(kObject)};
   Constraints on_names = {pool.add(OfType{kString})};
   for (const Names* names : object.each<Names>()) on_names.push_back(names->part);
@@ -88,10 +88,10 @@ ObjectPlan plan_object(const Case& object, Solver& solver, ConstraintPool& pool,
     for (const auto& entry : members->named) taken.insert(entry.first);
     patterns += members->patterns.size();
   }
-  for (const std::string& name : taken) effort.spend(name.size());
+  for (const std::string& name : taken) budget.spend(name.size());
   if (!taken.empty()) on_names.push_back(pool.negated(pool.add(Enum(Json(taken)))));
   for (const PatternSet& matched : sets) {
-    effort.spend(object.bytes() + 16 * patterns);
+    budget.spend(object.bytes() + 16 * patterns);
     const ObjectPlan::Others others = others_matching(matched, object, pool.all_of(on_names), pool);
     if (others.values != pool.nothing()) plan.others.push_back(others);
   }

@@ -25,6 +25,6 @@ struct ObjectPlan {
 
 // If the case declares properties, it gets others only by patternProperties, or as minProperties needs them. A model
 // would otherwise misspell names, or add its own.
-ObjectPlan plan_object(const Case& object, Solver& solver, ConstraintPool& pool, Effort& effort);
+ObjectPlan plan_object(const Case& object, Solver& solver, ConstraintPool& pool, CompileBudget& budget);
 
 }  // namespace tarn::grammar::schema

@@ -10,7 +10,7 @@
 namespace tarn::grammar::schema {
 
 Rule Omissions::left_out(const Error& reason) {
-  effort_.spend(sizeof(Error) + 2 * std::string_view(reason.what()).size());
+  budget_.spend(sizeof(Error) + 2 * std::string_view(reason.what()).size());
   return reasons_.emplace(grammar_.impossible(), reason).first->first;
 }
 
@@ -64,14 +64,14 @@ std::map<Rule, const Error*> Omissions::reasons_for_impossible_rules(Rule first)
 }
 
 void warn_once(const std::vector<std::string>& warnings) {
-  constexpr size_t kMostForASchema = 5;
-  constexpr size_t kMostRemembered = 1000;
+  constexpr size_t kMaxPerSchema = 5;
+  constexpr size_t kMaxRemembered = 1000;
   static std::mutex mutex;
   static std::set<std::string> logged;
   const std::scoped_lock lock(mutex);
-  if (logged.size() > kMostRemembered) logged.clear();
-  for (size_t i = 0; i < std::min(warnings.size(), kMostForASchema); ++i) {
-    const size_t others = i + 1 == kMostForASchema ? warnings.size() - kMostForASchema : 0;
+  if (logged.size() > kMaxRemembered) logged.clear();
+  for (size_t i = 0; i < std::min(warnings.size(), kMaxPerSchema); ++i) {
+    const size_t others = i + 1 == kMaxPerSchema ? warnings.size() - kMaxPerSchema : 0;
     const std::string text = others == 0 ? warnings[i] : fmt::format("{} (and {} more warnings)", warnings[i], others);
     if (logged.insert(text).second) log::warn("{}", text);
   }

@@ -13,7 +13,7 @@ namespace tarn::grammar::schema {
 // shows once the grammar knows which of its rules are possible.
 class Omissions {
  public:
-  Omissions(Grammar& grammar, Effort& effort) : grammar_(grammar), effort_(effort) {}
+  Omissions(Grammar& grammar, CompileBudget& budget) : grammar_(grammar), budget_(budget) {}
 
   // A rule that matches nothing, for this reason.
   Rule left_out(const Error& reason);
@@ -33,7 +33,7 @@ class Omissions {
   std::map<Rule, const Error*> reasons_for_impossible_rules(Rule first) const;
 
   Grammar& grammar_;
-  Effort& effort_;
+  CompileBudget& budget_;
   std::map<Rule, Error> reasons_;
   std::vector<Property> properties_;
   std::map<std::pair<std::string, const void*>, size_t> positions_;  // among those

@@ -11,7 +11,7 @@
 namespace tarn::grammar::schema {
 namespace {
 
-constexpr size_t kLongestFormatName = 64;
+constexpr size_t kMaxFormatNameBytes = 64;
 
 Types types_named(const Json& names) {
   using Entry = std::pair<std::string_view, Types>;
@@ -59,8 +59,8 @@ struct Subschema {
 
 class SchemaReader {
  public:
-  SchemaReader(const Json& root, ConstraintPool& pool, Effort& effort, bool is_lenient)
-      : root_(root), document_(root, effort), pool_(pool), effort_(effort), is_lenient_(is_lenient) {}
+  SchemaReader(const Json& root, ConstraintPool& pool, CompileBudget& budget, bool is_lenient)
+      : root_(root), document_(root, budget), pool_(pool), budget_(budget), is_lenient_(is_lenient) {}
 
   // The targets of references wait for their turn, so that only the nesting of the JSON deepens the stack.
   Reading read_all() {
@@ -72,7 +72,7 @@ class SchemaReader {
     }
     for (const Tagged& one : tagged_) *one.constraint.target = pool_.anything();
     for (const Tagged& one : tagged_) {
-      if (leaves_open(one.branch, one.tag, effort_))
+      if (leaves_open(one.branch, one.tag, budget_))
         *one.constraint.target = pool_.add(Disputed{pool_.property(one.tag, one.names)});
     }
     return {root, std::move(warnings_)};
@@ -117,7 +117,7 @@ class SchemaReader {
   Subschema keywords_of(const Json& json) {
     Subschema schema = {json, document_.draft_of(json)};
     for (const auto& [name, value] : json.get_ref<const Json::object_t&>()) {
-      effort_.spend(name.size());
+      budget_.spend(name.size());
       if (is_keyword(name)) {
         if (is_well_formed(name, value)) schema.keywords[name] = &value;
       } else if (schema.draft == Draft::k3 && (name == "extends" || name == "disallow" || name == "divisibleBy")) {
@@ -197,7 +197,7 @@ class SchemaReader {
     read_count(schema, kString, "minLength", "maxLength");
     if (const Json* pattern = schema["pattern"]) add(schema, "pattern", Matches{pattern->get<std::string>()});
     if (const Json* format = schema["format"]) {
-      const std::string name = format->get<std::string>().substr(0, kLongestFormatName);
+      const std::string name = format->get<std::string>().substr(0, kMaxFormatNameBytes);
       const Draft first = name == "uuid" ? Draft::k2019 : name == "date" || name == "time" ? Draft::k7 : Draft::k3;
       const bool is_old_time = name == "time" && schema.draft < first;  // only draft 3 defines it, without a zone
       schema.parts.push_back(disputed_if(schema.draft < first, pool_.add(Format{is_old_time ? "draft3-time" : name})));
@@ -283,7 +283,7 @@ class SchemaReader {
     for (size_t i = 0; i < branches.size() && tag.is_string(); ++i) {
       if (!branches[i].contains("$ref") || !branches[i]["$ref"].is_string()) continue;
       const Json& mapping = discriminator_field(schema.json, "mapping");
-      effort_.spend(16 * mapping.size());
+      budget_.spend(16 * mapping.size());
       const Enum names(names_in_mapping(mapping, branches[i]["$ref"].get<std::string>()));
       const Tagged& tagged = tagged_.emplace_back(
           Tagged{choice.parts[i], tag.get<std::string>(), pool_.add(names), pool_.new_reference()});
@@ -325,7 +325,7 @@ class SchemaReader {
   const Json& root_;
   Document document_;
   ConstraintPool& pool_;
-  Effort& effort_;
+  CompileBudget& budget_;
   bool is_lenient_;
   std::map<const Json*, const Constraint*> known_;
   std::map<const Json*, const Constraint*> references_;
@@ -337,8 +337,8 @@ class SchemaReader {
 
 }  // namespace
 
-Reading read_schema(const Json& root, ConstraintPool& pool, Effort& effort, bool is_lenient) {
-  return SchemaReader(root, pool, effort, is_lenient).read_all();
+Reading read_schema(const Json& root, ConstraintPool& pool, CompileBudget& budget, bool is_lenient) {
+  return SchemaReader(root, pool, budget, is_lenient).read_all();
 }
 
 }  // namespace tarn::grammar::schema

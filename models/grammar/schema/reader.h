@@ -11,6 +11,6 @@ struct Reading {
 
 // Reads the parts of a schema that its root leads to. Throws for a malformed keyword, or if `is_lenient` passes over
 // it.
-Reading read_schema(const Json& root, ConstraintPool& pool, Effort& effort, bool is_lenient);
+Reading read_schema(const Json& root, ConstraintPool& pool, CompileBudget& budget, bool is_lenient);
 
 }  // namespace tarn::grammar::schema

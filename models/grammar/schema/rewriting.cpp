@@ -8,17 +8,17 @@ namespace {
 constexpr Index kPositionsOfMatches = 4;
 
 // The constraints in a scope that every value of the case satisfies, and which thus evaluate properties and items.
-Case evaluating(const Constraint* scope, const Case& within, Effort& effort) {
+Case evaluating(const Constraint* scope, const Case& within, CompileBudget& budget) {
   const std::set<const Constraint*> chosen(within.branches.begin(), within.branches.end());
   std::set<const Constraint*> seen;
   Case found;
   for (Constraints stack = {scope}; !stack.empty();) {
     const Constraint* part = stack.back();
     stack.pop_back();
-    effort.spend(0);
+    budget.spend(0);
     if (!seen.insert(part).second) continue;
     const auto add_chosen = [&](const Constraints& branches) {
-      effort.spend(branches.size());
+      budget.spend(branches.size());
       std::ranges::copy_if(branches, std::back_inserter(stack),
                            [&](const Constraint* one) { return chosen.contains(one); });
     };
@@ -33,12 +33,12 @@ Case evaluating(const Constraint* scope, const Case& within, Effort& effort) {
 
 }  // namespace
 
-const Constraint* rewritten(const Contains& wanted, ConstraintPool& pool, Effort& effort) {
+const Constraint* rewritten(const Contains& wanted, ConstraintPool& pool, CompileBudget& budget) {
   if (wanted.least > wanted.most) return pool.add(Count{kArray, 1, 0});
   const Constraint* other = wanted.most == kUnbounded ? pool.anything() : pool.negated(wanted.part);
   Constraints ways;
   for (Index before = 0; before < (wanted.least == 0 ? 1 : kPositionsOfMatches); ++before) {
-    effort.spend(sizeof(void*) * wanted.least);
+    budget.spend(sizeof(void*) * wanted.least);
     Items items = {Constraints(before, other), other};
     items.first.resize(before + wanted.least, wanted.part);
     items.first.resize(items.first.size() + std::min(wanted.most - wanted.least, kPositionsOfMatches), pool.anything());
@@ -48,19 +48,19 @@ const Constraint* rewritten(const Contains& wanted, ConstraintPool& pool, Effort
   return pool.any_of(ways);
 }
 
-const Constraint* rewritten(const Unevaluated& rest, const Case& within, ConstraintPool& pool, Effort& effort) {
-  const Case scope = evaluating(rest.scope, within, effort);
+const Constraint* rewritten(const Unevaluated& rest, const Case& within, ConstraintPool& pool, CompileBudget& budget) {
+  const Case scope = evaluating(rest.scope, within, budget);
   const auto has_rest = [](const auto* part) { return part->rest != nullptr; };
   if (rest.type == kArray) {
     if (std::ranges::any_of(scope.each<Items>(), has_rest)) return pool.anything();
-    effort.spend(sizeof(void*) * scope.prefix_length());
+    budget.spend(sizeof(void*) * scope.prefix_length());
     return pool.add(Items{Constraints(scope.prefix_length(), pool.anything()), rest.part});
   }
   if (std::ranges::any_of(scope.each<Members>(), has_rest)) return pool.anything();
   Members others = {.rest = rest.part};
   const auto exempt = [&](auto& into, const auto& from) {
     for (const auto& entry : from) {
-      effort.spend(entry.first.size());
+      budget.spend(entry.first.size());
       into[entry.first] = pool.anything();
     }
   };

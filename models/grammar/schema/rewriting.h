@@ -6,9 +6,9 @@
 namespace tarn::grammar::schema {
 
 // The items that match stand together, near the start.
-const Constraint* rewritten(const Contains& wanted, ConstraintPool& pool, Effort& effort);
+const Constraint* rewritten(const Contains& wanted, ConstraintPool& pool, CompileBudget& budget);
 
 // The case must have made the choices within the keyword's scope.
-const Constraint* rewritten(const Unevaluated& rest, const Case& within, ConstraintPool& pool, Effort& effort);
+const Constraint* rewritten(const Unevaluated& rest, const Case& within, ConstraintPool& pool, CompileBudget& budget);
 
 }  // namespace tarn::grammar::schema

@@ -6,7 +6,7 @@
 namespace tarn::grammar::schema {
 namespace {
 
-constexpr Index kMostExcludedMultiples = 256;
+constexpr Index kMaxExcludedMultiples = 256;
 
 // Narrows the range until it has few enough multiples of these whole numbers, and excludes each.
 void exclude_multiples(Numbers& numbers, const std::vector<double>& divisors, const Case& within) {
@@ -18,7 +18,7 @@ void exclude_multiples(Numbers& numbers, const std::vector<double>& divisors, co
     if (!bound->is_upper) low = std::max(low, std::floor(value));
   }
   const double width =
-      std::ceil(std::ranges::min(divisors) * kMostExcludedMultiples / static_cast<double>(divisors.size()));
+      std::ceil(std::ranges::min(divisors) * kMaxExcludedMultiples / static_cast<double>(divisors.size()));
   if (high - low > width) {
     low = std::clamp(-std::floor(width / 2), low, high - width);
     high = low + width;

@@ -10,9 +10,9 @@ namespace tarn::grammar::schema {
 namespace {
 
 // Independent choices multiply. Beyond this many cases, each alternative is kept in some combinations only.
-constexpr size_t kMostCombinations = 128;
-constexpr size_t kMostWaysToBreak = 12;  // for all the negations of a case together
-constexpr size_t kDeepestLookAhead = 8;  // into required properties and items
+constexpr size_t kMaxCombinations = 128;
+constexpr size_t kMaxWaysToBreak = 12;    // for all the negations of a case together
+constexpr size_t kMaxLookAheadDepth = 8;  // into required properties and items
 
 template <class Item>
 void move_to_end(std::vector<Item>& all, std::vector<Item> more) {
@@ -39,7 +39,7 @@ const Solution& Solver::solve(const Constraint* constraint) {
     }
     for (const Types type : {kObject, kArray, kString, kNumber, kBoolean | kNull}) {
       if ((one.intended_types() & type) == 0) continue;
-      effort_.spend(sizeof(Case) + one.bytes());
+      budget_.spend(sizeof(Case) + one.bytes());
       Case typed = one;
       typed.types = one.intended_types() & type;
       typed.is_typed = true;
@@ -54,7 +54,7 @@ const Solution& Solver::solve(const Constraint* constraint) {
 }
 
 const Constraint* Solver::on_property(const Case& within, const std::string& name) {
-  effort_.spend(name.size() + within.bytes());
+  budget_.spend(name.size() + within.bytes());
   for (const Names* names : within.each<Names>()) {
     const Truth truth = validator_.test(names->part, name);
     if (truth == Truth::kFalse) return pool_.nothing();
@@ -70,14 +70,14 @@ const Constraint* Solver::on_property(const Case& within, const std::string& nam
 }
 
 Solver::Cases Solver::with(const Case& one, const Constraint* constraint) {
-  effort_.spend(sizeof(Case) + one.bytes());
+  budget_.spend(sizeof(Case) + one.bytes());
   return with(Cases{one}, constraint);
 }
 
 Solver::Cases Solver::with(Cases cases, const Constraint* constraint) {
   if (cases.empty()) return cases;
-  effort_.spend(0);
-  if (++depth_ > 3 * kDeepestSchema) throw too_deep();
+  budget_.spend(0);
+  if (++depth_ > 3 * kMaxSchemaDepth) throw too_deep();
   const bool are_listed = std::ranges::all_of(cases, [](const Case& one) { return one.values.has_value(); });
   if (const auto* reference = constraint->as<Reference>()) {
     // A reference that leads straight back to itself adds no value.
@@ -94,7 +94,7 @@ Solver::Cases Solver::with(Cases cases, const Constraint* constraint) {
   } else if (const auto* choice = constraint->as<OneOf>(); choice != nullptr && !are_listed) {
     cases = with_any_of(cases, choice->parts, choice);
   } else if (const auto* wanted = constraint->as<Contains>(); wanted != nullptr && !are_listed) {
-    cases = with(std::move(cases), rewritten(*wanted, pool_, effort_));
+    cases = with(std::move(cases), rewritten(*wanted, pool_, budget_));
   } else {
     Cases kept;
     for (Case& one : cases) {
@@ -109,12 +109,12 @@ Solver::Cases Solver::with(Cases cases, const Constraint* constraint) {
 // Where the combinations are too many, it is enough that each case and each branch is in one. The last case gets all
 // branches, so that beside an answer that meets no condition there remains one that meets every one.
 Solver::Cases Solver::with_any_of(const Cases& cases, const Constraints& branches, const OneOf* exclusive) {
-  const bool keeps_all = cases.size() * branches.size() <= kMostCombinations;
+  const bool keeps_all = cases.size() * branches.size() <= kMaxCombinations;
   std::vector<bool> is_branch_kept(branches.size());
   bool has_skipped = false;
   Cases combined;
   for (const Case& one : cases) {
-    effort_.spend(branches.size() + one.bytes());
+    budget_.spend(branches.size() + one.bytes());
     // As where several properties depend on the same one. The other branch would only have fewer values.
     if (exclusive == nullptr && branches.size() == 2 && is_absence(branches[0]) && contains(one.parts, branches[1])) {
       combined.push_back(one);
@@ -140,7 +140,7 @@ Solver::Cases Solver::with_any_of(const Cases& cases, const Constraints& branche
 }
 
 Solver::Cases Solver::without_others(Cases cases, const OneOf& choice, size_t chosen) {
-  if (!tags_.contains(&choice)) tags_[&choice] = tags_of(choice, effort_);
+  if (!tags_.contains(&choice)) tags_[&choice] = tags_of(choice, budget_);
   const Tags& tags = tags_[&choice];
   if (tags.is_value) return cases;
   Cases kept;
@@ -159,7 +159,7 @@ Solver::Cases Solver::without_others(Cases cases, const OneOf& choice, size_t ch
 }
 
 bool Solver::add(Case& one, const Constraint* constraint) {
-  effort_.spend(one.bytes());
+  budget_.spend(one.bytes());
   if (constraint == pool_.anything() || constraint == pool_.nothing()) return constraint == pool_.anything();
   if (constraint->as<Unsupported>()) {
     if (!is_lenient_) obstacles_.push_back(constraint);
@@ -167,7 +167,7 @@ bool Solver::add(Case& one, const Constraint* constraint) {
   }
   if (one.values) return filter_values(one, constraint);
   if (const auto* listed = constraint->as<Enum>()) return add_values(one, *listed);
-  if (const auto* rest = constraint->as<Unevaluated>()) return add(one, rewritten(*rest, one, pool_, effort_));
+  if (const auto* rest = constraint->as<Unevaluated>()) return add(one, rewritten(*rest, one, pool_, budget_));
   if (const auto* typed = constraint->as<OfType>()) {
     one.types &= typed->types;
     one.is_typed = true;
@@ -197,7 +197,7 @@ bool Solver::filter_values(Case& one, const Constraint* constraint) {
     const Truth truth = validator_.test(constraint, *value);
     if (truth != Truth::kUnknown || is_lenient_) return truth == Truth::kFalse;
     const std::string text = value->dump(-1, ' ', /*ensure_ascii=*/true);
-    effort_.spend(text.size());
+    budget_.spend(text.size());
     obstacles_.push_back(pool_.add(
         Unsupported{fmt::format("it is not certain that the schema's other keywords allow its value {:.80}", text),
                     "remove them from beside the enum or const"}));
@@ -213,7 +213,7 @@ bool Solver::is_consistent(const Case& one, const Constraint* added) {
   if (count.least > count.most) return false;
   if (count.type == kArray) {
     for (Index i = 0; i < std::min(count.least, one.prefix_length() + 1); ++i) {
-      effort_.spend(one.bytes());
+      budget_.spend(one.bytes());
       if (!may_hold(pool_.all_of(one.on_item(i)))) return false;
     }
   }
@@ -223,7 +223,7 @@ bool Solver::is_consistent(const Case& one, const Constraint* added) {
   if (const auto* members = added->as<Members>();
       members != nullptr && members->patterns.empty() && members->rest == nullptr) {
     return std::ranges::all_of(members->named, [&](const auto& entry) {
-      effort_.spend(entry.first.size() + one.bytes());
+      budget_.spend(entry.first.size() + one.bytes());
       return !one.is_required(entry.first) || can_be_given(entry.first);
     });
   }
@@ -233,7 +233,7 @@ bool Solver::is_consistent(const Case& one, const Constraint* added) {
 }
 
 bool Solver::may_hold(const Constraint* constraint) {
-  const bool is_out_of_reach = unsolved_.size() >= kDeepestLookAhead || contains(unsolved_, constraint);
+  const bool is_out_of_reach = unsolved_.size() >= kMaxLookAheadDepth || contains(unsolved_, constraint);
   if (is_out_of_reach && !solutions_.contains(constraint)) return constraint != pool_.nothing();
   const Solution& solution = solve(constraint);
   if (solution.cases.empty() && !solution.obstacles.empty()) obstacles_.push_back(solution.obstacles[0]);
@@ -242,7 +242,7 @@ bool Solver::may_hold(const Constraint* constraint) {
 
 // Works out the negations of a case with one type, depth first.
 void Solver::settle(Case one, Cases& settled) {
-  const size_t most = settled.size() + kMostWaysToBreak;
+  const size_t most = settled.size() + kMaxWaysToBreak;
   for (Cases stack = {std::move(one)}; !stack.empty() && settled.size() < most;) {
     Case next = std::move(stack.back());
     stack.pop_back();
@@ -258,7 +258,7 @@ void Solver::settle(Case one, Cases& settled) {
 }
 
 Solver::Cases Solver::breaking(const Case& one, const Constraint* constraint) {
-  Negation negation(one, pool_, validator_, effort_);
+  Negation negation(one, pool_, validator_, budget_);
   if (negation.is_exclusion(constraint)) {
     Cases cases = {one};
     cases[0].excluded.push_back(constraint);
@@ -267,7 +267,7 @@ Solver::Cases Solver::breaking(const Case& one, const Constraint* constraint) {
   const size_t earlier_obstacles = obstacles_.size();
   const auto breaking_any_of = [&](const Constraints& conditions) {
     Cases cases;
-    for (size_t i = 0; i < conditions.size() && cases.size() < kMostWaysToBreak; ++i) {
+    for (size_t i = 0; i < conditions.size() && cases.size() < kMaxWaysToBreak; ++i) {
       for (const Constraint* way : negation.ways_to_break(conditions[i])) move_to_end(cases, with(one, way));
     }
     if (!cases.empty()) obstacles_.resize(earlier_obstacles);

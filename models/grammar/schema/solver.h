@@ -18,8 +18,8 @@ struct Solution {
 class Solver {
  public:
   // If `is_lenient`, what is not supported holds for any value.
-  Solver(ConstraintPool& pool, Effort& effort, bool is_lenient)
-      : pool_(pool), effort_(effort), validator_(effort), is_lenient_(is_lenient) {}
+  Solver(ConstraintPool& pool, CompileBudget& budget, bool is_lenient)
+      : pool_(pool), budget_(budget), validator_(budget), is_lenient_(is_lenient) {}
 
   const Solution& solve(const Constraint* constraint);
 
@@ -46,7 +46,7 @@ class Solver {
   Cases breaking(const Case& one, const Constraint* constraint);
 
   ConstraintPool& pool_;
-  Effort& effort_;
+  CompileBudget& budget_;
   Validator validator_;
   bool is_lenient_;
   std::map<const Constraint*, Solution> solutions_;

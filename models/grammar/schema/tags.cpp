@@ -9,28 +9,29 @@ namespace {
 
 // Some of the constraints of this form that hold wherever this one does.
 template <class Form>
-std::vector<const Form*> implied(const Constraint* constraint, Effort& effort) {
-  constexpr size_t kMostSteps = 64;
+std::vector<const Form*> implied(const Constraint* constraint, CompileBudget& budget) {
+  constexpr size_t kMaxVisited = 64;
   std::vector<const Form*> found;
   Constraints queue = {constraint};
-  for (size_t i = 0; i < std::min(queue.size(), kMostSteps); ++i) {
+  for (size_t i = 0; i < std::min(queue.size(), kMaxVisited); ++i) {
     const Constraint* part = queue[i];
     if (const auto* form = part->as<Form>()) found.push_back(form);
     if (const auto* reference = part->as<Reference>()) queue.push_back(*reference->target);
     if (const auto* all = part->as<AllOf>()) queue.insert(queue.end(), all->parts.begin(), all->parts.end());
   }
-  effort.spend(queue.size() * sizeof(void*));
+  budget.spend(queue.size() * sizeof(void*));
   return found;
 }
 
 // `tag_in` gives what a branch asks of the tag, or null.
-bool have_own_values(const OneOf& choice, FunctionRef<const Constraint*(const Constraint*)> tag_in, Effort& effort) {
+bool have_own_values(const OneOf& choice, FunctionRef<const Constraint*(const Constraint*)> tag_in,
+                     CompileBudget& budget) {
   std::set<std::string_view> seen;
   return std::ranges::all_of(choice.parts, [&](const Constraint* branch) {
     const Constraint* tag = tag_in(branch);
-    const std::vector<const Enum*> lists = tag == nullptr ? std::vector<const Enum*>() : implied<Enum>(tag, effort);
+    const std::vector<const Enum*> lists = tag == nullptr ? std::vector<const Enum*>() : implied<Enum>(tag, budget);
     return !lists.empty() && std::ranges::all_of(lists[0]->keys(), [&](const std::string& key) {
-      effort.spend(key.size());
+      budget.spend(key.size());
       return seen.insert(key).second;
     });
   });
@@ -38,33 +39,33 @@ bool have_own_values(const OneOf& choice, FunctionRef<const Constraint*(const Co
 
 }  // namespace
 
-Tags tags_of(const OneOf& choice, Effort& effort) {
+Tags tags_of(const OneOf& choice, CompileBudget& budget) {
   Tags tags = {have_own_values(
-      choice, [](const Constraint* branch) { return branch; }, effort)};
+      choice, [](const Constraint* branch) { return branch; }, budget)};
   if (tags.is_value) return tags;
-  for (const Members* first : implied<Members>(choice.parts[0], effort)) {
+  for (const Members* first : implied<Members>(choice.parts[0], budget)) {
     for (const std::string& name : first->order) {
       const auto property_in = [&](const Constraint* branch) -> const Constraint* {
-        for (const Members* members : implied<Members>(branch, effort)) {
+        for (const Members* members : implied<Members>(branch, budget)) {
           if (const auto found = members->named.find(name); found != members->named.end()) return found->second;
         }
         return nullptr;
       };
-      if (have_own_values(choice, property_in, effort)) tags.properties.push_back(name);
+      if (have_own_values(choice, property_in, budget)) tags.properties.push_back(name);
     }
   }
   return tags;
 }
 
-bool leaves_open(const Constraint* branch, const std::string& property, Effort& effort) {
+bool leaves_open(const Constraint* branch, const std::string& property, CompileBudget& budget) {
   bool is_declared = false;
-  for (const Members* members : implied<Members>(branch, effort)) {
+  for (const Members* members : implied<Members>(branch, budget)) {
     const auto found = members->named.find(property);
     if (found == members->named.end()) continue;
-    if (!implied<Enum>(found->second, effort).empty()) return false;
+    if (!implied<Enum>(found->second, budget).empty()) return false;
     is_declared = true;
   }
-  return is_declared && implied<OneOf>(branch, effort).empty() && implied<AnyOf>(branch, effort).empty();
+  return is_declared && implied<OneOf>(branch, budget).empty() && implied<AnyOf>(branch, budget).empty();
 }
 
 const Json& discriminator_field(const Json& schema, const char* name) {

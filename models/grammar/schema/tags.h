@@ -11,10 +11,10 @@ struct Tags {
   std::vector<std::string> properties = {};
 };
 
-Tags tags_of(const OneOf& choice, Effort& effort);
+Tags tags_of(const OneOf& choice, CompileBudget& budget);
 
 // Whether it declares the property, but lists no values for it.
-bool leaves_open(const Constraint* branch, const std::string& property, Effort& effort);
+bool leaves_open(const Constraint* branch, const std::string& property, CompileBudget& budget);
 
 // Of OpenAPI's discriminator in this schema. Null if there is none.
 const Json& discriminator_field(const Json& schema, const char* name);

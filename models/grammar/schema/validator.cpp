@@ -73,10 +73,10 @@ Truth Validator::test_form(const Form& form, const Json& value) {
 
 Truth Validator::test(const Constraint* constraint, const Json& value) {
   const Types subject = constraint->subject();
-  effort_.spend(0);
+  budget_.spend(0);
   if (subject != 0 && (subject & type_of(value)) == 0) return Truth::kTrue;
-  if (subject != 0) effort_.spend(value.dump().size());
-  if (++depth_ > 4 * kDeepestSchema) throw too_deep();
+  if (subject != 0) budget_.spend(value.dump().size());
+  if (++depth_ > 4 * kMaxSchemaDepth) throw too_deep();
   const Truth truth = std::visit([&](const auto& form) { return this->test_form(form, value); }, constraint->form);
   --depth_;
   return truth;
@@ -96,12 +96,12 @@ Validator::Applying Validator::applying(const Members& members, const std::strin
 }
 
 Truth Validator::matches(const std::string& pattern, const std::string& text) {
-  effort_.spend(pattern.size());
-  return patterns_.try_emplace(pattern, StringSchema{.patterns = {pattern}}, effort_).first->second(text);
+  budget_.spend(pattern.size());
+  return patterns_.try_emplace(pattern, StringSchema{.patterns = {pattern}}, budget_).first->second(text);
 }
 
 Truth Validator::test_form(const Format& format, const Json& value) {
-  StringTest& test = formats_.try_emplace(format.name, StringSchema{.formats = {format.name}}, effort_).first->second;
+  StringTest& test = formats_.try_emplace(format.name, StringSchema{.formats = {format.name}}, budget_).first->second;
   return test(value.get_ref<const std::string&>());
 }
 
@@ -140,7 +140,7 @@ Truth Validator::test_form(const Disputed& disputed, const Json& value) {
 
 Truth Validator::test_form(const Enum& listed, const Json& value) {
   const std::string key = Enum::key_of(value);
-  effort_.spend(key.size());
+  budget_.spend(key.size());
   return truth_of(listed.keys().contains(key));
 }
 

@@ -9,7 +9,7 @@ namespace tarn::grammar::schema {
 // unknown where validators disagree, or where a keyword is not supported.
 class Validator {
  public:
-  explicit Validator(Effort& effort) : effort_(effort) {}
+  explicit Validator(CompileBudget& budget) : budget_(budget) {}
 
   Truth test(const Constraint* constraint, const Json& value);
 
@@ -40,7 +40,7 @@ class Validator {
   template <class Form>
   Truth test_form(const Form& form, const Json& value);
 
-  Effort& effort_;
+  CompileBudget& budget_;
   std::map<std::string, StringTest> patterns_;
   std::map<std::string, StringTest> formats_;
   int depth_ = 0;

@@ -8,7 +8,7 @@ namespace tarn {
 namespace {
 
 constexpr size_t kMarginsPerWindow = 8;
-static_assert(kMergeWindowBytes / kMarginsPerWindow >= kLongestPiece);
+static_assert(kMergeWindowBytes / kMarginsPerWindow >= kMaxTokenBytes);
 
 // Tokens are a text's BPE if and only if each two neighbours are the BPE of their own text: the first merge across a
 // boundary would also happen between those two alone. So a window starts at a token of the one before, and if it finds

@@ -19,8 +19,8 @@ Vocabulary within_limits(Vocabulary vocabulary) {
   if (vocabulary.has(kMaxPieces))
     throw Error(fmt::format("the vocabulary passes the limit of {} tokens", kMaxPieces), "download the model again");
   for (const Vocabulary::Piece& piece : vocabulary.pieces) {
-    if (std::ssize(piece.text) > kLongestPiece)
-      throw Error(fmt::format("a token passes the limit of {} bytes", kLongestPiece), "download the model again");
+    if (std::ssize(piece.text) > kMaxTokenBytes)
+      throw Error(fmt::format("a token passes the limit of {} bytes", kMaxTokenBytes), "download the model again");
   }
   return vocabulary;
 }

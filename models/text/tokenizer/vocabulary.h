@@ -11,7 +11,7 @@ namespace tarn {
 struct PreTokenizer;
 
 inline constexpr Index kMaxPieces = 1 << 20;
-inline constexpr Index kLongestPiece = 4096;  // in bytes; at each place in a text, that much may have to be compared
+inline constexpr Index kMaxTokenBytes = 4096;  // in bytes; at each place in a text, that much may have to be compared
 
 // Everything that a file says about its tokenizer.
 struct Vocabulary {

@@ -6,14 +6,14 @@ namespace tarn::ab {
 namespace {
 
 // A coarse clock may measure nothing, which has no logarithm.
-constexpr double kShortestSeconds = 1e-9;
+constexpr double kMinSeconds = 1e-9;
 
 // The tokens of one process are not independent of each other, so the round is the unit of every interval.
 std::vector<double> percentile_of_each(const std::vector<Sample>& samples, Latencies latencies, double percent) {
   std::vector<double> values;
   for (const Sample& sample : samples) {
     if ((sample.*latencies).empty()) return {};
-    values.push_back(std::max(percentile(sample.*latencies, percent), kShortestSeconds));
+    values.push_back(std::max(percentile(sample.*latencies, percent), kMinSeconds));
   }
   return values;
 }
@@ -34,7 +34,7 @@ std::vector<double> Arm::values(Metric metric) const {
   std::vector<double> values;
   for (const Sample& sample : samples) {
     if (metric == Metric::kTime) {
-      values.push_back(std::max(sample.seconds, kShortestSeconds));
+      values.push_back(std::max(sample.seconds, kMinSeconds));
     } else if (sample.idle && sample.idle->rss_bytes > 0) {
       values.push_back(static_cast<double>(sample.idle->rss_bytes));
     } else {

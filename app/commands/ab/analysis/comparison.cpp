@@ -10,7 +10,7 @@ namespace tarn::ab {
 namespace {
 
 // An interval from fewer is too often narrow by chance.
-constexpr Index kFewestRoundsToStop = 10;
+constexpr Index kMinRoundsToStop = 10;
 
 // Stopping as soon as a difference shows would find differences that are not there. So it is the width that counts,
 // except for a difference that no luck could produce. A tie that is this narrow is conclusive.
@@ -85,7 +85,7 @@ double Comparison::confidence() const {
 }
 
 bool Comparison::is_precise() const {
-  if (rounds < kFewestRoundsToStop) return false;
+  if (rounds < kMinRoundsToStop) return false;
   for (const Arm& arm : arms) {
     for (const Metric metric : {Metric::kTime, Metric::kTokenP99}) {
       const std::optional<Difference>& difference = arm.difference(metric);

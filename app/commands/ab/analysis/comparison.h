@@ -5,7 +5,7 @@
 namespace tarn::ab {
 
 // With fewer, one disturbed round is not trimmed away, and rounds that agree by chance give a narrow interval.
-inline constexpr Index kFewestRoundsToRecommend = 5;
+inline constexpr Index kMinRoundsToRecommend = 5;
 
 // Where and how the comparison was made.
 struct Setup {

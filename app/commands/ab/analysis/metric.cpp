@@ -10,7 +10,7 @@ namespace tarn::ab {
 namespace {
 
 // The RSS hardly varies between rounds, so even the pages of a plug-in's code would be significant.
-constexpr double kSmallestRssDifference = kMiB;
+constexpr double kMinRssDifference = kMiB;
 
 }  // namespace
 
@@ -36,7 +36,7 @@ Difference difference_of(Metric metric, const std::vector<double>& values, const
                          double confidence) {
   using enum Difference::Direction;
   const Estimate ratio = paired_ratio(values, against, confidence);
-  if (metric == Metric::kIdleRss && std::abs(median(values) - median(against)) < kSmallestRssDifference)
+  if (metric == Metric::kIdleRss && std::abs(median(values) - median(against)) < kMinRssDifference)
     return {ratio, kTie};
   if (ratio.high < 1) return {ratio, kLess};
   return {ratio, ratio.low > 1 ? kMore : kTie};

@@ -102,7 +102,7 @@ Difference widest_tie(const Comparison& comparison, Metric metric) {
 
 std::string describe_tie(const Comparison& comparison) {
   if (comparison.rounds == 1)
-    return fmt::format("Inconclusive: one round gives no intervals; run at least {}.", kFewestRoundsToRecommend);
+    return fmt::format("Inconclusive: one round gives no intervals; run at least {}.", kMinRoundsToRecommend);
   const std::string& baseline = comparison.baseline()->label;
   const Difference time = widest_tie(comparison, Metric::kTime);
   if (!time.is_conclusive()) {
@@ -132,10 +132,10 @@ void choose(const Comparison& comparison, const std::vector<Advantage>& advantag
   std::erase(equals, &winner);
   const std::string names =
       winner.label + (equals.empty() ? "" : fmt::format(" (or {})", list_names(equals, &Arm::label)));
-  if (comparison.rounds < kFewestRoundsToRecommend) {
+  if (comparison.rounds < kMinRoundsToRecommend) {
     result.conclusion =
         fmt::format("{} are too few for a recommendation; run at least {}. So far {} leads: its {}.",
-                    count_of(comparison.rounds, "round"), kFewestRoundsToRecommend, winner.label, describe(reason));
+                    count_of(comparison.rounds, "round"), kMinRoundsToRecommend, winner.label, describe(reason));
     return;
   }
   result.winner = &winner;

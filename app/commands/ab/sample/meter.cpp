@@ -17,7 +17,7 @@ Footprint peaks_of(const Footprint& a, const Footprint& b) {
 
 }  // namespace
 
-void Meter::start(Memory& memory) {
+void MemoryMeter::start(Memory& memory) {
   profile_.timeline.reserve(kMaxStretches + 1);
   memory.trim();  // or whatever loading left in the heap would spare some allocators their page faults
   memory.reset_counts();
@@ -29,18 +29,18 @@ void Meter::start(Memory& memory) {
   mark();
 }
 
-void Meter::rest(FunctionRef<void()> trim) {
+void MemoryMeter::measure_idle(FunctionRef<void()> trim) {
   idle_ = footprint_now();
   trim();
   trimmed_ = footprint_now();
 }
 
-void Meter::mark() {
+void MemoryMeter::mark() {
   resident_ = resident_set();
   add_to_timeline({clock_.seconds(), footprint(resident_, memory_->usage().requested.live_bytes)});
 }
 
-void Meter::finish(Sample& sample) {
+void MemoryMeter::finish(Sample& sample) {
   count_page_faults();
   mark();
   // The kernel keeps no peak of the anonymous pages alone, but the others are code and weights, which stay.
@@ -58,7 +58,7 @@ void Meter::finish(Sample& sample) {
   memory_ = nullptr;
 }
 
-void Meter::on(const MemoryEvent& event) noexcept {
+void MemoryMeter::on(const MemoryEvent& event) noexcept {
   if (memory_ == nullptr) return;
   add_to_phase(event);
   const double now = clock_.seconds();
@@ -69,15 +69,17 @@ void Meter::on(const MemoryEvent& event) noexcept {
   add_to_timeline({now, footprint(resident_, event.live_bytes)});
 }
 
-Footprint Meter::footprint(ResidentSet resident, Index live_bytes) const {
+Footprint MemoryMeter::footprint(ResidentSet resident, Index live_bytes) const {
   Footprint footprint = {resident.bytes, live_bytes};
   if (memory_->device().is_host()) footprint.held_bytes = std::max<Index>(resident.anonymous_bytes - other_bytes_, 0);
   return footprint;
 }
 
-Footprint Meter::footprint_now() const { return footprint(resident_set(), memory_->usage().requested.live_bytes); }
+Footprint MemoryMeter::footprint_now() const {
+  return footprint(resident_set(), memory_->usage().requested.live_bytes);
+}
 
-void Meter::add_to_timeline(const TimelinePoint& point) {
+void MemoryMeter::add_to_timeline(const TimelinePoint& point) {
   std::vector<TimelinePoint>& points = profile_.timeline;
   const auto merge = [&](TimelinePoint& stretch, const TimelinePoint& next) {
     if (next.seconds >= stretch.seconds + stretch_seconds_) return false;
@@ -95,7 +97,7 @@ void Meter::add_to_timeline(const TimelinePoint& point) {
   }
 }
 
-void Meter::add_to_phase(const MemoryEvent& event) {
+void MemoryMeter::add_to_phase(const MemoryEvent& event) {
   std::vector<PhaseCost>& phases = profile_.phases;
   if (phases.empty() || phases[phase_].phase != event.phase) {
     count_page_faults();
@@ -109,7 +111,7 @@ void Meter::add_to_phase(const MemoryEvent& event) {
 }
 
 // Every step starts with an allocation, so the faults since the last change of phase belong to the phase that ends.
-void Meter::count_page_faults() {
+void MemoryMeter::count_page_faults() {
   if (profile_.phases.empty()) return;
   const Index faults = page_faults();
   profile_.phases[phase_].page_faults += faults - std::exchange(counted_faults_, faults);

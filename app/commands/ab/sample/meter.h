@@ -9,13 +9,13 @@
 namespace tarn::ab {
 
 // Measures a process's memory while it runs a workload. As a watcher of that memory, it also records a Profile.
-class Meter final : public Watcher {
+class MemoryMeter final : public Watcher {
  public:
   // Once the model has loaded.
   void start(Memory& memory);
 
   // For when there is no work: measures, calls `trim`, and measures again. The last such call counts.
-  void rest(FunctionRef<void()> trim);
+  void measure_idle(FunctionRef<void()> trim);
   // Starts a new stretch of the timeline, for a change that no event shows.
   void mark();
 

@@ -71,11 +71,11 @@ TraceReplay::TraceReplay(const std::string& path) : reader_(path) {
   block_count_ = reader_.summary().blocks;
 }
 
-ReplayResult TraceReplay::run(Memory& memory, Rest rest) {
+ReplayResult TraceReplay::run(Memory& memory, IdleCallback on_idle) {
   reader_.rewind();
   Device& device = memory.device();
-  return device.is_host() ? run_with(HostMarks(), memory, rest)
-                          : run_with(GpuMarks(device, block_count_), memory, rest);
+  return device.is_host() ? run_with(HostMarks(), memory, on_idle)
+                          : run_with(GpuMarks(device, block_count_), memory, on_idle);
 }
 
 bool TraceReplay::read_batch(NextStep next) {
@@ -90,7 +90,7 @@ bool TraceReplay::read_batch(NextStep next) {
 }
 
 template <class Marks>
-ReplayResult TraceReplay::run_with(Marks marks, Memory& memory, Rest rest) {
+ReplayResult TraceReplay::run_with(Marks marks, Memory& memory, IdleCallback on_idle) {
   double seconds = 0;
   Stopwatch clock;
   const auto untimed = [&](const auto& work) {
@@ -103,7 +103,7 @@ ReplayResult TraceReplay::run_with(Marks marks, Memory& memory, Rest rest) {
     memory.trim();
     seconds += trim_clock.seconds();
   };
-  bool has_rested = false;
+  bool has_idled = false;
   std::string_view phase;
   const auto take = [&](const TraceStep& step) {
     if (step.phase.data() != phase.data()) untimed([&] { memory.set_phase(phase = step.phase); });
@@ -114,8 +114,8 @@ ReplayResult TraceReplay::run_with(Marks marks, Memory& memory, Rest rest) {
       marks.read(step, blocks_[step.slot]);
       memory.pool(step.pool).deallocate(blocks_[step.slot], step.bytes, kCacheLine);
     } else if (phase == "idle") {
-      untimed([&] { rest(timed_trim); });
-      has_rested = true;
+      untimed([&] { on_idle(timed_trim); });
+      has_idled = true;
     } else {
       memory.trim();
     }
@@ -128,7 +128,7 @@ ReplayResult TraceReplay::run_with(Marks marks, Memory& memory, Rest rest) {
   };
 
   take_all(&TraceReader::next);
-  if (!has_rested) untimed([&] { rest([&] { memory.trim(); }); });
+  if (!has_idled) untimed([&] { on_idle([&] { memory.trim(); }); });
   take_all(&TraceReader::next_leftover);
   const std::uint64_t hash = marks.hash();
   return {seconds + clock.seconds(), hash};

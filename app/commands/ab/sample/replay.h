@@ -11,7 +11,7 @@
 namespace tarn::ab {
 
 struct ReplayResult {
-  double seconds;      // without reading the trace, and without what `rest` does beside its trim
+  double seconds;      // without reading the trace, and without what `on_idle` does beside its trim
   std::uint64_t hash;  // of a byte that each block must have kept
 };
 
@@ -19,21 +19,21 @@ struct ReplayResult {
 class TraceReplay {
  public:
   // Measures the process, calls `trim` once, and measures again.
-  using Rest = FunctionRef<void(FunctionRef<void()> trim)>;
+  using IdleCallback = FunctionRef<void(FunctionRef<void()> trim)>;
 
   // Takes and touches all the memory that the replay itself needs, so that a baseline RSS can be measured afterwards.
   explicit TraceReplay(const std::string& path);
 
-  // Gives `memory` the trace's phases, and calls `rest` at each trim of the phase "idle". A trace with no such trim
+  // Gives `memory` the trace's phases, and calls `on_idle` at each trim of the phase "idle". A trace with no such trim
   // gets one call at its end, before the blocks that are still live are released; that trim is not timed.
-  ReplayResult run(Memory& memory, Rest rest);
+  ReplayResult run(Memory& memory, IdleCallback on_idle);
 
  private:
   using NextStep = std::optional<TraceStep> (TraceReader::*)();
 
   bool read_batch(NextStep next);
   template <class Marks>
-  ReplayResult run_with(Marks marks, Memory& memory, Rest rest);
+  ReplayResult run_with(Marks marks, Memory& memory, IdleCallback on_idle);
 
   TraceReader reader_;
   Index block_count_ = 0;

@@ -49,7 +49,7 @@ void run_conversation(const Workload& workload, Service& service, Clients& clien
   }
 }
 
-void run_traffic(const Workload& workload, Service& service, Clients& clients, Meter& meter) {
+void run_traffic(const Workload& workload, Service& service, Clients& clients, MemoryMeter& meter) {
   Index steps = 0;
   const auto step = [&] {
     if (++steps % kStepsBetweenHeapTrims == 0) clients.wait_during([] { system_heap().trim(); });
@@ -120,7 +120,7 @@ LoadOptions load_options_for(const Workload& workload, SettingFlags& flags, cons
 }
 
 Sample run_workload(const Workload& workload, const Model& model, const LoadOptions& load, Service& service,
-                    Meter& meter) {
+                    MemoryMeter& meter) {
   Clients clients(service.engine());
   if (workload.batch_file) {
     BatchFile file(*workload.batch_file, model, load);
@@ -132,7 +132,7 @@ Sample run_workload(const Workload& workload, const Model& model, const LoadOpti
   } else {
     run_all_at_once(workload, clients);
   }
-  meter.rest([&] { service.trim(); });
+  meter.measure_idle([&] { service.trim(); });
   return clients.finish();
 }
 

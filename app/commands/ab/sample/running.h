@@ -13,6 +13,6 @@ LoadOptions load_options_for(const Workload& workload, SettingFlags& flags, cons
                              AllocatorChoice allocator);
 
 Sample run_workload(const Workload& workload, const Model& model, const LoadOptions& load, Service& service,
-                    Meter& meter);
+                    MemoryMeter& meter);
 
 }  // namespace tarn::ab

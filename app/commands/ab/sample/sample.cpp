@@ -45,16 +45,17 @@ static void from_json(const nlohmann::json& json, Workload& workload) {
   read_optional(json, "batch_file", workload.batch_file);
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Order, allocator, model_path, workload, records_timeline, records_blocks, trace_path)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleSpec, allocator, model_path, workload, records_timeline, records_blocks,
+                                   trace_path)
 
 namespace {
 
-// All that an order may ask to have recorded.
+// All that a SampleSpec may ask to have recorded.
 struct Instruments {
-  explicit Instruments(const Order& order) {
-    if (order.records_timeline) watchers.push_back(&meter);
-    if (order.records_blocks) watchers.push_back(&blocks.emplace());
-    if (!order.trace_path.empty()) watchers.push_back(&trace.emplace(order.trace_path));
+  explicit Instruments(const SampleSpec& spec) {
+    if (spec.records_timeline) watchers.push_back(&meter);
+    if (spec.records_blocks) watchers.push_back(&blocks.emplace());
+    if (!spec.trace_path.empty()) watchers.push_back(&trace.emplace(spec.trace_path));
   }
 
   void start(Memory& memory) {
@@ -68,7 +69,7 @@ struct Instruments {
     write_output(sample.serialize());
   }
 
-  Meter meter;
+  MemoryMeter meter;
   std::optional<BlockMapRecorder> blocks;
   std::optional<TraceWriter> trace;
   std::vector<Watcher*> watchers;
@@ -80,14 +81,15 @@ void sample_replay(const std::string& path, const SettingFlags& flags, const All
   Memory memory(allocator, {.limit = effective_memory_limit(flags.engine.memory_limit, *allocator.device),
                             .watchers = instruments.watchers});
   instruments.start(memory);
-  const auto [seconds, hash] = replay.run(memory, [&](FunctionRef<void()> trim) { instruments.meter.rest(trim); });
+  const auto [seconds, hash] =
+      replay.run(memory, [&](FunctionRef<void()> trim) { instruments.meter.measure_idle(trim); });
   instruments.report({seconds, hash});
 }
 
-void sample_workload(const Order& order, SettingFlags& flags, const AllocatorChoice& allocator,
+void sample_workload(const SampleSpec& spec, SettingFlags& flags, const AllocatorChoice& allocator,
                      Instruments& instruments) {
-  const Workload& workload = order.workload;
-  const Model model = cli::open_model({.model = order.model_path, .loras = flags.engine.loras});
+  const Workload& workload = spec.workload;
+  const Model model = cli::open_model({.model = spec.model_path, .loras = flags.engine.loras});
   LoadOptions load = load_options_for(workload, flags, model, allocator);
   load.watchers = instruments.watchers;
   if (workload.batch_file) BatchFile(*workload.batch_file, model, load).next();  // loads the tokenizer and the template
@@ -99,7 +101,7 @@ void sample_workload(const Order& order, SettingFlags& flags, const AllocatorCho
 }  // namespace
 
 // Paths need not be UTF-8, which JSON's text insists on.
-std::string Order::serialize() const {
+std::string SampleSpec::serialize() const {
   std::string bytes;
   nlohmann::json::to_cbor(*this, bytes);
   return bytes;
@@ -107,14 +109,14 @@ std::string Order::serialize() const {
 
 void take_sample(SettingFlags& flags, const std::optional<std::string>& replayed_trace) {
   lseek(STDIN_FILENO, 0, SEEK_SET);  // loading a library may have restarted this process
-  const auto order = nlohmann::json::from_cbor(read_input("-")).get<Order>();
-  flags.engine.settle({&order.allocator, 1}, /*is_measured=*/true);
-  const AllocatorChoice allocator = cli::choose_allocator_on(*flags.engine.device, order.allocator);
-  Instruments instruments(order);
+  const auto spec = nlohmann::json::from_cbor(read_input("-")).get<SampleSpec>();
+  flags.engine.settle({&spec.allocator, 1}, /*is_measured=*/true);
+  const AllocatorChoice allocator = cli::choose_allocator_on(*flags.engine.device, spec.allocator);
+  Instruments instruments(spec);
   if (replayed_trace) {
     sample_replay(*replayed_trace, flags, allocator, instruments);
   } else {
-    sample_workload(order, flags, allocator, instruments);
+    sample_workload(spec, flags, allocator, instruments);
   }
   if (instruments.trace) instruments.trace->finish();
 }

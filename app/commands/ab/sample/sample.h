@@ -8,7 +8,7 @@ namespace tarn::ab {
 
 // What the parent sends on standard input. The child may be another build of tarn, which ignores what it does not know,
 // so no field may be renamed or removed.
-struct Order {
+struct SampleSpec {
   std::string allocator;
   std::string model_path = {};
   Workload workload = {};
@@ -19,7 +19,7 @@ struct Order {
   std::string serialize() const;
 };
 
-// Reads an order, carries it out on its model or on this trace, and prints the Sample.
+// Reads a SampleSpec, runs it on its model or on this trace, and prints the Sample.
 void take_sample(SettingFlags& flags, const std::optional<std::string>& replayed_trace);
 
 }  // namespace tarn::ab

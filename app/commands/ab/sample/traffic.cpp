@@ -5,17 +5,17 @@
 namespace tarn::ab {
 namespace {
 
-enum class Visit { kShort, kMedium, kLong, kFollowUp, kCancelledInAnswer, kCancelledInPrompt };
+enum class RequestKind { kShort, kMedium, kLong, kFollowUp, kCancelledInAnswer, kCancelledInPrompt };
 
 // Every period has the same mix, so that no seed misses a kind of request.
-constexpr std::array kBusyPeriod = {Visit::kShort,
-                                    Visit::kShort,
-                                    Visit::kShort,
-                                    Visit::kMedium,
-                                    Visit::kLong,
-                                    Visit::kFollowUp,
-                                    Visit::kCancelledInAnswer,
-                                    Visit::kCancelledInPrompt};
+constexpr std::array kBusyPeriod = {RequestKind::kShort,
+                                    RequestKind::kShort,
+                                    RequestKind::kShort,
+                                    RequestKind::kMedium,
+                                    RequestKind::kLong,
+                                    RequestKind::kFollowUp,
+                                    RequestKind::kCancelledInAnswer,
+                                    RequestKind::kCancelledInPrompt};
 
 constexpr Index kSystemPromptTokens = 40;
 constexpr Index kBurstRequests = 4;
@@ -28,11 +28,11 @@ class TrafficGenerator {
   }
 
   void add_busy_period(std::vector<Workload::Item>& items) {
-    auto visits = kBusyPeriod;
-    for (Index i = 1; i < std::ssize(visits); ++i) std::swap(visits[i], visits[between(0, i)]);
-    const Index burst = between(0, std::ssize(visits) - kBurstRequests);
-    for (Index i = 0; i < std::ssize(visits); ++i) {
-      Workload::Item& item = items.emplace_back(request(visits[i]));
+    auto kinds = kBusyPeriod;
+    for (Index i = 1; i < std::ssize(kinds); ++i) std::swap(kinds[i], kinds[between(0, i)]);
+    const Index burst = between(0, std::ssize(kinds) - kBurstRequests);
+    for (Index i = 0; i < std::ssize(kinds); ++i) {
+      Workload::Item& item = items.emplace_back(request(kinds[i]));
       item.follows_idle_gap = i == 0 && items.size() > 1;
       const bool is_in_burst = i > burst && i < burst + kBurstRequests;
       item.steps_before = is_in_burst ? 0 : between(2, 16);
@@ -52,23 +52,23 @@ class TrafficGenerator {
     return prompt;
   }
 
-  std::vector<Token> prompt_for(Visit visit) {
-    switch (visit) {
-      case Visit::kShort:
-      case Visit::kCancelledInAnswer: return extended(system_prompt_, between(8, 64));
-      case Visit::kMedium: return history_ = extended(system_prompt_, between(100, 260));
-      case Visit::kFollowUp: return extended(history_, between(24, 96));
-      case Visit::kLong:
-      case Visit::kCancelledInPrompt: break;
+  std::vector<Token> prompt_for(RequestKind kind) {
+    switch (kind) {
+      case RequestKind::kShort:
+      case RequestKind::kCancelledInAnswer: return extended(system_prompt_, between(8, 64));
+      case RequestKind::kMedium: return history_ = extended(system_prompt_, between(100, 260));
+      case RequestKind::kFollowUp: return extended(history_, between(24, 96));
+      case RequestKind::kLong:
+      case RequestKind::kCancelledInPrompt: break;
     }
     return extended({}, between(400, 700));
   }
 
-  Workload::Item request(Visit visit) {
+  Workload::Item request(RequestKind kind) {
     const Index answer = between(12, 60);
-    Workload::Item item = {prompt_for(visit), options_.new_tokens.value_or(answer)};
-    if (visit == Visit::kCancelledInAnswer) item.cancel_after = ceil_div(item.new_tokens, 3);
-    if (visit == Visit::kCancelledInPrompt) item.cancel_after = 0;
+    Workload::Item item = {prompt_for(kind), options_.new_tokens.value_or(answer)};
+    if (kind == RequestKind::kCancelledInAnswer) item.cancel_after = ceil_div(item.new_tokens, 3);
+    if (kind == RequestKind::kCancelledInPrompt) item.cancel_after = 0;
     return item;
   }
 

@@ -19,7 +19,7 @@ api::Dialect dialect_of(const OrderedJson& request) {
 }
 
 // Lets the owner of a line that is not valid JSON find its error. The key is not made from this id, which is a guess.
-void salvage(std::string_view text, Entry& entry) {
+void salvage_id(std::string_view text, Entry& entry) {
   const OrderedJson members = salvage_members(text, {"custom_id", "params", "body"});
   const OrderedJson& id = member(members, "custom_id");
   if (id.is_string() || id.is_number_integer()) entry.custom_id = cell_text(id);
@@ -113,7 +113,7 @@ Entry JsonReader::parse(const std::string& text) {
   }
   entry.key = key.add(entry.request.is_null() ? std::string(trim(text)) : entry.request.dump()).value();
   entry.dialect = dialect_of(entry.request);
-  if (entry.request.is_null() && !is_text_) salvage(text, entry);
+  if (entry.request.is_null() && !is_text_) salvage_id(text, entry);
   if (has_rows_) {
     entry.dialect = api::Dialect::kOpenAi;
     entry.row = std::exchange(entry.request, nullptr);

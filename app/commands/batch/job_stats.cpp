@@ -1,4 +1,4 @@
-#include "app/commands/batch/tally.h"
+#include "app/commands/batch/job_stats.h"
 
 #include <nlohmann/json.hpp>
 
@@ -17,7 +17,7 @@ std::string format_duration(double seconds) {
 
 }  // namespace
 
-void Tally::show_progress() {
+void JobStats::show_progress() {
   const double seconds = clock_.seconds();
   const bool has_bar = requests && errors_go_to_terminal();
   if (seconds < std::max(next_report_, has_bar ? 0.2 : 5)) return;
@@ -33,7 +33,7 @@ void Tally::show_progress() {
   has_bar ? bar_.show(text, all_done, *requests) : log::info("{}", text);
 }
 
-void Tally::add(const Outcome& outcome) {
+void JobStats::add(const Outcome& outcome) {
   ++done;
   truncated += outcome.is_truncated ? 1 : 0;
   labels.add(outcome);
@@ -45,7 +45,7 @@ void Tally::add(const Outcome& outcome) {
             failures_logged_ == kFailuresToLog ? " (further failures are only in the output)" : "");
 }
 
-void Tally::log_summary(bool is_finished) {
+void JobStats::log_summary(bool is_finished) {
   bar_.erase();
   const double seconds = clock_.seconds();
   log::info("{} done{}, {} failed, {} cut short; {} tokens in ({} cached) and {} out in {}, {:.0f} out a second",
@@ -65,7 +65,7 @@ void Tally::log_summary(bool is_finished) {
   if (!is_finished) log::info("interrupted; with a file for -o, the same command goes on from here");
 }
 
-OrderedJson Tally::to_json() const {
+OrderedJson JobStats::to_json() const {
   OrderedJson summary = api::object_of({{"requests", done_before + done},
                                         {"resumed", done_before},
                                         {"failed", failed},

@@ -9,9 +9,9 @@
 namespace tarn::batch {
 
 // How far a job has come.
-class Tally {
+class JobStats {
  public:
-  explicit Tally(LabelCounts counts) : labels(std::move(counts)) {}
+  explicit JobStats(LabelCounts counts) : labels(std::move(counts)) {}
 
   std::optional<Index> requests;  // unknown for a pipe
   Index done_before = 0;
