@@ -1,11 +1,9 @@
 #include "models/tools/answer_grammar.h"
 
-#include <map>
-
 #include "core/strings.h"
 #include "models/grammar/schema/json_schema.h"
-#include "models/io/common/json_file.h"
 #include "models/tools/argument_grammar.h"
+#include "models/tools/free_text.h"
 
 namespace tarn::tools {
 namespace {
@@ -14,72 +12,6 @@ using grammar::Grammar;
 using grammar::kUnbounded;
 using grammar::Reasoning;
 using grammar::Rule;
-
-// Texts, none of which begins another, each with the rule for all that follows it.
-using Triggers = std::map<std::string, Rule>;
-
-// Any text up to the first trigger, if there is one. This is a finite automaton, whose states are what has been seen of
-// a trigger.
-class FreeText {
- public:
-  // Those `at_start` count only after nothing but the bytes that are `skipped`.
-  FreeText(Grammar& grammar, Triggers anywhere, Triggers at_start, std::string_view skipped = kWhiteSpace)
-      : g_(grammar), anywhere_(std::move(anywhere)), at_start_(std::move(at_start)), skipped_(skipped) {
-    at_start_.insert(anywhere_.begin(), anywhere_.end());
-    for (const char byte : skipped_) special_.set(byte);
-    for (const auto& [text, then] : at_start_) {
-      for (const unsigned char byte : text) special_.set(byte);
-    }
-  }
-
-  Rule build() {
-    const Rule start = rule_of({true, ""});
-    while (!unfinished_.empty()) {
-      const State state = std::move(unfinished_.back());
-      unfinished_.pop_back();
-      std::map<Rule, std::bitset<256>> bytes_to = {{rule_of({false, ""}), ~special_}};
-      for (int byte = 0; byte < 256; ++byte) {
-        if (special_[byte]) bytes_to[after(state, static_cast<char>(byte))].set(byte);
-      }
-      for (const auto& [target, bytes] : bytes_to)
-        g_.add_alternative(rules_[state], g_.sequence({g_.byte_in(bytes), target}));
-    }
-    return start;
-  }
-
- private:
-  using State = std::pair<bool, std::string>;  // whether it is at the start, and what has been seen
-
-  Rule after(const State& state, char byte) {
-    if (state.first && state.second.empty() && contains(skipped_, byte)) return rule_of(state);
-    std::string seen = state.second + byte;
-    for (bool is_at_start = state.first; !seen.empty(); is_at_start = false, seen.erase(0, 1)) {
-      const Triggers& triggers = is_at_start ? at_start_ : anywhere_;
-      const auto next = triggers.lower_bound(seen);
-      if (next == triggers.end() || !next->first.starts_with(seen)) continue;
-      return next->first == seen ? next->second : rule_of({is_at_start, seen});
-    }
-    return rule_of({false, ""});
-  }
-
-  Rule rule_of(const State& state) {
-    const auto [entry, is_new] = rules_.try_emplace(state);
-    if (is_new) {
-      entry->second = g_.choice({end_});
-      unfinished_.push_back(state);
-    }
-    return entry->second;
-  }
-
-  Grammar& g_;
-  Rule end_ = g_.empty();
-  Triggers anywhere_;
-  Triggers at_start_;
-  std::string_view skipped_;
-  std::bitset<256> special_;
-  std::map<State, Rule> rules_;
-  std::vector<State> unfinished_;
-};
 
 class AnswerBuilder {
  public:
@@ -104,13 +36,14 @@ class AnswerBuilder {
  private:
   // As without tools, any answer may open with reasoning, and end anywhere but in a call.
   Rule text_and_calls() {
-    if (form_.has_begun) return FreeText(g_, openings_, {}).build();
-    Triggers at_start = bare_openings(FreeText(g_, openings_, bare_names_, /*skipped=*/"").build());
-    const Rule answer = FreeText(g_, openings_, at_start).build();
-    const Rule thoughts = FreeText(g_, {{std::string(tags_.closes), answer}}, {}).build();
+    if (form_.has_begun) return free_text(g_, openings_);
+    Triggers at_start;
+    if (format_.is_bare) at_start = bare_openings(free_text(g_, openings_, bare_names_, /*skipped=*/""));
+    const Rule answer = free_text(g_, openings_, at_start);
+    const Rule thoughts = free_text(g_, {{std::string(tags_.closes), answer}});
     if (form_.reasoning == Reasoning::kOpen) return thoughts;
     at_start.emplace(tags_.opens, thoughts);
-    return FreeText(g_, openings_, std::move(at_start)).build();
+    return free_text(g_, openings_, std::move(at_start));
   }
 
   // In OpenAI's harmony format, a call is the last message.
@@ -124,7 +57,7 @@ class AnswerBuilder {
     if (is_free) headers.push_back(g_.literal("<|channel|>commentary<|message|>"));
     std::vector<Rule> last = {g_.sequence({g_.optional(g_.literal(" ")), any_of(openings_)})};
     if (!tools_.is_required) {
-      const Rule answer = json_ ? *json_ : FreeText(g_, {{std::string(tags_.closes), g_.empty()}}, {}).build();
+      const Rule answer = json_ ? *json_ : free_text(g_, {{std::string(tags_.closes), g_.empty()}});
       last.push_back(g_.sequence({g_.literal(tags_.answer_opens), answer}));
     }
     const Rule before = g_.repeat(g_.sequence({g_.choice(headers), text}), 0, kUnbounded);

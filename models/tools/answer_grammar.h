@@ -15,8 +15,8 @@ struct AnswerForm {
   bool has_budget = false;                      // for its reasoning
 };
 
-// The answers in which each call names one of these tools, and has arguments that satisfy its schema. Throws for a
-// strict tool whose schema cannot be enforced.
+// Constrained decoding for tool calls: the answers in which each call names one of these tools, and has arguments that
+// satisfy its schema. Throws for a strict tool whose schema cannot be enforced.
 grammar::Rule answer_grammar(grammar::Grammar& grammar, const ToolSet& tools, const AnswerForm& form,
                              const ReasoningTags& tags);
 

@@ -1,7 +1,5 @@
 #include "models/tools/call_format.h"
 
-#include <cctype>
-
 #include "core/strings.h"
 
 namespace tarn::tools {
@@ -109,23 +107,6 @@ std::vector<CallFormat> describe_call_formats() {
   };
 }
 
-Match take_spelling(std::string_view& text, std::string_view spelling) {
-  std::string_view rest = text;
-  for (const char wanted : spelling) {
-    if (contains(kAnySpace, wanted)) {
-      rest = trim_left(rest);
-    } else if (wanted == kAnyId) {
-      while (!rest.empty() && std::isalnum(static_cast<unsigned char>(rest[0])) != 0) rest.remove_prefix(1);
-    } else if (const Match match = take_literal(rest, {&wanted, 1}); match != Match::kYes) {
-      return match;
-    }
-  }
-  // More white space may be on its way.
-  if (rest.empty() && !spelling.empty() && contains(kAnySpace, spelling.back())) return Match::kMaybe;
-  text = rest;
-  return Match::kYes;
-}
-
 // The start of a JSON text, as a library would lay it out: with no white space, or with this indentation.
 std::string laid_out(std::string_view spelling, size_t indent) {
   std::string text;
@@ -179,21 +160,6 @@ const CallFormat& recognize_format(std::string_view template_source, const Reaso
   return *std::ranges::find_if(call_formats().subspan(1), [&](const CallFormat& format) {
     return std::ranges::all_of(format.signature, is_there);
   });
-}
-
-std::string written(std::string_view spelling) { return replace_all(spelling, "~", ""); }
-
-Match take_literal(std::string_view& text, std::string_view literal) {
-  if (!text.starts_with(literal)) return literal.starts_with(text) ? Match::kMaybe : Match::kNo;
-  text.remove_prefix(literal.size());
-  return Match::kYes;
-}
-
-Match take_any(std::string_view& text, const Marker& marker) {
-  Match best = Match::kNo;
-  for (size_t i = 0; i < marker.size() && best != Match::kYes; ++i)
-    best = std::max(best, take_spelling(text, marker[i]));
-  return best;
 }
 
 }  // namespace tarn::tools

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "core/error.h"
-#include "models/io/common/user_json.h"
+#include "core/ordered_json.h"
 
 namespace tarn::tools {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "models/io/common/user_json.h"
+#include "core/ordered_json.h"
 #include "models/tools/call_format.h"
 
 namespace tarn {

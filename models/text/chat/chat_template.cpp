@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/strings.h"
+#include "models/text/chat/message.h"
 
 namespace tarn {
 namespace {
@@ -23,7 +24,7 @@ auto explaining_errors(std::string_view origin, const Work& work) {
 
 // Templates know earlier reasoning by two names, and clients send it by three.
 void alias_reasoning(OrderedJson& message) {
-  for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
+  for (const char* name : kReasoningKeys) {
     if (!message.contains(name) || message[name].is_null()) continue;
     OrderedJson aliased = {{"thinking", message[name]}};
     aliased.update(message);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <nlohmann/json.hpp>
 #include <string_view>
 
@@ -7,6 +8,9 @@
 
 // One chat message in OpenAI's format.
 namespace tarn {
+
+// Clients send earlier reasoning under any of these.
+inline constexpr std::array kReasoningKeys = {"reasoning_content", "thinking", "reasoning"};
 
 inline bool is_system(const OrderedJson& message) {
   return message["role"] == "system" || message["role"] == "developer";
