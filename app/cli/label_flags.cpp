@@ -46,4 +46,9 @@ void LabelFlags::define(const Flags& flags) {
   flags.exclude("--raw", {"--schema-in-prompt"});
 }
 
+void LabelFlags::require_schema(const Settings& settings) const {
+  if (options.shows_schema && !settings.json_schema)
+    throw UsageError("--schema-in-prompt needs a schema", "give one with -j");
+}
+
 }  // namespace tarn::cli

@@ -10,6 +10,9 @@ struct LabelFlags {
   // After GenerateFlags::define(), whose flags these exclude.
   void define(const Flags& flags);
 
+  // Throws a UsageError if --schema-in-prompt has no schema in these settings.
+  void require_schema(const Settings& settings) const;
+
   LabelOptions options;
 };
 

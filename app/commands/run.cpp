@@ -103,8 +103,7 @@ class RunCommand final : public cli::EngineCommand {
   }
 
   Request read_request() {
-    if (labels_.options.shows_schema && !generate_.settings.json_schema)
-      throw UsageError("--schema-in-prompt needs a schema", "give one with -j");
+    labels_.require_schema(generate_.settings);
     const std::string text = prompt_.read_with_input(generate_.raw);
     Request request = {.input = text,
                        .settings = generate_.settings,

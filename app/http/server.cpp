@@ -1,6 +1,6 @@
 #include "app/http/server.h"
 
-#include "core/log.h"
+#include "core/error.h"
 
 namespace tarn::http {
 namespace {

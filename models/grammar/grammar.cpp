@@ -4,7 +4,6 @@
 #include <span>
 #include <utility>
 
-#include "core/error.h"
 #include "models/grammar/limits.h"
 
 namespace tarn::grammar {

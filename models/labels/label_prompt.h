@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "models/io/common/user_json.h"
+#include "core/ordered_json.h"
 #include "models/labels/label_scorer.h"
 #include "models/text/chat/chat_template.h"
 #include "models/text/tokenizer/tokenizer.h"

@@ -67,7 +67,7 @@ void ActiveRequest::push_output(Event event) {
 
 Confidence ActiveRequest::confidence(FinishReason reason) const {
   Confidence all;
-  if (reason != FinishReason::kEndToken && reason != FinishReason::kStop) return all;
+  if (!is_stop(reason)) return all;
   if (labels_) {
     for (size_t i = 0; const double share : labels_->shares())
       all.labels.push_back({labels_->labels()[i++].text, share});
@@ -81,8 +81,7 @@ Confidence ActiveRequest::confidence(FinishReason reason) const {
 void ActiveRequest::finish(FinishReason reason) {
   output_.finish([&](Event event) { push_output(std::move(event)); });
   // The text that was held back may complete a stop string.
-  const bool ran_out = reason == FinishReason::kLength || reason == FinishReason::kContextFull;
-  if (ran_out && output_.found_stop_string()) reason = FinishReason::kStop;
+  if (is_truncation(reason) && output_.found_stop_string()) reason = FinishReason::kStop;
   events_->close(event::Done{reason, cached_tokens_.value_or(0), output_.stop_string(), confidence(reason)});
 }
 

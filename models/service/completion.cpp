@@ -28,7 +28,7 @@ void Completion::add(Event event) {
 }
 
 bool Completion::is_cut_in_reasoning() const {
-  const bool ran_out = finish_reason == FinishReason::kLength || finish_reason == FinishReason::kContextFull;
+  const bool ran_out = finish_reason && is_truncation(*finish_reason);
   return ran_out && text.answer.empty() && tool_calls.empty() && !text.reasoning.empty();
 }
 

@@ -18,7 +18,7 @@ struct Completion {
 
   bool has_ended() const { return finish_reason || error; }
   // Of its own accord, and so not for lack of room.
-  bool has_stopped() const { return finish_reason == FinishReason::kEndToken || finish_reason == FinishReason::kStop; }
+  bool has_stopped() const { return finish_reason && is_stop(*finish_reason); }
   // For lack of room, before any answer.
   bool is_cut_in_reasoning() const;
 

@@ -12,16 +12,23 @@ namespace tarn {
 enum class FinishReason {
   kEndToken,     // the model chose to end; that token is the last one sampled, and has no text
   kStop,         // a stop string, or the end of a schema's value
-  kLength,       // the most new tokens that were asked for
-  kContextFull,  // before that many
+  kLength,       // the limit on new tokens
+  kContextFull,  // before that limit
   kCancelled,
 };
+
+// Whether the answer was complete, or else was cut short for lack of room. One that was cancelled is neither.
+inline bool is_stop(FinishReason reason) { return reason == FinishReason::kEndToken || reason == FinishReason::kStop; }
+inline bool is_truncation(FinishReason reason) {
+  return reason == FinishReason::kLength || reason == FinishReason::kContextFull;
+}
 
 struct TokenLogprob {
   Token token;
   double logprob;
 };
 
+// A label's or a value's share of the probability of all those that were allowed.
 struct Share {
   std::string name;
   double probability;

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/strings.h"
 #include "models/io/common/json_file.h"
+#include "models/text/chat/template_settings.h"
 
 namespace tarn {
 namespace {
@@ -12,17 +13,11 @@ namespace {
 constexpr auto kApiRoles =
     std::to_array<std::string_view>({"system", "developer", "user", "assistant", "tool", "function"});
 
-// A template names a role in quotes.
-bool names_role(std::string_view template_source, std::string_view role) {
-  return template_source.find(fmt::format("'{}'", role)) != std::string_view::npos ||
-         template_source.find(fmt::format(R"("{}")", role)) != std::string_view::npos;
-}
-
 // As the template has it. Few know "developer", and some have roles of their own.
 std::string role_for_template(const std::string& role, std::string_view source) {
-  if (role == "developer") return names_role(source, role) ? role : "system";
+  if (role == "developer") return template_quotes(source, role) ? role : "system";
   const std::string lower = ascii_lower(role);
-  return lower != role && !names_role(source, role) && names_role(source, lower) ? lower : role;
+  return lower != role && !template_quotes(source, role) && template_quotes(source, lower) ? lower : role;
 }
 
 std::string join_text_parts(const OrderedJson& parts) {
@@ -90,7 +85,7 @@ std::set<std::string> unknown_roles(const OrderedJson& messages, std::string_vie
     const auto& role = message["role"].get_ref<const std::string&>();
     if (!contains(kApiRoles, role)) roles.insert(role);
   }
-  std::erase_if(roles, [&](const std::string& role) { return names_role(template_source, role); });
+  std::erase_if(roles, [&](const std::string& role) { return template_quotes(template_source, role); });
   return roles;
 }
 

@@ -9,7 +9,6 @@
 #include "core/utf8.h"
 #include "models/grammar/schema/json_schema.h"
 #include "models/io/common/json_file.h"
-#include "models/io/common/user_json.h"
 #include "models/runtime/sampler.h"
 
 namespace tarn {

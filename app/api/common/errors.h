@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/error.h"
-#include "models/io/common/user_json.h"
+#include "core/ordered_json.h"
 
 namespace tarn::api {
 

@@ -2,6 +2,8 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include "models/io/common/user_json.h"
+
 namespace tarn::api {
 
 OrderedJson object_of(std::initializer_list<Member> members) {

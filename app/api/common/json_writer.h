@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "models/io/common/user_json.h"
+#include "core/ordered_json.h"
 
 // Writing JSON, and server-sent events.
 namespace tarn::api {

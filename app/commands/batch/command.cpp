@@ -83,8 +83,7 @@ class BatchCommand final : public cli::EngineCommand {
     if (files_.output.empty())
       throw UsageError("-o is missing", "give a file for the answers, or - for standard output");
     const std::string output = replace_all(files_.output, "{shard}", std::to_string(shard_.index));
-    if (common().json && output == "-")
-      throw UsageError("--json and -o - would both write to standard output", "drop one");
+    files_.check_output(common().json);
     cli::claim_output("--output", output);
     if (table::has_workbook_name(output))
       log::warn("{} gets JSON lines; for a table, give a name that ends in .csv", output);
@@ -101,8 +100,7 @@ class BatchCommand final : public cli::EngineCommand {
     const InputProcessor& input = model.input_processor();
     const bool has_only_prompts = source.options().is_text || source.prompt();
     if (generate_.template_file || (has_only_prompts && !generate_.raw)) input.chat_template();
-    if (has_only_prompts && labels_.options.shows_schema && !generate_.settings.json_schema)
-      throw UsageError("--schema-in-prompt has no schema to add", "give one with -j");
+    if (has_only_prompts) labels_.require_schema(generate_.settings);  // other requests may bring their own
     input.warn_of_unused(generate_.settings);
     return {model,
             load,

@@ -2,6 +2,7 @@
 
 #include "app/cli/flags.h"
 #include "app/commands/batch/input/flags.h"
+#include "core/error.h"
 
 namespace tarn::batch {
 
@@ -16,6 +17,11 @@ struct FileFlags : InputFlags {
     group.option("-o,--output", "FILE", output, cli::any_text(),
                  "Answers, as a .csv or .tsv table, or else as JSON lines; - is standard output");
     group.flag("--overwrite", overwrite, "Discard what the output holds");
+  }
+
+  void check_output(bool prints_json) const {
+    if (prints_json && output == "-")
+      throw UsageError("--json and -o - would both write to standard output", "drop one");
   }
 
   std::string output;

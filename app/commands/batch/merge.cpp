@@ -101,8 +101,7 @@ class MergeCommand final : public cli::Command {
   }
 
   ExitStatus run(const cli::CommandLine& /*command_line*/) override {
-    if (common_.json && files_.output == "-")
-      throw UsageError("--json and -o - would both write to standard output", "drop one");
+    files_.check_output(common_.json);
     check_destination(files_);
     std::optional<Output> lock;
     if (files_.output != "-" && std::filesystem::is_regular_file(files_.output)) lock.emplace(files_.output);

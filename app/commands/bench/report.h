@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/commands/bench/test.h"
-#include "models/io/common/user_json.h"
+#include "core/ordered_json.h"
 
 namespace tarn::bench {
 

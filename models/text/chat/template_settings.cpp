@@ -28,16 +28,16 @@ bool template_reads(std::string_view source, std::string_view variable) {
   return false;
 }
 
-bool template_quotes(std::string_view source, std::string_view word) {
-  return template_has(source, fmt::format("'{}'", word)) || template_has(source, fmt::format(R"("{}")", word));
-}
-
 // "default" is llama.cpp's way to leave it to the template.
 bool is_effort_level(const std::optional<std::string>& effort) {
   return effort && effort != "default" && effort != kNoEffort;
 }
 
 }  // namespace
+
+bool template_quotes(std::string_view source, std::string_view word) {
+  return template_has(source, fmt::format("'{}'", word)) || template_has(source, fmt::format(R"("{}")", word));
+}
 
 OrderedJson TemplateSettings::variables(std::string_view source) const {
   OrderedJson all = kwargs;

@@ -13,6 +13,9 @@ inline constexpr const char* kThinkingVariable = "enable_thinking";
 inline constexpr const char* kEffortVariable = "reasoning_effort";
 inline constexpr std::string_view kNoEffort = "none";
 
+// Whether a template's source has this word in quotes, as it does a role or a level of effort that it knows.
+bool template_quotes(std::string_view source, std::string_view word);
+
 // The settings that reach a chat template as variables.
 struct TemplateSettings {  // NOLINT(bugprone-exception-escape): moving JSON does not throw
   std::optional<bool> think;

@@ -9,7 +9,6 @@
 #include "app/commands/ab/report/tables.h"
 #include "core/error.h"
 #include "core/strings.h"
-#include "core/units.h"
 
 namespace tarn::ab::html {
 namespace {
