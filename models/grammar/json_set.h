@@ -6,8 +6,8 @@
 
 namespace tarn::grammar {
 
-// Reads a JSON array from after its '[', and tells whether an item equals an earlier one, however the two are spelled.
-// It is cheap to copy, so as to try a token.
+// Enforces uniqueItems. It reads a JSON array from after its '[', and tells whether an item equals an earlier one,
+// however the two are spelled. It is cheap to copy, so as to try a token.
 class JsonSet {
  public:
   enum class Step { kWithinItem, kNewItem, kRepeatedItem, kEnd };

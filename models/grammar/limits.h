@@ -20,7 +20,8 @@ class LimitError : public Error {
 inline LimitError too_large() { return LimitError("the schema is too large", "simplify it"); }
 inline LimitError too_deep() { return LimitError("the schema nests too deeply", "flatten it"); }
 
-// Combinations and references make a small schema stand for a huge one, so each part that is looked at is paid for.
+// Limits the work of compiling, and throws once that is used up. Combinations and references can make a small schema
+// stand for a huge one, so it counts each visit to a subschema, and not the size of the text.
 class CompileBudget {
  public:
   void spend(size_t schema_bytes) {

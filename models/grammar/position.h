@@ -8,7 +8,8 @@
 
 namespace tarn::grammar {
 
-// Where one answer stands in a grammar: the automaton's state, and the items of the sets that it is in.
+// Where one answer stands in a grammar: the automaton's state, and the items so far of each set (an array with
+// uniqueItems) that it is in.
 class Position {
  public:
   Automaton::State state() const { return state_; }

@@ -7,10 +7,12 @@
 
 namespace tarn::grammar {
 
-// A vocabulary by the bytes of its tokens, so that tokens which begin alike are tried against a grammar together.
+// A trie of the vocabulary, from which one walk computes a token mask: a byte that the grammar rejects prunes a
+// subtree.
 //
-// Within a string nearly all would have to be tried, and where the string has a length, anew after each token. So the
-// plain ones, of ordinary whole characters, are allowed by their length wherever all such characters are alike.
+// Within a string nothing would be pruned, and under maxLength each token would need a new walk. So the masks of the
+// "plain" tokens, which have only whole characters that need no escape, are precomputed by length. They are used
+// wherever the grammar treats all such characters alike.
 class TokenTrie {
  public:
   // A token with no bytes is never allowed, unless it ends the answer.

@@ -19,11 +19,12 @@ void show_schema(OrderedJson& messages, std::string_view schema);
 void open_answer(jinja::Rendering& prompt, const ChatTemplate& chat_template, OrderedJson variables,
                  const std::tm& date, const ReasoningTags& tags);
 
-// What parts a label from a text that it continues: a space, unless that ends in white space or in a special token.
+// The separator between a text and a label that continues it: a space, unless it ends in white space or a special
+// token.
 std::string_view gap_before_label(const Tokenizer& tokenizer, std::span<const Token> prompt);
 
-// Each label's tokens as they are in the text of the prompt, the gap and the label together. The prompt loses those of
-// its last `tokens` that merge with a label, as a final space does, and the labels then spell them.
+// Token healing: each label is tokenized together with the prompt and the gap. The prompt loses those of its last
+// `tokens` that merge with a label, as a final space does, and the labels then spell them.
 std::vector<Label> tokenize_labels(const Tokenizer& tokenizer, const jinja::Rendering& prompt,
                                    std::vector<Token>& tokens, std::string_view gap,
                                    std::span<const std::string> texts);

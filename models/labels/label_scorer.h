@@ -17,7 +17,7 @@ struct Label {
   std::optional<Token> end = {};      // the likeliest token to end it, if its end is scored
 };
 
-// Scores labels in full, from the distribution that follows each prefix of their tokens.
+// Classifies by log-likelihood, as lm-eval does for multiple choice: a label's score is the sum over all its tokens.
 //
 // If one label's tokens start another's, each label's score includes the answer's ending there. Otherwise none does:
 // that would cost a row for each label, and a small model that would rather go on talking gives it a chance that is

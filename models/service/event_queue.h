@@ -13,7 +13,7 @@
 
 namespace tarn {
 
-// What the requests share that one client reads together.
+// Shared by the queues of the requests that one client reads together, such as the choices of one API call.
 struct EventReader {
   // For a reader that waits on other things too. The writer calls it when an event other than Progress comes into an
   // empty queue.

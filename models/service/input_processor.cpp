@@ -17,7 +17,7 @@ namespace {
 
 constexpr size_t kMaxWarnings = 32;
 
-// Negative for no limit. A budget of nothing is what stops a model whose template has no switch.
+// Negative for no limit. A budget of zero turns reasoning off even if the template has no switch for it.
 Index max_reasoning_tokens(const Settings& settings) {
   return settings.forbids_reasoning() ? 0 : settings.reasoning_budget.value_or(-1);
 }
@@ -38,7 +38,8 @@ void check_labelling(const Request& request) {
     refuse("with labels, only the label's own log-probabilities are reported", "ask for no others");
 }
 
-// A template may cut messages short, so they are judged by themselves only once it has failed on them.
+// For when rendering has failed: throws if the likely cause is messages far longer than the context. It is not checked
+// beforehand, since a template may truncate them.
 void refuse_long_contents(const Tokenizer& tokenizer, const OrderedJson& messages, Index context) {
   if (context == kUnlimited) return;
   std::string contents;

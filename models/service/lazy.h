@@ -5,7 +5,7 @@
 
 namespace tarn {
 
-// A value that the first thread to need it makes. If making it throws, the next call tries again.
+// Thread-safe lazy initialization. If making the value throws, the next call tries again.
 template <class T>
 class Lazy {
  public:

@@ -6,7 +6,7 @@
 // they do within a family.
 namespace tarn {
 
-// Such a difference costs no more than a rejected draft.
+// For a draft model, a special token that differs costs no more than a rejected draft.
 void require_draft_vocabulary(const Model& target, const Model& draft);
 
 // If either has no tokenizer, all that can be checked is that their vocabularies have the same size.

@@ -11,7 +11,8 @@
 
 namespace tarn {
 
-// A model with its weights loaded, serving requests. It prints nothing, handles no signals, and knows no API's JSON.
+// A model with its weights loaded, serving requests: the counterpart of vLLM's LLMEngine. It prints nothing, handles no
+// signals, and knows no API's JSON.
 //
 // One thread, the engine thread, makes it, calls step() and destroys it; the allocators and the KV cache are its alone.
 // Other threads may call submit() and engine_options(), and use their handles. A command with one thread plays both

@@ -21,8 +21,8 @@ struct JsonObject {
   std::string text;
 };
 
-// How to answer. Settings come in layers, each of which leaves most of them open: tarn's own, the model's, a saved
-// chat's, the flags, and a request's.
+// Sampling parameters and the other options of generation. They come in layers, each of which overrides those before it
+// where it has a value: tarn's own, the model's, a saved chat's, the flags, and a request's.
 struct Settings {
   std::optional<Index> max_tokens;
   std::optional<Index> seed;

@@ -15,8 +15,8 @@ enum class CallsBegin {
   kAfterStart,  // which was in the prompt
 };
 
-// Splits an answer, as it comes, into its text and the calls that follow it. It holds back whatever may yet turn out to
-// be part of a marker, and the white space before one.
+// A streaming tool-call parser: splits an answer into its text and the calls that follow it. It holds back whatever may
+// yet turn out to be part of a marker, and the white space before one.
 //
 // It reads all that answer_grammar() allows. Of any other answer, it gives the calls up to the first fault.
 class CallParser {

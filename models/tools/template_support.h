@@ -5,14 +5,14 @@
 
 namespace tarn::tools {
 
-// What a chat template does with the parts of a conversation, as found by rendering some.
+// A chat template's capabilities, found by rendering probe conversations and searching the output for their text.
 struct TemplateSupport {
   TemplateSupport(const ChatTemplate& chat_template, const Tokenizer& tokenizer);
 
   const CallFormat* format;
   std::vector<Token> markers;  // the format's control tokens
 
-  // Each says that it renders this, and neither raises an error nor leaves it out.
+  // Each is true if the template renders such a message, and neither raises an error nor leaves it out.
   bool first_system;
   bool later_system;
   bool repeated_roles;

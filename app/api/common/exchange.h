@@ -9,7 +9,7 @@
 // The HTTP APIs, as translations to and from the service's requests and events. Nothing here knows of sockets.
 namespace tarn::api {
 
-// What holds where a body says nothing.
+// For the fields that a request's body leaves out.
 struct RequestDefaults {
   Settings settings;
   std::optional<std::string> system_prompt;  // as in ChatInput
@@ -17,7 +17,7 @@ struct RequestDefaults {
   LabelOptions labelling = {};
 };
 
-// What one call's body is read against.
+// What a route needs to know besides the body: the model, the server's defaults, and the call's id and time.
 struct CallContext {
   const Model& model;
   const RequestDefaults& defaults;

@@ -8,7 +8,7 @@
 
 namespace tarn::batch {
 
-// How far a job has come.
+// A job's counts, for its progress bar and its summary.
 class JobStats {
  public:
   explicit JobStats(LabelCounts counts) : labels(std::move(counts)) {}

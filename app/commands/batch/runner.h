@@ -10,7 +10,7 @@
 
 namespace tarn::batch {
 
-// Keeps the service busy, and writes the answers in the order of the input.
+// Keeps the service busy, and writes the answers in the order of the input, through a bounded reorder buffer.
 class Runner {
  public:
   Runner(Service& service, const Planner& planner, LineFormat format, Output& output, JobStats& stats)

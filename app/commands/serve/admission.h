@@ -8,7 +8,7 @@
 
 namespace tarn::serve {
 
-// Bounds the sequences that are running or waiting. Any thread may use it.
+// Admission control: bounds the sequences that are running or waiting. Any thread may use it.
 class Admission {
  public:
   explicit Admission(Index capacity) : capacity_(capacity) {}

@@ -188,7 +188,7 @@ struct Constraint {
   bool operator<(const Constraint& other) const { return std::is_lt(form <=> other.form); }
 };
 
-// Owns constraints, and keeps one of each, so that equal ones have the same address.
+// Owns constraints and interns them (hash-consing), so that equal ones have the same address.
 class ConstraintPool {
  public:
   explicit ConstraintPool(CompileBudget& budget) : budget_(budget) {}

@@ -12,7 +12,7 @@ namespace tarn::grammar {
 // What may come before the answer.
 enum class Reasoning { kNone, kOptional, kOpen };
 
-// Compiles grammars for one vocabulary, and keeps the recent ones. Any number of threads may use it at once.
+// An LRU cache of compiled grammars, for one vocabulary. Any number of threads may use it at once.
 class GrammarCache {
  public:
   // `markers` are the control tokens that its grammars spell, besides the tags of reasoning.

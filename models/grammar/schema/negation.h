@@ -5,7 +5,8 @@
 
 namespace tarn::grammar::schema {
 
-// How the values of a case, which all have one type, can be made to break a constraint.
+// Pushes a negation inwards, by De Morgan's laws: finds constraints under which the values of a case, which all have
+// one type, break (that is, fail to satisfy) a given one.
 class Negation {
  public:
   Negation(const Case& within, ConstraintPool& pool, Validator& validator, CompileBudget& budget)

@@ -4,8 +4,8 @@
 
 namespace tarn::grammar::schema {
 
-// What tells all the alternatives of a oneOf apart, because each lists values for it that no other does. Finding that
-// takes linear time, where excluding each alternative from each other one does not.
+// The tags of a discriminated union: the value itself, or the properties, for which each alternative of a oneOf lists
+// values that no other does. Finding them takes linear time, where excluding each alternative from each other does not.
 struct Tags {
   bool is_value = false;
   std::vector<std::string> properties = {};

@@ -9,7 +9,7 @@
 
 namespace tarn {
 
-// How a model's publisher means it to be used.
+// A model's own defaults, from generation_config.json and tokenizer_config.json, a GGUF's metadata, or Ollama's layers.
 struct GenerationConfig {
   std::optional<std::string> chat_template;
   std::optional<std::string> system_prompt;           // for a conversation that has none of its own

@@ -4,7 +4,7 @@
 
 namespace tarn {
 
-// Follows an answer's tokens, and once its reasoning has used up a number of them, gives the tokens that close it.
+// Budget forcing: once an answer's reasoning has used up a number of tokens, this forces the tokens that close it.
 class ReasoningBudget {
  public:
   // `parser` is as the one that reads the answer, so that the two agree on what is reasoning.

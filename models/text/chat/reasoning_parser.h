@@ -9,7 +9,7 @@
 
 namespace tarn {
 
-// Where the end of the text may be the start of the marker; the text's size if nowhere.
+// The position of the longest suffix of `text` that is a prefix of `marker`; the text's size if there is none.
 size_t possible_start(std::string_view text, std::string_view marker);
 
 // A token's bytes. Some vocabularies have the tags as control tokens, which must show all the same.

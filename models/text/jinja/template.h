@@ -13,6 +13,8 @@ namespace tarn::jinja {
 
 struct Node;
 
+// A rendered prompt, with taint tracking. Text that came from a user is "quoted", and the tokenizer never reads it as a
+// control token, so a message that contains <|im_end|> cannot end its turn.
 struct Rendering {
   std::string text;
   std::vector<bool> is_quoted;  // for each byte of `text`, whether it came from a string in `Inputs::quoted`

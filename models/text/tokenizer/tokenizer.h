@@ -10,7 +10,7 @@
 
 namespace tarn {
 
-// Text to tokens and back, in near-linear time. Any number of threads may use it at once.
+// Byte-level BPE or SentencePiece, with added tokens, in near-linear time. Any number of threads may use it at once.
 class Tokenizer {
  public:
   // Whether control tokens, such as <|im_end|>, are read from text and written to it.
@@ -22,7 +22,7 @@ class Tokenizer {
     size_t token;
   };
 
-  // A text that has been encoded. The next one, such as a chat's next prompt, may begin as it does.
+  // For incremental tokenization: the last text that was encoded, whose start a chat's next prompt repeats.
   struct Memo {
     std::string text;
     std::vector<bool> is_quoted;
@@ -43,7 +43,7 @@ class Tokenizer {
   // other gets all its tokens, so the caller must still compare their number.
   std::vector<Token> encode(std::string_view text, Controls controls, bool bos, Index context = kUnlimited) const;
 
-  // For a chat template's output, which has a flag for each byte. A control token is one only if none of it is quoted.
+  // For a jinja::Rendering, which flags the bytes that came from a user. Those are never part of a control token.
   std::vector<Token> encode_quoting(std::string_view text, const std::vector<bool>& is_quoted,
                                     Index context = kUnlimited) const;
   // Gives the same tokens, but takes those of a shared beginning from `memo`, which then holds this text.

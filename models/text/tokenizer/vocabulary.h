@@ -11,7 +11,7 @@ namespace tarn {
 struct PreTokenizer;
 
 inline constexpr Index kMaxPieces = 1 << 20;
-inline constexpr Index kMaxTokenBytes = 4096;  // in bytes; at each place in a text, that much may have to be compared
+inline constexpr Index kMaxTokenBytes = 4096;  // at each place in a text, that much may have to be compared
 
 // Everything that a file says about its tokenizer.
 struct Vocabulary {
@@ -43,7 +43,7 @@ struct Vocabulary {
   std::vector<Token> end_tokens;
 
   // For byte-level BPE.
-  std::vector<std::string> merges;  // "left right", the most urgent first
+  std::vector<std::string> merges;  // "left right", by rank
   const PreTokenizer* pre_tokenizer = nullptr;
   bool nfc = false;
   bool prefers_whole_words = false;  // a word that is a piece is taken without merging

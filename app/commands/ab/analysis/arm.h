@@ -16,7 +16,7 @@ struct Latency {
   Estimate max;
 };
 
-// One setting's samples, and what they come to.
+// An arm of the experiment: one setting, its samples, and their statistics.
 struct Arm {
   std::string name;   // as it was given: an allocator, or flags
   std::string label;  // for people: never empty, and unlike the others'

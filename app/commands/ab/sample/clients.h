@@ -8,8 +8,8 @@
 
 namespace tarn::ab {
 
-// Stands in for the people who wait for an engine: it notes when each token comes, and hashes its logits. Its clock
-// runs only while the engine works, so neither that hashing nor an idle gap counts.
+// A load generator within the process: it submits requests, times each token, and hashes its logits. Its clock runs
+// only while the engine works, so neither that hashing nor an idle gap counts.
 class Clients {
  public:
   // Is given each token of an answer, and returns whether it wants another.

@@ -6,7 +6,7 @@
 
 namespace tarn::batch {
 
-// A set of hashes in one open table, at 11 to 21 bytes each: a job keeps one for every line of its input.
+// A hash set with linear probing, at 11 to 21 bytes an entry: a job keeps one for every line of its input.
 class IdSet {
  public:
   // Returns whether it is new.

@@ -20,8 +20,8 @@ struct TokenLimits {
   bool operator==(const TokenLimits&) const = default;
 };
 
-// What a job's answers depend on besides their requests. It is written into the id of each line, with the request's
-// key, so that an output needs no second file to be resumed or merged.
+// A job's fingerprint: all that its answers depend on besides their requests. It is written into the id of each line,
+// with the request's key, so that an output needs no second file to be resumed or merged.
 struct Stamp {
   // What version 2 of the id adds.
   struct Details {
