@@ -1,6 +1,7 @@
 #include "app/commands/ab/preparation.h"
 
 #include <filesystem>
+#include <map>
 
 #include "alloc/trace/reader.h"
 #include "app/commands/ab/sample/batch_file.h"
@@ -56,6 +57,12 @@ Numerics model_numerics_of(const ArmSettings& arm, const Model& model) {
           {"setting on a GPU", engine.device->gpu ? list_names(arm.words, std::identity{}) : ""}};
 }
 
+// Of the requests in a batch file that can run.
+struct FileSize {
+  Index requests = 0;
+  Index prompt_tokens = 0;
+};
+
 // What the arms share. A user's text is read once, since it may come from a pipe.
 struct Work {
   explicit Work(const AbFlags& flags) : options(flags.workload) {
@@ -77,26 +84,37 @@ struct Work {
 
   WorkloadOptions options;
   std::optional<Workload::File> file;
+  // What checking the file found, since a large one takes long to tokenize. Arms with the same numerics, which
+  // include the model and the context size, prepare the same requests.
+  std::map<Numerics, FileSize> file_sizes;
 };
 
-std::string check_batch_file(const Workload& workload, const Model& model, const LoadOptions& load, bool warns) {
+FileSize check_batch_file(const Workload& workload, const Model& model, const LoadOptions& load, bool warns) {
   const std::string& path = workload.batch_file->source.path;
   BatchFile file(*workload.batch_file, model, load);
-  Index requests = 0;
-  Index tokens = 0;
-  for (std::vector<PreparedRequest> line; !(line = file.next()).empty(); requests += std::ssize(line)) {
-    for (const PreparedRequest& request : line) tokens += request.prompt_tokens();
+  FileSize size;
+  for (std::vector<PreparedRequest> line; !(line = file.next()).empty(); size.requests += std::ssize(line)) {
+    for (const PreparedRequest& request : line) size.prompt_tokens += request.prompt_tokens();
   }
   const std::vector<std::string>& faults = file.faults();
-  if (requests == 0 && faults.empty()) throw Error(At(path), "it has no requests", "give another file");
-  if (requests == 0) throw Error(At(path), fmt::format("no request can run; {}", faults[0]));
+  if (size.requests == 0 && faults.empty()) throw Error(At(path), "it has no requests", "give another file");
+  if (size.requests == 0) throw Error(At(path), fmt::format("no request can run; {}", faults[0]));
   if (warns && !faults.empty())
     log::warn("{}: {} left out; {}", path, count_of(std::ssize(faults), "request"), faults[0]);
-  return fmt::format("{}, {} at a time, {} tokens in", count_of(requests, "request"), workload.parallel, tokens);
+  return size;
+}
+
+std::string describe_batch_file(Work& work, const Arm& arm, const Workload& workload, const Model& model,
+                                const LoadOptions& load) {
+  const auto [known, is_new] = work.file_sizes.try_emplace(arm.numerics);
+  FileSize& size = known->second;
+  if (is_new) size = check_batch_file(workload, model, load, /*warns=*/work.file_sizes.size() == 1);
+  return fmt::format("{}, {} at a time, {} tokens in", count_of(size.requests, "request"), workload.parallel,
+                     size.prompt_tokens);
 }
 
 // Returns what the arm will run, for people.
-std::string prepare_workload(const Work& work, ArmSettings& settings, Arm& arm, SamplePlan& plan, bool is_first) {
+std::string prepare_workload(Work& work, ArmSettings& settings, Arm& arm, SamplePlan& plan) {
   const cli::EngineFlags& engine = settings.flags.engine;
   const Model model = cli::open_model({.model = settings.model, .loras = engine.loras});
   model.checkpoint();  // its faults come before the text's
@@ -112,7 +130,7 @@ std::string prepare_workload(const Work& work, ArmSettings& settings, Arm& arm, 
   std::vector<std::string>& arguments = plan.invocation.arguments;
   arguments.insert(arguments.end(), {work.file ? "--input" : "--workload", name});
   return fmt::format("{} on {}: {}; {}{}", name, settings.model,
-                     work.file ? check_batch_file(spec.workload, model, load, is_first) : spec.workload.describe(),
+                     work.file ? describe_batch_file(work, arm, spec.workload, model, load) : spec.workload.describe(),
                      engine.device->gpu ? "" : count_of(engine.threads, "thread") + " of ", engine.device->hardware());
 }
 
@@ -144,11 +162,11 @@ std::vector<SamplePlan> prepare(const AbFlags& flags, std::list<ArmSettings>& ar
     describe_replay(*flags.replay, comparison);
     return plans;
   }
-  const Work work(flags);
+  Work work(flags);
   comparison.workload = work.file ? "file" : work.options.name;
   std::vector<std::string> subjects;
   for (size_t i = 0; ArmSettings & arm : arms) {
-    subjects.push_back(prepare_workload(work, arm, comparison.arms[i], plans[i], /*is_first=*/i == 0));
+    subjects.push_back(prepare_workload(work, arm, comparison.arms[i], plans[i]));
     ++i;
   }
   const bool is_shared = std::ranges::count(subjects, subjects[0]) == std::ssize(subjects);

@@ -33,12 +33,11 @@ void add_difference(Cells& row, const Arm& arm, Metric metric) {
 
 Table time_table(const Comparison& comparison) {
   Table table = {"Time",
-                 {{"arm", "time", "ratio", "interval", "verdict", "upstream", "faults"}},
+                 {"arm", "time", "ratio", "interval", "verdict", "upstream", "faults"},
                  "ratio: against the baseline, with 95% for all intervals together; upstream: calls to the system"};
   for (const Arm& arm : comparison.arms) {
-    Cells& row = table.rows.emplace_back(Cells{arm.label, arm.failure});
+    Cells& row = table.add_row(&arm, {arm.failed() ? arm.failure : format_seconds(arm.typical(Metric::kTime))});
     if (arm.failed()) continue;
-    row[1] = format_seconds(arm.typical(Metric::kTime));
     add_difference(row, arm, Metric::kTime);
     row.push_back(std::to_string(arm.count("upstream_calls")));
     row.push_back(std::to_string(arm.count("page_faults")));
@@ -49,15 +48,15 @@ Table time_table(const Comparison& comparison) {
 Table latency_table(const Comparison& comparison, Metric metric) {
   const bool is_first = metric == Metric::kFirstTokenP99;
   Table table = {is_first ? "Time to the first token" : "Time between tokens",
-                 {{"arm", "p50", "p90", "p99", "max", "p99 ratio", "interval", "verdict"}},
+                 {"arm", "p50", "p90", "p99", "max", "p99 ratio", "interval", "verdict"},
                  "percentiles of a typical round, with 95% intervals"};
   for (const Arm* arm : comparison.survivors()) {
-    Cells& row = table.rows.emplace_back(Cells{arm->label});
+    Cells& row = table.add_row(arm);
     if (const std::optional<Latency> latency = is_first ? arm->first_token_latency() : arm->token_latency()) {
       for (const Estimate& one : {latency->p50, latency->p90, latency->p99, latency->max})
         row.push_back(percentile_cell(one));
     }
-    row.resize(5, kUnknown);
+    row.resize(4, kUnknown);
     add_difference(row, *arm, metric);
   }
   return table;
@@ -65,12 +64,11 @@ Table latency_table(const Comparison& comparison, Metric metric) {
 
 Table rss_table(const Comparison& comparison) {
   Table table = {"RSS",
-                 {{"arm", "peak", "idle", "trimmed", "idle ratio", "interval", "verdict"}},
+                 {"arm", "peak", "idle", "trimmed", "idle ratio", "interval", "verdict"},
                  "of the whole process; idle: when the work has run out; trimmed: once the allocator is then trimmed"};
   for (const Arm* arm : comparison.survivors()) {
     const std::optional<Footprint> peak = arm->footprint(&Sample::peak);
-    Cells& row =
-        table.rows.emplace_back(Cells{arm->label, format_bytes(peak ? peak->rss_bytes : arm->count("peak_rss_bytes"))});
+    Cells& row = table.add_row(arm, {format_bytes(peak ? peak->rss_bytes : arm->count("peak_rss_bytes"))});
     for (const auto moment : {&Sample::idle, &Sample::trimmed}) {
       const std::optional<Footprint> footprint = arm->footprint(moment);
       row.push_back(footprint ? format_bytes(footprint->rss_bytes) : kUnknown);
@@ -82,11 +80,11 @@ Table rss_table(const Comparison& comparison) {
 
 Table fragmentation_table(const Comparison& comparison) {
   Table table = {"Fragmentation",
-                 {{"arm", "peak", "idle", "trimmed", "peak live", "idle live", "peak reserved"}},
+                 {"arm", "peak", "idle", "trimmed", "peak live", "idle live", "peak reserved"},
                  "the RSS that is held for temporaries and the KV cache, over their live bytes"};
-  if (comparison.lower_bound) table.rows[0].emplace_back("reserved/bound");
+  if (comparison.lower_bound) table.headings.emplace_back("reserved/bound");
   for (const Arm* arm : comparison.survivors()) {
-    Cells& row = table.rows.emplace_back(Cells{arm->label});
+    Cells& row = table.add_row(arm);
     for (const auto moment : {&Sample::peak, &Sample::idle, &Sample::trimmed})
       row.push_back(factor_cell(arm->footprint(moment).value_or(Footprint()).fragmentation()));
     const std::optional<Footprint> idle = arm->footprint(&Sample::idle);
@@ -100,13 +98,13 @@ Table fragmentation_table(const Comparison& comparison) {
 
 Table phase_table(const Comparison& comparison) {
   Table table = {"In the allocator",
-                 {{"arm", "phase", "calls", "time", "longest call", "faults"}},
+                 {"arm", "phase", "calls", "time", "longest call", "faults"},
                  "of one untimed run; calls include releases and trims; faults are all the process's in that phase"};
   for (const Arm* arm : comparison.survivors()) {
     for (const PhaseCost& cost : arm->profile.phases) {
-      table.rows.push_back({&cost == arm->profile.phases.data() ? arm->label : "", cost.phase,
-                            std::to_string(cost.calls), format_seconds(cost.allocator_seconds),
-                            format_seconds(cost.longest_call_seconds), std::to_string(cost.page_faults)});
+      table.add_row(&cost == arm->profile.phases.data() ? arm : nullptr,
+                    {cost.phase, std::to_string(cost.calls), format_seconds(cost.allocator_seconds),
+                     format_seconds(cost.longest_call_seconds), std::to_string(cost.page_faults)});
     }
   }
   return table;
@@ -122,7 +120,7 @@ std::vector<Table> tables_of(const Comparison& comparison) {
   }
   tables.push_back(rss_table(comparison));
   tables.push_back(fragmentation_table(comparison));
-  if (Table phases = phase_table(comparison); phases.rows.size() > 1) tables.push_back(std::move(phases));
+  if (Table phases = phase_table(comparison); !phases.rows.empty()) tables.push_back(std::move(phases));
   return tables;
 }
 

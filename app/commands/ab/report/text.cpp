@@ -10,15 +10,20 @@
 namespace tarn::ab {
 namespace {
 
-std::string lines_of(Table table) {
-  std::vector<Index> widths(table.rows[0].size());
-  for (Cells& row : table.rows) {
+std::string lines_of(const Table& table) {
+  std::vector<Cells> rows = {table.headings};
+  for (const auto& [arm, cells] : table.rows) {
+    Cells& row = rows.emplace_back(cells);
+    row.insert(row.begin(), arm != nullptr ? arm->label : "");
+  }
+  std::vector<Index> widths(table.headings.size());
+  for (Cells& row : rows) {
     for (std::string& cell : row) cell = to_valid_utf8(escape_controls(cell));
     for (size_t i = 0; i < (row.size() == widths.size() ? row.size() : 1); ++i)
       widths[i] = std::max(widths[i], count_characters(row[i]));
   }
   std::string text = table.title + "\n";
-  for (const Cells& row : table.rows) {
+  for (const Cells& row : rows) {
     std::string line = fmt::format("  {:<{}}", row[0], widths[0]);
     for (size_t i = 1; i < row.size(); ++i) line += fmt::format("  {:>{}}", row[i], widths[i]);
     text += fmt::format("{}\n", trim_right(line));

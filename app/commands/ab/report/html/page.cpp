@@ -62,27 +62,26 @@ std::string setup_list(const Comparison& comparison, const std::vector<Series>& 
                      escaped(setup.machine), escaped(setup.date), arm_list(series));
 }
 
-std::string table_row(const Cells& row, size_t width, const std::vector<Series>& series) {
-  const std::string heading = escaped(row[0]);
-  const auto named = std::ranges::find(series, heading, [](const Series& one) { return escaped(one.arm->label); });
-  std::string html = fmt::format(R"(<tr><th scope="row">{}</th>)", named == series.end() ? heading : named->name());
-  for (size_t i = 1; i < row.size(); ++i) {
+std::string table_row(const Table::Row& row, size_t width, const std::vector<Series>& series) {
+  const auto named = std::ranges::find(series, row.arm, &Series::arm);
+  std::string html = fmt::format(R"(<tr><th scope="row">{}</th>)", named == series.end() ? "" : named->name());
+  for (const std::string& cell : row.cells) {
     std::string attributes;
-    if (row.size() < width && i + 1 == row.size()) {
-      attributes = fmt::format(R"( class="failure" colspan="{}")", width - i);
-    } else if (contains(std::array{"faster", "slower", "smaller", "larger"}, row[i])) {
-      attributes = fmt::format(R"( class="{}")", row[i]);
+    if (row.arm != nullptr && row.arm->failed()) {
+      attributes = fmt::format(R"( class="failure" colspan="{}")", width - 1);
+    } else if (contains(std::array{"faster", "slower", "smaller", "larger"}, cell)) {
+      attributes = fmt::format(R"( class="{}")", cell);
     }
-    html += fmt::format("<td{}>{}</td>", attributes, escaped(row[i]));
+    html += fmt::format("<td{}>{}</td>", attributes, escaped(cell));
   }
   return html + "</tr>\n";
 }
 
 std::string table_html(const Table& table, const std::vector<Series>& series) {
   std::string headings;
-  for (const std::string& cell : table.rows[0]) headings += fmt::format(R"(<th scope="col">{}</th>)", escaped(cell));
+  for (const std::string& cell : table.headings) headings += fmt::format(R"(<th scope="col">{}</th>)", escaped(cell));
   std::string rows;
-  for (size_t i = 1; i < table.rows.size(); ++i) rows += table_row(table.rows[i], table.rows[0].size(), series);
+  for (const Table::Row& row : table.rows) rows += table_row(row, table.headings.size(), series);
   return fmt::format(R"(<h3>{0}</h3>
 <div class="table" role="region" aria-label="{0}" tabindex="0"><table><thead><tr>{1}</tr></thead>
 <tbody>{2}</tbody></table></div>
