@@ -4,6 +4,7 @@ import csv
 import json
 import shlex
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -80,6 +81,15 @@ exec {shlex.quote(str(TARN))} "$@"
     assert (first["verdict"], len(first["seconds"]), first["token_s"]) == ("failed", 1, None)
     assert (second["verdict"], len(second["seconds"]), third["same_output"]) == ("baseline", 3, True)
     assert "no arm got through" in error_of(tarn(*command(dying_at(3, "b"), dying_at(4, "c"), flags=flags)), status=1)
+
+
+def test_a_timeout_ends_all_that_an_arm_has_started(model, tmp_path):
+    wrapper = tmp_path / "wrapper"
+    wrapper.write_text('#!/bin/sh\nexec 9>"$0.lock"\nflock 9\nsh -c "sleep 30; true"\ntrue\n')
+    wrapper.chmod(0o755)
+    assert "timed out" in error_of(tarn(*command(f"--binary {wrapper}", flags=("-m", model, "--timeout", 1))), status=1)
+    # Each of the three processes holds the lock for as long as it lives.
+    assert subprocess.run(["flock", "--timeout", "15", f"{wrapper}.lock", "true"], check=False).returncode == 0
 
 
 def test_one_round_claims_no_interval(model):

@@ -50,7 +50,7 @@ bool kill_if_late(pid_t child, double seconds) {
     }
   });
   if (ended.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::ready) return false;
-  kill(child, SIGKILL);
+  kill_process_tree(child);  // --binary may name a script that starts tarn
   return true;
 }
 
