@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/utf8.h"
+#include "models/io/common/user_json.h"
 #include "models/tools/answer_grammar.h"
 #include "models/tools/call_parser.h"
 #include "tests/fuzz/targets.h"
