@@ -6,9 +6,9 @@ import json
 import os
 import re
 import socket
-import subprocess
-import tempfile
 import time
+
+import servers
 
 
 def eventually(condition, seconds=120):
@@ -21,16 +21,10 @@ def eventually(condition, seconds=120):
 
 
 class Server:
-    def __init__(self, process, log_file):
-        self.process, self.log_file = process, log_file
-        eventually(lambda: "listening on" in self.log() or process.poll() is not None)
-        found = re.search(r"^tarn: listening on http://(\S+):(\d+)$", self.log(), re.M)
-        assert found, self.log()
-        self.port = int(found[2])
+    def __init__(self, launched):
+        self.process, self.port, self.log = launched.process, launched.port, launched.log
         self.url = f"http://127.0.0.1:{self.port}"
-
-    def log(self):
-        return os.pread(self.log_file.fileno(), 1 << 24, 0).decode()
+        assert re.search(r"^tarn: listening on http://\S+:\d+$", self.log(), re.M), self.log()
 
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=120)
@@ -75,16 +69,10 @@ class Server:
 @contextlib.contextmanager
 def serving(program, *arguments, env=None):
     """On leaving, it ends the server as a user would, and checks its exit status, unless the test has waited for it."""
-    with tempfile.TemporaryFile() as log_file:
-        command = [program, "serve", "--port", "0", *map(str, arguments)]
-        environment = os.environ | {"TARN_API_KEY": ""} | (env or {})
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=log_file, env=environment)
-        try:
-            server = Server(process, log_file)
-            yield server
-            if process.returncode is None:
-                process.terminate()
-                assert process.wait(120) == 130, server.log()
-        finally:
-            process.kill()
-            process.wait()
+    environment = os.environ | {"TARN_API_KEY": ""} | (env or {})
+    with servers.launched(program, "serve", "--port", 0, *arguments, env=environment, seconds=120) as launched:
+        server = Server(launched)
+        yield server
+        if server.process.returncode is None:
+            server.process.terminate()
+            assert server.process.wait(120) == 130, server.log()

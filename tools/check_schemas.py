@@ -59,22 +59,8 @@ def answer(schemas: list[Any], model: Path, tarn: Path, each: int, tokens: int) 
         for number, schema in enumerate(schemas)
         for seed, bias in enumerate(biases, start=number * len(biases))
     ]
-    flags = [
-        "--temp",
-        TEMPERATURE,
-        "--top-k",
-        0,
-        "--top-p",
-        1,
-        "--min-p",
-        0,
-        "-c",
-        tokens + 64,
-        "-t",
-        1,
-        "--draft",
-        "off",
-    ]
+    sampling = ("--temp", TEMPERATURE, "--top-k", 0, "--top-p", 1, "--min-p", 0)
+    flags = (*sampling, "-c", tokens + 64, "-t", 1, "--draft", "off")
     command = [str(word) for word in (tarn, "batch", "-m", model, "-i", "-", "-o", "-", *flags)]
     done = subprocess.run(command, input="\n".join(map(json.dumps, requests)).encode(), capture_output=True)
     log = done.stderr.decode(errors="replace")

@@ -12,20 +12,12 @@ from pathlib import Path
 import gguf
 import llama_cpp_source
 import numpy as np
-from measuring import SCRATCH, TARN, json_from, run
+from measuring import SCRATCH, TARN, convert_with_peer, json_from, run
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WINDOW = 2048
 CACHES = (("q8", "q8"), ("q8", "q4"), ("q4", "q4"))
 OUTLIER = 50
-
-
-def converted() -> Path:
-    """In float32, so that the cache is all that rounds."""
-    folder, path = json_from(TARN, "info", "-m", MODEL, "--json")["path"], SCRATCH / "smollm2-f32.gguf"
-    converter = llama_cpp_source.fetch() / "convert_hf_to_gguf.py"
-    run(sys.executable, converter, folder, "--outtype", "f32", "--outfile", path)
-    return path
 
 
 def with_outliers(model: Path) -> Path:
@@ -64,7 +56,8 @@ def main() -> None:
     parser.add_argument("-w", "--windows", type=int, default=2)
     args = parser.parse_args()
     perplexity, logits = llama_cpp_source.build("llama-perplexity"), SCRATCH / "logits"
-    plain = converted()
+    plain = SCRATCH / "smollm2-f32.gguf"
+    convert_with_peer(MODEL, "f32", plain)  # so that the cache is all that rounds
     ids = json_from(TARN, "tokenize", "-m", plain, "-f", args.text, "--json")["ids"]
     windows = [ids[start : start + WINDOW] for start in range(0, args.windows * WINDOW, WINDOW)]
     if not windows or len(windows[-1]) < WINDOW:

@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import fmean
 
 import llama_cpp_source
-from measuring import SCRATCH, TARN, json_from, logged_by_peer, run
+from measuring import SCRATCH, TARN, convert_with_peer, json_from, logged_by_peer, run
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"  # its vocabulary has no BOS for llama.cpp to put at each window's start
 WINDOW = 512
@@ -30,12 +30,6 @@ def kept(path: Path, write: Callable[[Path], object]) -> Path:
         write(partial)
         partial.rename(path)
     return path
-
-
-def convert(path: Path) -> None:
-    folder = json_from(TARN, "info", "-m", MODEL, "--json")["path"]
-    converter = llama_cpp_source.fetch() / "convert_hf_to_gguf.py"
-    run(sys.executable, converter, folder, "--outtype", "f16", "--outfile", path)
 
 
 def quantized(programs: Path, wide: Path, text: Path, mix: str) -> Path:
@@ -77,7 +71,7 @@ def main() -> None:
     parser.add_argument("mixes", nargs="*", default=["IQ2_XS", "IQ3_M", "Q4_K_M"], help="as llama-quantize names them")
     args = parser.parse_args()
     perplexity = llama_cpp_source.build("llama-perplexity", "llama-imatrix", "llama-quantize")
-    wide = kept(SCRATCH / f"{MODEL.rpartition('/')[2]}-f16.gguf", convert)
+    wide = kept(SCRATCH / f"{MODEL.rpartition('/')[2]}-f16.gguf", lambda path: convert_with_peer(MODEL, "f16", path))
     ids = json_from(TARN, "tokenize", "-m", wide, "-f", args.text, "--json")["ids"]
     if len(ids) < 3 * WINDOWS * WINDOW:
         sys.exit(f"{args.text} has {len(ids)} tokens; give a text of at least {3 * WINDOWS * WINDOW}")

@@ -59,5 +59,12 @@ def converted_model(repository: str, mix: str) -> Path:
     return path
 
 
+def convert_with_peer(repository: str, outtype: str, path: Path) -> None:
+    """A model from the Hugging Face Hub, through llama.cpp's converter."""
+    folder = json_from(TARN, "info", "-m", repository, "--json")["path"]
+    converter = llama_cpp_source.fetch() / "convert_hf_to_gguf.py"
+    run(sys.executable, converter, folder, "--outtype", outtype, "--outfile", path)
+
+
 def median_and_range(ratios: list[float]) -> str:
     return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"

@@ -24,6 +24,10 @@ class ServerError(Exception):
 class Server:
     process: subprocess.Popen[bytes]
     port: int
+    log_file: IO[bytes]  # its standard output and error
+
+    def log(self) -> str:
+        return text_of(self.log_file)
 
     def connect(self) -> http.client.HTTPConnection:
         return http.client.HTTPConnection(HOST, self.port, timeout=TIMEOUT_SECONDS)
@@ -44,30 +48,42 @@ class Server:
                 yield from (json.loads(line[5:]) for line in response if line.startswith(b"data: {"))
 
 
-def wait_until_ready(process: subprocess.Popen[bytes], log: IO[bytes]) -> Server:
-    while True:
-        has_ended = process.poll() is not None
-        text = os.pread(log.fileno(), 2**24, 0).decode(errors="replace")
-        if has_ended:
-            raise ServerError(f"the server ended as it started: {text.strip()[-500:]}")
-        if found := re.search(rf"listening on http://{re.escape(HOST)}:(\d+)\s", text):
-            server = Server(process, int(found[1]))
-            if server.get("/health")[0] == 200:
-                return server
-        time.sleep(0.02)
+def text_of(log_file: IO[bytes]) -> str:
+    return os.pread(log_file.fileno(), 2**24, 0).decode(errors="replace")
+
+
+def port_of(process: subprocess.Popen[bytes], log_file: IO[bytes], seconds: float) -> int:
+    """Waits for the line in which the server gives it."""
+    deadline = time.monotonic() + seconds
+    while not (found := re.search(r"listening on http://\S+:(\d+)\s", text_of(log_file))):
+        if process.poll() is not None or time.monotonic() > deadline:
+            raise ServerError(f"the server did not start: {text_of(log_file).strip()[-500:]}")
+        time.sleep(0.01)
+    return int(found[1])
+
+
+@contextmanager
+def launched(*command: object, env: dict[str, str], seconds: float = TIMEOUT_SECONDS) -> Iterator[Server]:
+    """It has so many seconds to start listening. On leaving, it is killed if it still runs."""
+    words = [str(word) for word in command]
+    with (
+        tempfile.TemporaryFile() as log_file,
+        subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log_file, stderr=log_file, env=env) as process,
+    ):
+        try:
+            yield Server(process, port_of(process, log_file, seconds), log_file)
+        finally:
+            process.kill()
 
 
 @contextmanager
 def serving(*command: object, env: dict[str, str] | None = None) -> Iterator[Server]:
     """On leaving, it ends the server with SIGTERM, and waits for it."""
-    words = [str(word) for word in (*command, "--host", HOST, "--port", 0)]
     # A key, or a setting of llama-server, must not come from the user's environment.
     clean = {k: v for k, v in (env or os.environ).items() if not k.startswith(("TARN_API_KEY", "LLAMA_"))}
-    with (
-        tempfile.TemporaryFile() as log,
-        subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=clean) as process,
-    ):
-        try:
-            yield wait_until_ready(process, log)
-        finally:
-            process.terminate()
+    with launched(*command, "--host", HOST, "--port", 0, env=clean) as server:
+        while server.get("/health")[0] != 200:  # llama-server listens while it loads
+            time.sleep(0.02)
+        yield server
+        server.process.terminate()
+        server.process.wait()
