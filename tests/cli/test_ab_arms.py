@@ -12,7 +12,8 @@ from driver import ODD, TARN, error_of, tarn, tarn_json
 
 
 def command(*arms, flags=()):
-    return ("ab", "-r", 1, "-n", 4, *flags, *(word for arm in arms for word in ("--arm", arm)))
+    rounds = () if "-r" in flags else ("-r", 1)
+    return ("ab", *rounds, "-n", 4, *flags, *(word for arm in arms for word in ("--arm", arm)))
 
 
 def test_only_some_settings_may_change_the_output(model, synth, tmp_path):
