@@ -37,8 +37,11 @@ The key that the clients of a server must send.
 .B TARN_HISTORY
 The file of the lines typed in a chat, or none if it is empty.
 .TP
+.BR VISUAL ", " EDITOR
+The editor that /edit opens in a chat.
+.TP
 .B NO_COLOR
-Turns off dimmed text.
+Turns off colour, and the dimming of a model's reasoning.
 .SH SEE ALSO
 The pages in share/doc/tarn, under the prefix that tarn is installed in.
 )";

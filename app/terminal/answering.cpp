@@ -29,10 +29,10 @@ class AnswerView {
     }
   }
 
-  // A full context, and an end inside the reasoning, get warnings instead of the mark.
+  // A full context gets a warning instead of the mark.
   void finish() {
     printer_.finish();
-    if (!options_.prints || options_.how_to_go_on.empty() || answer_.completion.text.answer.empty()) return;
+    if (!options_.prints || options_.how_to_go_on.empty() || answer_.tokens() == 0) return;
     if (answer_.is_interrupted()) printer_.print_note("interrupted");
     if (answer_.completion.finish_reason == FinishReason::kLength)
       printer_.print_note(
