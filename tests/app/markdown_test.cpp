@@ -41,7 +41,8 @@ std::string shown(std::string_view text, Index columns = 80) { return screen_of(
 
 std::string random_answer(std::mt19937& random) {
   static const std::vector<std::string_view> pieces = split(
-      "word; ; ; ;\n;\n;\n\n;*;**;_;`;~~;[;](u);\\;# ;- ;12. ;> ;    ;\t;\n```c\n;\n```\n;---;\n| a | b |\n;|;"
+      "word; ; ; ;\n;\n;\n\n;*;**;_;`;~~;[;](u);\\;# ;- ;12. ;> ;    ;\t;\n```c\n;\n```md\n;\n$$\n;\n```\n;---;\n| a | "
+      "b |\n;|;"
       "\n| a |\n|-:|\n| "
       ";<br>;漢字;。;👩‍🔬;❤️;é;unbreakable-for-a-narrow-window;\r\n;\x1B[2J;\x1B]0\a;\xC2\x9B;\xE6;\b",
       ';');
@@ -111,6 +112,24 @@ TEST_CASE("text that only looks like Markdown loses no character") {
   CHECK(shown("| a |\n|-|\n| b | c |") == "a │\n──┼──\nb │ c\n");
 }
 
+TEST_CASE("formulas, drawings and code that has no fence stay as they are") {
+  for (const std::string text :
+       {R"($\hat{y}_i = \sum_{j} w_{ij}$)", R"($\|x\|_2 + \|y\|_{1}$)", "$x^*$ and $y^*$, $a^{*} b^{*}$",
+        "$$\na\n- b\n> 0\n$$", "\\[\n* a\n===\n\\]", "f[name](x) or m[i][j](y)", "COUNT(*), MAX(*), '*' or '*'",
+        R"({"_id": "_", "b_": "_"})", "+ added", "  +---+\n  | a |\n  +---+", "    | Some *x* -> 1\n    ---"}) {
+    CHECK(shown(text) == text + "\n");
+  }
+  CHECK(shown("$$\n- a\n$$\n- b\n$$\n\n- c") == "$$\n- a\n$$\n• b\n$$\n\n• c\n");
+  CHECK(shown(R"(**yes**/**no** (_a_) [b](u "title"))") == "yes/no (a) b (u \"title\")\n");
+  CHECK(shown("| a |\n|-|\n| `b\\|c` \\| |") == "a\n─────\nb|c |\n");
+}
+
+TEST_CASE("a block of Markdown may have code blocks inside") {
+  const std::string code = "# A\n```sh\nrm *a*\n```\n**b**\n";
+  CHECK(shown("```md\n" + code + "```\n**c**", 8) == "── md ──\n" + code + "────────\nc\n");
+  CHECK(shown("````\n" + code + "````\n**c**", 8) == "────────\n" + code + "────────\nc\n");
+}
+
 TEST_CASE("Markdown is shown as soon as it is certain") {
   Renderer renderer(/*has_colors=*/true);
   CHECK(screen_of(renderer.push("One tw")) == "One");
@@ -124,7 +143,8 @@ TEST_CASE("Markdown is shown as soon as it is certain") {
   CHECK(screen_of(renderer.push(stray)).find("*stray word") != std::string::npos);
 }
 
-TEST_CASE("a row ends neither inside an emoji nor before closing punctuation") {
+TEST_CASE("a row ends neither inside an emoji or a word nor before closing punctuation") {
+  CHECK(shown("한국어는 띄어쓰기를", 14) == "한국어는\n띄어쓰기를\n");
   CHECK(shown("漢字漢字。漢「字」", 8) == "漢字漢\n字。漢\n「字」\n");
   CHECK(shown("👩‍🔬👩‍🔬👍🏽❤️👍", 5) == "👩‍🔬👩‍🔬\n👍🏽❤️\n👍\n");
   CHECK(shown("See https://example.org/a/long/path now", 10) == "See\nhttps://example.org/a/long/path\nnow\n");

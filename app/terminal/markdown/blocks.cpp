@@ -33,7 +33,7 @@ size_t list_marker_size(std::string_view text) {
 bool LineStart::is_undecided() const {
   const size_t digits = run_of(kDigits, rest);
   if (digits > 0) return digits <= kMaxListDigits && has_only(".)", rest.substr(digits));
-  return has_only("#-+*_=`~ ", rest);
+  return has_only("#-+*_=`~$\\[ ", rest);
 }
 
 LineStart parse_line_start(std::string_view line) {
@@ -55,7 +55,8 @@ LineStart parse_line_start(std::string_view line) {
       add(1, styled("│", kDim), true);
     } else if (const size_t size = list_marker_size(line); size > 0) {
       start.is_list_item = true;
-      add(size, styled(size == 1 ? "•" : line.substr(0, size)), false);
+      // A plus sign stays, as it may be a diff's, or set an advantage apart from a drawback.
+      add(size, styled(line.front() == '-' || line.front() == '*' ? "•" : line.substr(0, size)), false);
     } else {
       break;
     }
@@ -71,6 +72,13 @@ LineStart parse_line_start(std::string_view line) {
 bool is_thematic_break(std::string_view line) {
   const std::string marks = replace_all(line, " ", "");
   return marks.size() >= 3 && run_of("-*_=", marks) > 0 && has_only(marks.substr(0, 1), marks);
+}
+
+bool opens_formula(std::string_view line) { return trim(line) == "$$" || trim(line) == "\\["; }
+
+bool closes_formula(std::string_view line) {
+  const std::string_view text = trim(line);
+  return text.empty() || text.ends_with("$$") || text.ends_with("\\]");
 }
 
 std::optional<std::vector<Alignment>> parse_delimiter_row(std::string_view line) {
@@ -103,9 +111,16 @@ std::optional<CodeFence> CodeFence::parse(const LineStart& start) {
 bool CodeFence::is_undecided(std::string_view line) { return has_only(" \t>`~", line); }
 
 bool CodeFence::is_closed_by(std::string_view line) const {
-  const std::string_view code = code_in(line), marks = trim(code);
-  return static_cast<Index>(run_of(" ", code)) < kCodeIndentation && marks.starts_with(fence_) &&
-         has_only(fence_, marks);
+  return !has_inner_block_ && begins_with_fence(line) && has_only(fence_, trim(code_in(line)));
+}
+
+void CodeFence::add_line(std::string_view line) {
+  if ((info_ == "markdown" || info_ == "md") && begins_with_fence(line)) has_inner_block_ = !has_inner_block_;
+}
+
+bool CodeFence::begins_with_fence(std::string_view line) const {
+  const std::string_view code = code_in(line);
+  return static_cast<Index>(run_of(" ", code)) < kCodeIndentation && trim(code).starts_with(fence_);
 }
 
 std::string_view CodeFence::code_in(std::string_view line) const {

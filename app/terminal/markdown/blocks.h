@@ -18,7 +18,7 @@ struct LineStart {
   Index heading_level = 0;
   std::string_view rest;
 
-  // Whether more of the line could add to the markers, or make it a thematic break or a code fence.
+  // Whether more of the line could add to the markers, or make it a thematic break, or open code or a formula.
   bool is_undecided() const;
 };
 
@@ -26,6 +26,10 @@ LineStart parse_line_start(std::string_view line);
 
 // Such as "---" and "* * *", and the "===" under a heading.
 bool is_thematic_break(std::string_view line);
+
+// LaTeX's display math, between lines of "$$", or of "\[" and "\]". It cannot have a blank line.
+bool opens_formula(std::string_view line);
+bool closes_formula(std::string_view line);
 
 enum class Alignment { kLeft, kCenter, kRight };
 
@@ -42,16 +46,22 @@ class CodeFence {
   // Whether this start of a line may still become the closing fence.
   static bool is_undecided(std::string_view line);
   bool is_closed_by(std::string_view line) const;
+  // Takes each line of the code. Models put code blocks inside one of Markdown without making the outer
+  // fence longer, so there a fence that names a language pairs with the next.
+  void add_line(std::string_view line);
   // The line without the indentation and quote marks of the list or quote that has the block.
   std::string_view code_in(std::string_view line) const;
 
   const std::string& info() const { return info_; }  // usually the language
 
  private:
+  bool begins_with_fence(std::string_view line) const;
+
   std::string fence_;
   std::string info_;
   Index indentation_ = 0;
   bool is_quoted_ = false;
+  bool has_inner_block_ = false;  // that is still open
 };
 
 inline constexpr Index kCodeIndentation = 4;  // of an indented code block, and so of a tab

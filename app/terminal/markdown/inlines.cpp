@@ -13,21 +13,37 @@ namespace tarn::markdown {
 namespace {
 
 // A delimiter that is meant as text is hidden from md4c as a control character, which the text cannot have.
-constexpr std::string_view kDelimiters = "*_~\\";
-constexpr std::string_view kHiddenDelimiters = "\x01\x02\x03\x04";
+constexpr std::string_view kDelimiters = "*_~\\[";
+constexpr std::string_view kHiddenDelimiters = "\x01\x02\x03\x04\x05";
 
 // CommonMark lets no emphasis close between punctuation and a letter, as Chinese often has it: "**注意：**这". This
 // stands in for a letter before the delimiter.
-constexpr char kFiller = '\x05';
+constexpr char kFiller = '\x06';
 
 // A backslash before anything else is likely to be LaTeX's or a path's.
-constexpr std::string_view kEscapable = "*_~`|#";
+constexpr std::string_view kEscapable = "*_~`#";
+
+// Stands in for "\|" in a table, where that is a pipe even inside a code span.
+constexpr char kEscapedPipe = '\x07';
 
 bool is_ascii_alnum(char32_t c) { return c < 0x80 && std::isalnum(static_cast<int>(c)) != 0; }
 
-// Of a run of asterisks, by its neighbours.
-bool is_operator_or_glob(char before, char after) {
-  return before == '/' || ((is_ascii_alnum(before) || before == ')') && (is_ascii_alnum(after) || after == '('));
+// These judge a run of delimiters by its neighbours.
+
+// As in COUNT(*), x^{*} and '_'.
+bool is_enclosed(char before, char after) {
+  const size_t pair = std::string_view("([{\"'").find(before);
+  return pair != std::string_view::npos && after == ")]}\"'"[pair];
+}
+
+bool is_operator_or_glob(char before, size_t count, char after) {
+  if (before == '/') return count == 1 || !is_ascii_alnum(after);  // unlike **yes**/**no**
+  return before == '^' || ((is_ascii_alnum(before) || before == ')') && (is_ascii_alnum(after) || after == '('));
+}
+
+// As in \hat{y}_i, \sum_{j} and "_id".
+bool is_subscript_or_name(char before, char after) {
+  return before != ' ' && before != '(' && before != '*' && (is_ascii_alnum(after) || after == '{' || after == '\\');
 }
 
 std::string hide_literal_delimiters(const std::string& text) {
@@ -45,13 +61,17 @@ std::string hide_literal_delimiters(const std::string& text) {
       is_literal = count > 1 || !contains(kEscapable, after);
     } else if (result.ends_with('\\')) {
       is_literal = false;  // md4c removes the escape
-    } else if (delimiter != '*') {
-      is_literal = delimiter == '_' ? count > 1 : count == 1;
+    } else if (delimiter == '[') {
+      is_literal = is_ascii_alnum(before) || before == ']';  // as in handlers[name](event)
+    } else if (delimiter == '~') {
+      is_literal = count == 1;
+    } else if (delimiter == '_') {
+      is_literal = count > 1 || is_enclosed(before, after) || is_subscript_or_name(before, after);
     } else if (count == open_asterisks && before != ' ') {
       result += kFiller;
       open_asterisks = 0;
     } else {
-      is_literal = is_operator_or_glob(before, after);
+      is_literal = is_enclosed(before, after) || is_operator_or_glob(before, count, after);
       if (!is_literal && after != ' ' && !is_ascii_alnum(before)) open_asterisks = count;
     }
     result.append(count, is_literal ? kHiddenDelimiters[kDelimiters.find(delimiter)] : delimiter);
@@ -61,10 +81,17 @@ std::string hide_literal_delimiters(const std::string& text) {
 
 std::string reveal_delimiters(std::string text) {
   std::erase(text, kFiller);
+  std::ranges::replace(text, kEscapedPipe, '|');
   for (char& c : text) {
     if (const size_t at = kHiddenDelimiters.find(c); at != std::string_view::npos) c = kDelimiters[at];
   }
   return text;
+}
+
+std::string link_destination(const MD_ATTRIBUTE& url, const MD_ATTRIBUTE& title) {
+  std::string result(std::string_view(url.text, url.size));
+  if (title.size > 0) result.append(" \"").append(title.text, title.size).append("\"");
+  return result;
 }
 
 // Runs md4c, and keeps the text of each paragraph and each cell of a table's body.
@@ -118,11 +145,12 @@ class Parser {
     if (type == MD_SPAN_STRONG) span.style |= kBold;
     if (type == MD_SPAN_DEL) span.style |= kStrikethrough;
     if (type == MD_SPAN_CODE) span.style |= kCode;
-    if (type == MD_SPAN_A || type == MD_SPAN_IMG) {
-      const MD_ATTRIBUTE& url = type == MD_SPAN_A ? static_cast<const MD_SPAN_A_DETAIL*>(detail)->href
-                                                  : static_cast<const MD_SPAN_IMG_DETAIL*>(detail)->src;
-      span.style |= kUnderline;
-      if (url.size > 0) span.url.assign(url.text, url.size);
+    if (type == MD_SPAN_A) {
+      const auto* link = static_cast<const MD_SPAN_A_DETAIL*>(detail);
+      span = {span.style | kUnderline, link_destination(link->href, link->title)};
+    } else if (type == MD_SPAN_IMG) {
+      const auto* image = static_cast<const MD_SPAN_IMG_DETAIL*>(detail);
+      span = {span.style | kUnderline, link_destination(image->src, image->title)};
     }
     spans_.push_back(std::move(span));
   }
@@ -131,7 +159,7 @@ class Parser {
   void leave_span(MD_SPANTYPE /*type*/, const void* /*detail*/) {
     const Span span = std::move(spans_.back());
     spans_.pop_back();
-    if (!span.url.empty() && span.url != span.text) add_text(" (" + span.url + ")");
+    if (!span.destination.empty() && span.destination != span.text) add_text(" (" + span.destination + ")");
   }
 
   void add_text(std::string_view text) {
@@ -142,7 +170,7 @@ class Parser {
 
   struct Span {
     Style style;
-    std::string url = {};
+    std::string destination = {};
     std::string text = {};
   };
   std::vector<Span> spans_ = {{kPlain}};
@@ -196,7 +224,7 @@ bool has_open_delimiter(const StyledText& parsed) {
 std::vector<StyledText> parse_table_row(std::string_view line) {
   // A row's cells beyond those of its header would be dropped, so it gets a header of its own, with enough.
   const Index columns = std::ranges::count(line, '|');
-  Parser parser(row_of("a", columns) + row_of("---", columns) + std::string(line));
+  Parser parser(row_of("a", columns) + row_of("---", columns) + replace_all(line, "\\|", {&kEscapedPipe, 1}));
   if (!parser.has_table) return {parse_inlines(line)};  // too many columns for md4c
   std::vector<StyledText> cells = std::move(parser.texts);
   while (!cells.empty() && cells.back().empty()) cells.pop_back();

@@ -6,8 +6,9 @@
 // no control character but the tab.
 //
 // Some of what CommonMark reads as markup stays as it is, since a model seldom means it so, and its text would lose
-// characters: asterisks in formulas and globs (2*3*4, a/*/b/*), doubled underscores (__init__), single tildes (~5) and
-// LaTeX's backslashes. So do HTML and its entities, but for <br> in a cell.
+// characters: asterisks in formulas and globs (2*3*4, a/*/b/*), underscores in names and subscripts (__init__,
+// \hat{y}_i), indexed calls (f[i](x)), single tildes (~5) and LaTeX's backslashes. So do HTML and its entities, but for
+// <br> in a cell.
 namespace tarn::markdown {
 
 StyledText parse_inlines(std::string_view text);

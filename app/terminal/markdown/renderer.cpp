@@ -39,8 +39,8 @@ void Renderer::add(char32_t code_point) {
   if (code_point == '\r') return;
   if (code_point == '\n') return end_line();
   if (state_ == State::kText) return add_text(code_point);
-  if (state_ == State::kVerbatim) return write({{code_point, kPlain}});
   line_ += encode_utf8(code_point);
+  if (state_ == State::kVerbatim) write({{code_point, kPlain}});
   if (state_ == State::kUndecided) classify_line(/*is_whole=*/false);
 }
 
@@ -51,15 +51,17 @@ void Renderer::classify_line(bool is_whole) {
     if (!may_wait || !CodeFence::is_undecided(line_)) begin_code_line(is_whole);
     return;
   }
+  if (is_in_formula_) return begin_verbatim(line_);
   const LineStart start = parse_line_start(line_);
   if (may_wait && start.is_undecided()) return;
   const bool is_table_line = start.rest.starts_with('|') && !start.is_list_item && start.heading_level == 0;
   state_ = State::kHeldWhole;
   if (!is_whole && (is_table_line || CodeFence::may_open(start))) return;
-  if (is_table_line) return add_table_line(std::string(start.rest));
+  if (is_table_line) return add_table_line(start.rest);
 
   end_table();
-  const bool is_rule = is_whole && is_thematic_break(line_);
+  const bool is_indented_code = start.indentation >= kCodeIndentation && !is_in_list_ && !start.is_list_item;
+  const bool is_rule = is_whole && !is_indented_code && is_thematic_break(line_);
   if (!start.rest.empty() || start.is_list_item)
     is_in_list_ = !is_rule && (start.is_list_item || (is_in_list_ && start.indentation > 0));
   fence_ = CodeFence::parse(start);
@@ -68,18 +70,20 @@ void Renderer::classify_line(bool is_whole) {
     write_rule(fence_->info());
   } else if (is_rule) {
     write_rule();
-  } else if (start.indentation >= kCodeIndentation && !is_in_list_) {
-    state_ = State::kVerbatim;
-    write(styled(line_));
+  } else if (is_indented_code) {
+    begin_verbatim(line_);
   } else {
     begin_text(start);
   }
 }
 
 void Renderer::end_line() {
-  if (state_ == State::kUndecided || state_ == State::kHeldWhole) classify_line(/*is_whole=*/true);
+  const bool is_held = state_ == State::kUndecided || state_ == State::kHeldWhole;
+  if (is_held) classify_line(/*is_whole=*/true);
+  is_in_formula_ = is_in_formula_ ? !closes_formula(line_) : is_held && !fence_ && opens_formula(line_);
   if (state_ == State::kText) end_text();
   if (state_ == State::kVerbatim) output_ += '\n';
+  if (state_ == State::kVerbatim && fence_) fence_->add_line(line_);
   state_ = State::kUndecided;
   line_.clear();
 }
@@ -90,9 +94,13 @@ void Renderer::begin_code_line(bool is_whole) {
     fence_.reset();
     write_rule();
   } else {
-    state_ = State::kVerbatim;
-    write(styled(fence_->code_in(line_)));
+    begin_verbatim(fence_->code_in(line_));
   }
+}
+
+void Renderer::begin_verbatim(std::string_view text) {
+  state_ = State::kVerbatim;
+  write(styled(text));
 }
 
 void Renderer::begin_text(const LineStart& start) {
@@ -120,30 +128,28 @@ void Renderer::end_text() {
   write_line(wrapper_.finish(window_.columns));
 }
 
-void Renderer::add_table_line(std::string line) {
+void Renderer::add_table_line(std::string_view row) {
+  std::string header;
   if (!table_) {
-    std::optional<std::vector<Alignment>> alignments = table_header_ ? parse_delimiter_row(line) : std::nullopt;
+    std::optional<std::vector<Alignment>> alignments = table_header_ ? parse_delimiter_row(row) : std::nullopt;
     if (!alignments) {
       end_table();
-      table_header_ = std::move(line);
+      table_header_ = line_;
       return;
     }
     table_.emplace(std::move(*alignments));
-    line = *std::exchange(table_header_, std::nullopt);
+    header = *std::exchange(table_header_, std::nullopt);
+    row = parse_line_start(header).rest;
   }
-  const Table::Update update = table_->add_row(parse_table_row(line), window_);
+  const Table::Update update = table_->add_row(parse_table_row(row), window_);
   for (Index i = 0; i < update.erased_lines; ++i) output_ += kEraseLineAbove;
   for (const StyledText& drawn : update.lines) write_line(drawn);
 }
 
 void Renderer::end_table() {
   table_.reset();
-  if (!table_header_) return;
-  // It was no header after all.
-  const State state = state_;
-  begin_text({.rest = *std::exchange(table_header_, std::nullopt)});
-  end_text();
-  state_ = state;
+  // It was no header after all, and so is likely to be part of a drawing or of code.
+  if (table_header_) write_line(styled(*std::exchange(table_header_, std::nullopt)));
 }
 
 void Renderer::write_rule(std::string_view label) {

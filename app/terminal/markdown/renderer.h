@@ -42,10 +42,11 @@ class Renderer {
   void end_line();
 
   void begin_code_line(bool is_whole);
+  void begin_verbatim(std::string_view text);
   void begin_text(const LineStart& start);
   void add_text(char32_t code_point);
   void end_text();
-  void add_table_line(std::string line);
+  void add_table_line(std::string_view row);
   void end_table();
 
   void write_rule(std::string_view label = {});
@@ -59,14 +60,15 @@ class Renderer {
   std::string output_;
 
   State state_ = State::kUndecided;
-  std::string line_;  // in the states that hold it
+  std::string line_;  // so far, but for what kText adds
   std::string text_;  // not yet parsed, in kText
   Style text_style_ = kPlain;
   WordWrapper wrapper_;
 
   bool is_in_list_ = false;
+  bool is_in_formula_ = false;
   std::optional<CodeFence> fence_;
-  std::optional<std::string> table_header_;  // if a delimiter row follows it
+  std::optional<std::string> table_header_;  // a whole line, which is one if a delimiter row follows it
   std::optional<Table> table_;
 };
 

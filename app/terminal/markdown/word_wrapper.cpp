@@ -7,9 +7,11 @@
 namespace tarn::markdown {
 namespace {
 
-// Chinese and Japanese have no spaces, so their rows end between characters.
+bool is_hangul_syllable(char32_t code_point) { return code_point >= U'가' && code_point <= U'힣'; }
+
+// Chinese and Japanese have no spaces, so their rows end between characters. Korean has them.
 bool may_break_between(char32_t before, char32_t after) {
-  if (!is_wide(before) && !is_wide(after)) return false;
+  if ((!is_wide(before) && !is_wide(after)) || is_hangul_syllable(before) || is_hangul_syllable(after)) return false;
   const utf8proc_category_t left = utf8proc_category(before), right = utf8proc_category(after);
   const bool opens = left == UTF8PROC_CATEGORY_PS || left == UTF8PROC_CATEGORY_PI;
   const bool closes = right == UTF8PROC_CATEGORY_PE || right == UTF8PROC_CATEGORY_PF || right == UTF8PROC_CATEGORY_PO;
