@@ -47,7 +47,7 @@ void Bfc::do_deallocate(void* block, size_t bytes, size_t /*alignment*/) {
     chunks_.erase(std::exchange(chunk, previous));
   }
   node.value() = {chunk->second.size, chunk->first};
-  free_.insert(std::move(node));
+  free_.insert(free_.end(), std::move(node));  // without a hint, GCC 12 warns falsely of the returned node
 }
 
 // It looks at just the first chunk of each region.

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "app/commands/chat/paths.h"
 #include "app/cli/prompt_flags.h"
+#include "app/commands/chat/paths.h"
 #include "app/terminal/streams.h"
 #include "core/error.h"
 #include "core/log.h"
