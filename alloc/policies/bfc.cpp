@@ -31,7 +31,6 @@ void* Bfc::do_allocate(size_t bytes, size_t /*alignment*/) {
 void Bfc::do_deallocate(void* block, size_t bytes, size_t /*alignment*/) {
   poison(block, bytes);
   auto chunk = chunks_.find(static_cast<std::byte*>(block));
-  FreeList::node_type node = std::move(chunk->second.free_list_node);
   const auto can_merge_with = [&](Chunks::iterator neighbour) {
     return neighbour->second.is_free() && neighbour->second.region.begin == chunk->second.region.begin;
   };
@@ -44,10 +43,12 @@ void Bfc::do_deallocate(void* block, size_t bytes, size_t /*alignment*/) {
     const auto previous = std::prev(chunk);
     free_.erase({previous->second.size, previous->first});
     previous->second.size += chunk->second.size;
+    previous->second.free_list_node = std::move(chunk->second.free_list_node);
     chunks_.erase(std::exchange(chunk, previous));
   }
+  FreeList::node_type& node = chunk->second.free_list_node;
   node.value() = {chunk->second.size, chunk->first};
-  free_.insert(free_.end(), std::move(node));  // without a hint, GCC 12 warns falsely of the returned node
+  free_.insert(std::move(node));
 }
 
 // It looks at just the first chunk of each region.
