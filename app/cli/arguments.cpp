@@ -60,7 +60,8 @@ Argument take_argument(const CLI::App& command, std::vector<std::string>& rest) 
   } else if (!has_value && !rest.empty()) {
     // A value that may be left out is known by being one of those suggested.
     const std::string optional_values = flag_of(*option).suggestions;
-    if (takes_value(option) || (!rest.back().empty() && contains(split(optional_values, ' '), rest.back())))
+    const std::string value = ascii_lower(rest.back());
+    if (takes_value(option) || (!value.empty() && contains(split(optional_values, ' '), value)))
       argument.words.push_back(take());
   }
   return argument;

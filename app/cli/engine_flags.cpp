@@ -43,7 +43,7 @@ void define_device(const Flags& flags, EngineFlags& engine) {
                "The sizes that steps are padded up to (powers of two to 256, then 512, 768, 1024)");
   flags.ignore("--n-gpu-layers", "-ngl has no effect; with --device cuda the whole model is on the GPU");
   flags.ignore("--flash-attn", "-fa has no effect; attention is always fused",
-               "on off auto 1 0 -1 true false enabled disabled");
+               "on off auto 1 0 -1 yes no true false enabled disabled");
   flags.ignore("-b,--batch-size", "-b has no effect; -ub sets the most tokens in one pass");
 }
 

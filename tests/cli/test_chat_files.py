@@ -39,6 +39,18 @@ def test_a_pattern_attaches_its_files_in_order(model, folder, pattern, expected)
     assert contents(chat(model, [f"/file {pattern}", "Why?"], "-n", 1), "user") == [attached + "Why?"]
 
 
+def test_two_stars_stand_for_any_number_of_folders(model, folder):
+    for name in ("x/[1] {a,b}/deep/main.c", "x/.git/main.c"):
+        (folder / name).parent.mkdir(parents=True)
+        (folder / name).write_text("D")
+    (folder / "x" / "loop").symlink_to(folder)
+    result = chat(model, ["/file x/**/*.c", "One", "/file **/main.c", "Two"], "-n", 1)
+    assert contents(result, "user") == [
+        "[1] {a,b}/deep/main.c:\nD\n\nmain.c:\nX\n\nOne",
+        "x/[1] {a,b}/deep/main.c:\nD\n\nx/main.c:\nX\n\ny/main.c:\nY\n\nTwo",
+    ]
+
+
 def test_matches_that_are_not_text_are_named_and_skipped(model, folder):
     result, log = chat_and_log(model, ["/file *.py", "Why?"], "-n", 1)
     assert contents(result)[0] == "Z.py:\nZ\n\n[ab].py:\nliteral\n\na.py:\nA\n\nb.py:\nB\n\nWhy?"

@@ -40,6 +40,7 @@ def warnings_of(*arguments):
         (["-p", "Why not?", "MODEL"], "Why not?"),
         (["-qs", "7", "MODEL", "--stats", "why", "not", "chat", "-s7"], "why not chat"),
         (["-fa", "MODEL", "-fa", "on", "on"], "on"),
+        (["-m", "MODEL", "-fa", "ON", "-fa", "yes", "-f", "a.txt"], "alpha\n"),
         (["MODEL", "- milk"], "- milk"),
         (["MODEL", "-5", "squared"], "-5 squared"),
         (["MODEL", "--temp is what?"], "--temp is what?"),

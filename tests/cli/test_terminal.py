@@ -234,6 +234,22 @@ def test_edit_writes_a_message_or_changes_the_last_one(editing, model, session, 
     assert not list((tmp_path / "tmp").iterdir())
 
 
+def test_the_last_turn_stays_until_its_edited_message_has_an_answer(model, session, tmp_path):
+    edited = tmp_path / "edited.txt"
+    edited.write_text("1" * 30000)
+    with start(model, session, "--isa", "scalar", VISUAL=f"cp {edited}") as terminal:
+        terminal.enter("First")
+        for command in ("/edit last", "/retry"):
+            terminal.type(f"{command}\r")
+            terminal.expect(b"% reading ")
+            terminal.type(CTRL_C)
+            terminal.expect(PROMPT)
+            assert saved(session) == ["First"]
+        edited.write_text("Second")
+        terminal.enter("/edit last")
+    assert saved(session) == ["Second"]
+
+
 def test_what_an_editor_saved_outlasts_its_failure_and_a_refusal(editing, session):
     with editing('echo Kept >"$2"; exit 3', 'seq 300 >>"$2"', 'sed -i 3,\\$d "$2"') as terminal:
         terminal.enter("First")

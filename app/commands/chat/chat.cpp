@@ -52,42 +52,38 @@ void Chat::change(FunctionRef<void(Conversation&)> apply) {
   replace(std::move(next));
 }
 
-void Chat::say(const std::string& text) { ask(text, Reply(seed())); }
+void Chat::say(const std::string& text) { ask({text, Reply(seed())}); }
 
-void Chat::ask(const std::string& text, Reply reply) {
-  OrderedJson question = make_message("user", text);
-  Conversation asked = conversation_.without_dropped_turns();
+void Chat::replace_last_message(const std::string& text) {
+  ask({text, Reply(seed()), /*replaces_last=*/!unanswered_ || unanswered_->replaces_last});
+}
+
+void Chat::ask(Unanswered message) {
+  OrderedJson question = make_message("user", message.text);
+  Conversation asked = message.replaces_last ? conversation_ : conversation_.without_dropped_turns();
+  if (message.replaces_last) {
+    asked.remove_last_turn();
+    asked.dropped_turns = 0;  // they may fit again
+  }
   asked.add(question);
-  reply = answer(asked, std::move(reply), conversation_.dropped_turns);
-  if (reply.was_stopped_before_answer()) {
-    unanswered_ = {text, std::move(reply)};
+  message.reply = answer(asked, std::move(message.reply), message.replaces_last ? 0 : conversation_.dropped_turns);
+  if (message.reply.was_stopped_before_answer()) {
+    unanswered_ = std::move(message);
     return;
   }
   unanswered_.reset();
+  if (message.replaces_last) {
+    asked.add(keep(std::move(message.reply)));
+    return replace(std::move(asked));
+  }
   conversation_.add(std::move(question));
-  conversation_.add(keep(std::move(reply)));
+  conversation_.add(keep(std::move(message.reply)));
   conversation_.dropped_turns += asked.dropped_turns;
   update_session(&SessionFile::extend);
 }
 
-void Chat::replace_last_message(const std::string& text) {
-  if (unanswered_) return say(text);
-  Conversation next = conversation_;
-  next.remove_last_turn();
-  next.dropped_turns = 0;  // they may fit again
-  next.add(make_message("user", text));
-  Reply reply = answer(next, Reply(seed()));
-  if (reply.was_stopped_before_answer()) {
-    undo();
-    unanswered_ = {text, std::move(reply)};
-    return;
-  }
-  next.add(keep(std::move(reply)));
-  replace(std::move(next));
-}
-
 void Chat::retry() {
-  if (unanswered_) return say(last_message());
+  if (unanswered_) return ask({unanswered_->text, Reply(seed()), unanswered_->replaces_last});
   if (conversation_.turns() == 0) throw Error("there is no answer to retry", "write a message first");
   Conversation next = conversation_;
   next.add(next.remove_last_turn());
@@ -100,7 +96,7 @@ void Chat::retry() {
 }
 
 void Chat::continue_answer() {
-  if (unanswered_) return ask(last_message(), unanswered_->reply);
+  if (unanswered_) return ask(*unanswered_);
   if (conversation_.turns() == 0) throw Error("there is no answer to continue", "write a message first");
   Conversation next = conversation_;
   OrderedJson message = next.remove_last_answer();

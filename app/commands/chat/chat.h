@@ -66,14 +66,15 @@ class Chat {
  private:
   using SessionWrite = void (SessionFile::*)(const Conversation&, const std::string& model);
 
-  // A message whose answer was stopped before its first word, and so is not in the conversation.
+  // A message that is not in the conversation, as it has no answer yet, or one that was stopped before its first word.
   struct Unanswered {
     std::string text;
     Reply reply;
+    bool replaces_last = false;  // the last turn stays until this has an answer
   };
 
   Index seed() const { return *conversation_.settings.seed; }
-  void ask(const std::string& text, Reply reply);
+  void ask(Unanswered message);
   Reply answer(Conversation& asked, Reply reply, Index dropped_earlier = 0);
   OrderedJson keep(Reply reply);
   Conversation adopt(Conversation conversation) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include "app/cli/generate_flags.h"
 #include "app/commands/chat/paths.h"
@@ -233,6 +234,12 @@ void Interpreter::save(const std::string& path) {
 }
 
 void Interpreter::load(const std::string& path) {
+  // In Ollama, /load is for models too.
+  std::error_code ignored;
+  if (!std::filesystem::exists(path, ignored) || std::filesystem::is_directory(path, ignored) ||
+      path.ends_with(".gguf"))
+    throw Error(At(path), "there is no saved chat of that name",
+                "give one that /save wrote, or for a model use /model");
   chat_.load(path);
   log::info("loaded {} from {}", count_of(chat_.conversation().turns(), "turn"), path);
 }

@@ -18,7 +18,7 @@ std::vector<std::string> paths_beside(const std::string& typed);
 // Whether it has wildcards, and is not the name of a file as it stands.
 bool is_pattern(const std::string& path);
 
-// Sorted. Throws if there are none.
+// Sorted, and with **/ for any number of folders. Throws if there are none.
 std::vector<std::string> paths_matching(const std::string& pattern);
 
 }  // namespace tarn::chat
