@@ -1,6 +1,7 @@
 #include "app/commands/chat/transcript.h"
 
 #include "app/commands/chat/conversation.h"
+#include "app/terminal/markdown/blocks.h"
 #include "core/strings.h"
 #include "core/text_file.h"
 #include "core/utf8.h"
@@ -12,19 +13,15 @@ constexpr std::string_view kTranscriptMark = "<!-- A transcript from tarn chat -
 
 // What closes a code block that the text leaves open, as a cut answer may. That block would take in all that follows.
 std::string missing_fence(std::string_view text) {
-  constexpr size_t kMinFenceLength = 3;
-  std::string_view open;  // with its indentation
+  std::optional<markdown::CodeFence> open;
   for (const std::string_view line : split(text, '\n')) {
-    const std::string_view rest = trim(line);
-    if (!rest.starts_with('`') && !rest.starts_with('~')) continue;
-    const std::string_view fence = rest.substr(0, rest.find_first_not_of(rest[0]));
-    if (!open.empty()) {
-      if (fence == rest && fence.starts_with(trim(open))) open = {};
-    } else if (fence.size() >= kMinFenceLength && (rest[0] == '~' || !contains(rest.substr(fence.size()), '`'))) {
-      open = line.substr(0, line.find(fence) + fence.size());
+    if (!open) {
+      open = markdown::CodeFence::parse(markdown::parse_line_start(line));
+    } else if (open->is_closed_by(line)) {
+      open.reset();
     }
   }
-  return open.empty() ? "" : fmt::format("\n{}", open);
+  return open ? "\n" + open->closing_line() : "";
 }
 
 std::string section_of(const OrderedJson& message) {

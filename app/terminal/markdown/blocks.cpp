@@ -114,6 +114,8 @@ bool CodeFence::is_closed_by(std::string_view line) const {
   return !has_inner_block_ && begins_with_fence(line) && has_only(fence_, trim(code_in(line)));
 }
 
+std::string CodeFence::closing_line() const { return (is_quoted_ ? "> " : std::string(indentation_, ' ')) + fence_; }
+
 void CodeFence::add_line(std::string_view line) {
   if ((info_ == "markdown" || info_ == "md") && begins_with_fence(line)) has_inner_block_ = !has_inner_block_;
 }

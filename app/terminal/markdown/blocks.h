@@ -52,6 +52,7 @@ class CodeFence {
   // The line without the indentation and quote marks of the list or quote that has the block.
   std::string_view code_in(std::string_view line) const;
 
+  std::string closing_line() const;
   const std::string& info() const { return info_; }  // usually the language
 
  private:
