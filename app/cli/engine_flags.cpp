@@ -111,7 +111,8 @@ LoadOptions EngineFlags::load_options(const Model& model, AllocatorChoice alloca
              kernels->isa, allocator.name);
   auto backend = device->gpu ? cuda::make_backend_factory(*kernels, threads, {*graphs, graph_buckets})
                              : cpu::make_backend_factory(*kernels, threads);
-  return {.runner = {std::move(backend), {preset, resident_weights.value_or(kMaxBytes), context}},
+  RunnerOptions runner = {std::move(backend), {preset, resident_weights.value_or(kMaxBytes), context}};
+  return {.runner = std::move(runner),
           .engine = {.context = context > 0 ? context : model.default_context(),
                      .max_num_batched_tokens = ubatch_size,
                      .max_num_seqs = parallel,

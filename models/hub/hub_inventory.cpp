@@ -44,18 +44,20 @@ std::optional<Copy> find_folder(const CachedRepo& cache, const std::string& comm
   const std::vector<std::string> shards = safetensors_shards(folder);
   const Index bytes =
       total_size(folder, shards) + total_size(folder, small_files(false)) + size_of(folder / kSafetensorsIndex);
-  if (!has_all(folder, shards)) return Copy{{name.text(), State::kUnfinished, bytes, folder}, folder};
-  return Copy{{name.text(), cache.has_small_files(commit) ? State::kReady : State::kUnchecked, bytes, folder},
-              folder / shards.front()};
+  CachedModel model = {name.text(), State::kUnfinished, bytes, folder};
+  if (!has_all(folder, shards)) return Copy{model, folder};
+  model.state = cache.has_small_files(commit) ? State::kReady : State::kUnchecked;
+  return Copy{model, folder / shards.front()};
 }
 
 std::optional<Copy> find_gguf(const fs::path& snapshot, const std::vector<std::string>& shards, const HubName& name) {
   const Index bytes = total_size(snapshot, shards);
   if (bytes == 0) return {};
   const fs::path path = snapshot / shards.front();
-  if (!has_all(snapshot, shards)) return Copy{{name.text(), State::kUnfinished, bytes, path}, path};
-  check_gguf_header(path);
-  return Copy{{name.text(), State::kReady, bytes, path}, path};
+  const bool is_whole = has_all(snapshot, shards);
+  if (is_whole) check_gguf_header(path);
+  const CachedModel model = {name.text(), is_whole ? State::kReady : State::kUnfinished, bytes, path};
+  return Copy{model, path};
 }
 
 // Of the GGUF with these shards, or of the folder if there are none.

@@ -206,13 +206,15 @@ PreparedRequest InputProcessor::prepare(const Request& request, Prompt prompt) c
   if (!request.labelling.labels.empty()) return prepare_labels(request, std::move(prompt));
   Settings all = with_defaults(request.settings);
   if (!all.seed) settle_seed(all);
+  // Not in nested braces, where GCC 12 would destroy it twice if a later initializer threw.
+  Penalties penalties = {*all.repetition_penalty, *all.presence_penalty, *all.frequency_penalty, request.logit_bias,
+                         generation_config_.suppressed_tokens};
   EngineRequest engine = {
       .prompt = std::exchange(prompt.tokens, {}),
       .max_new_tokens = all.max_tokens.value_or(-1) < 0 ? kUnlimited : *all.max_tokens,
       .score_prompt = request.score_prompt,
       .sampling = {*all.temperature, *all.top_k, *all.top_p, *all.min_p, static_cast<std::uint64_t>(*all.seed)},
-      .penalties = {*all.repetition_penalty, *all.presence_penalty, *all.frequency_penalty, request.logit_bias,
-                    generation_config_.suppressed_tokens},
+      .penalties = std::move(penalties),
       .end_tokens = end_tokens_for(prompt, all),
       .constraint = matcher_for(prompt, all),
       .reasoning_budget = budget_for(prompt, all, request.tokenizer),

@@ -159,6 +159,12 @@ BAD_LINES = [
     ('{"prompt": "a", "top_logprobs": 2}', "invalid_request", "logprobs"),
     ('{"prompt": "a", "logit_bias": {"99999": 1}}', "invalid_request", "99999"),
     ('{"prompt": "a", "logit_bias": [1]}', "invalid_request", "logit_bias"),
+    (  # a failure after the biases have been copied
+        '{"prompt": "a", "logit_bias": {"5": 1}, '
+        '"response_format": {"type": "json_schema", "json_schema": {"schema": {"$ref": "#/nowhere"}}}}',
+        "invalid_request",
+        "nowhere",
+    ),
     ('{"prompt": "a", "response_format": {"type": "xml"}}', "invalid_request", "response_format"),
     (
         '{"prompt": "a", "response_format": {"type": "json_object", "schema": {"not": {}}}}',

@@ -141,7 +141,8 @@ def test_mixtral_with_up_and_down_swapped(results):
 
 
 def mistral3():
-    return synth("micro-llama", arch="mistral3").edit(byte_bpe("tekken", 512))
+    unscaled = {".attention.temperature_scale": None, SCALING + "original_context_length": None}
+    return synth("micro-llama", arch="mistral3").edit(byte_bpe("tekken", 512) | unscaled)
 
 
 @pytest.mark.parametrize("sign", [Model.converted, lambda model: model.with_unused("v.patch_conv.weight")])

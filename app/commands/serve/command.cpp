@@ -132,9 +132,10 @@ class ServeCommand final : public cli::EngineCommand {
     const std::string name = server_.alias.value_or(default_name(model));
     Metrics metrics;
     metrics.sample(service);
+    const api::RequestDefaults defaults = {generate_.settings, generate_.system_prompt, text_.tokenizer_options()};
     Router router(model, service, metrics,
                   {.model_name = name,
-                   .defaults = {generate_.settings, generate_.system_prompt, text_.tokenizer_options()},
+                   .defaults = defaults,
                    .access = server_.access,
                    .max_queue = server_.max_queue,
                    .logs_requests = server_.logs_requests});
