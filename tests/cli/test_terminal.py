@@ -262,7 +262,7 @@ def test_what_an_editor_saved_outlasts_its_failure_and_a_refusal(editing, sessio
 
 def test_the_editor_has_a_private_file_the_users_terminal_and_ctrl_c(editing, session):
     waits = 'stat -c "mode %a" "${2%/*}"; echo ready; read -r line'
-    survives = f'trap "echo caught" INT; {waits} || read -r line; echo "$line" >"$2"'
+    survives = f'trap "echo caught" INT; {waits} || until read -r line; do :; done; echo "$line" >"$2"'
     with editing(waits, survives) as terminal:
         editing_mode = terminal.mode()
         terminal.type("/edit\r")
