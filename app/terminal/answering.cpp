@@ -15,11 +15,14 @@ double rate(Index tokens, double seconds) { return seconds > 0 ? static_cast<dou
 // Shows a request's events as they come, and gathers and times its answer.
 class AnswerView {
  public:
-  AnswerView(Answer& answer, const PrintOptions& options)
-      : answer_(answer), options_(options), printer_(options.prints && options.renders, options.earlier_text) {}
+  AnswerView(const RequestHandle& handle, Answer& answer, const PrintOptions& options)
+      : handle_(handle),
+        answer_(answer),
+        options_(options),
+        printer_(options.prints && options.renders, options.earlier_text) {}
 
-  void read(const RequestHandle& handle) {
-    while (std::optional<Event> next = handle.next()) {
+  void read() {
+    while (std::optional<Event> next = handle_.next()) {
       if (const auto* progress = std::get_if<event::Progress>(&*next)) {
         show(*progress);
       } else {
@@ -31,7 +34,7 @@ class AnswerView {
 
   // A full context gets a warning instead of the mark.
   void finish() {
-    printer_.finish();
+    print([&] { printer_.finish(); });
     if (!options_.prints || options_.how_to_go_on.empty() || answer_.tokens() == 0) return;
     if (answer_.is_interrupted()) printer_.print_note("interrupted");
     if (answer_.completion.finish_reason == FinishReason::kLength)
@@ -40,6 +43,16 @@ class AnswerView {
   }
 
  private:
+  // An interrupt may come while a write waits for a slow terminal. That ends the answer too, and must not lose it.
+  void print(FunctionRef<void()> write) {
+    try {
+      if (options_.prints) write();
+    } catch (const Interrupted&) {
+      options_.prints = false;
+      handle_.cancel();
+    }
+  }
+
   // The bar appears once the prefill is seen to take over a second.
   void show(event::Progress progress) {
     const double share = progress.computed / static_cast<double>(progress.total), seconds = clock_.seconds();
@@ -54,11 +67,13 @@ class AnswerView {
       if (answer_.tokens() == 0) answer_.first_token_seconds = clock_.seconds();
       answer_.decode_seconds = answer_.tokens() == 0 ? 0 : clock_.seconds() - answer_.first_token_seconds;
     }
-    if (!options_.prints) return;
-    if (const auto* reasoning = std::get_if<event::Reasoning>(&news)) printer_.print_reasoning(reasoning->text);
-    if (const auto* text = std::get_if<event::Text>(&news)) printer_.print_text(text->text);
+    print([&] {
+      if (const auto* reasoning = std::get_if<event::Reasoning>(&news)) printer_.print_reasoning(reasoning->text);
+      if (const auto* text = std::get_if<event::Text>(&news)) printer_.print_text(text->text);
+    });
   }
 
+  const RequestHandle& handle_;
   Answer& answer_;
   PrintOptions options_;
   Stopwatch clock_;
@@ -80,11 +95,11 @@ void Answer::log_speed() const {
 Answer generate(Service& service, PreparedRequest request, const PrintOptions& options) {
   Answer answer = {{}, request.prompt_tokens()};
   const Completion& completion = answer.completion;
-  AnswerView view(answer, options);
   const RequestHandle handle = service.submit(std::move(request));
+  AnswerView view(handle, answer, options);
   const auto between_layers = [&] {
     check_interrupt();
-    view.read(handle);
+    view.read();
   };
   while (!completion.has_ended()) {
     try {
@@ -92,7 +107,7 @@ Answer generate(Service& service, PreparedRequest request, const PrintOptions& o
     } catch (const Interrupted&) {
       handle.cancel();
     }
-    view.read(handle);
+    view.read();
   }
   view.finish();
 

@@ -7,11 +7,10 @@ import struct
 import termios
 import textwrap
 import unicodedata
-from dataclasses import replace
 
 import pytest
 from driver import tarn
-from scripted import SHAPE, write_model
+from scripted import write_model
 from terminal import Terminal
 from tmux import Tmux
 
@@ -159,17 +158,6 @@ def test_an_answer_that_is_cut_short_is_marked(tmp_path):
     with Tmux(60, "chat", "-m", model, "--temp", 0, "-n", 3) as tmux:
         tmux.say("Go")
         assert tmux.answer_to("Go")[1:] == ["# one", "# t", "[cut short at 3 tokens; /continue goes on]"]
-
-
-@pytest.mark.large
-def test_a_long_prefill_shows_its_progress(tmp_path):
-    # It would take minutes, and is interrupted.
-    model = write_model(tmp_path / "m.gguf", shape=replace(SHAPE, layers=8), llama__context_length=1_000_000)
-    (tmp_path / "long.txt").write_text("a b " * 100_000)
-    with Terminal("chat", "-m", model, "-c", 500_000, "-f", tmp_path / "long.txt", "-t", 1) as terminal:
-        assert re.search(rb"\r\[#* *\] +\d+% reading \d{6} tokens, \d+$", terminal.expect(b" s left"))
-        terminal.type("\x03")
-        assert b"\r\x1b[Ktarn: stopped before an answer" in terminal.expect(b">>> ")
 
 
 @pytest.mark.parametrize(("flags", "env"), [(["--no-render"], {}), ([], {"TERM": "dumb"}), (["--raw"], {})])

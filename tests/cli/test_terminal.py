@@ -3,6 +3,8 @@
 import json
 import re
 import signal
+import termios
+import time
 
 import pytest
 from driver import tarn_json
@@ -98,13 +100,27 @@ def test_ctrl_c_stops_an_answer_and_keeps_the_conversation(tmp_path, session):
     assert saved(session) == ["First", "Second"]
 
 
+def test_an_answer_is_kept_if_ctrl_c_comes_while_the_terminal_takes_no_output(tmp_path, session):
+    model = write_model(tmp_path / "m.gguf", ["Again", " and"], llama__context_length=1 << 20)
+    with start(model, session, "--ignore-eos", "-n", -1) as terminal:
+        terminal.type("First\r")
+        terminal.expect(b"Again and")
+        termios.tcflow(terminal.theirs, termios.TCOOFF)  # as Ctrl-S does
+        time.sleep(0.2)  # for tarn to reach its next write
+        terminal.process.send_signal(signal.SIGINT)
+        time.sleep(0.2)
+        termios.tcflow(terminal.theirs, termios.TCOON)
+        terminal.expect(PROMPT)
+    assert saved(session, "assistant")[0].startswith("Again and")
+
+
 def test_a_long_prefill_has_a_bar_and_ctrl_c_stops_it(model, session, tmp_path):
     (tmp_path / "long.txt").write_text("1" * 30000)
     with start(model, session, "--isa", "scalar") as terminal:
         terminal.enter("First")
         terminal.enter(f"/file {tmp_path}/long.txt")
         terminal.type("Read it\r")
-        terminal.expect(b"% reading ")
+        assert re.search(rb"\r\[#* *\] +\d+% reading \d+ tokens, \d+$", terminal.expect(b" s left"))
         terminal.type(CTRL_C)
         terminal.expect(b"stopped before an answer")
         terminal.expect(PROMPT)
