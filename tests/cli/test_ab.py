@@ -14,6 +14,7 @@ def ab(*flags, **options):
 
 
 @pytest.mark.parametrize("workload", ["decode", "prefill", "chat", "batch", "serve --requests 8"])
+@pytest.mark.slow
 def test_each_workload_compares_the_built_in_allocators(model, workload):
     result = ab("-m", model, "--workload", *workload.split())
     assert result["outputs_identical"] is True
@@ -51,6 +52,7 @@ def test_a_users_own_prompts(model, tmp_path):
 @pytest.mark.parametrize(
     ("fault", "fate"), [("crash", "crashed with signal 6"), ("killed", "out of memory"), ("exhausted", "out of memory")]
 )
+@pytest.mark.slow
 def test_the_others_are_compared_when_an_arm_fails(model, fault, fate):
     failed, baseline, other = ab("-m", model, "--allocator", f"{ODD}:fault={fault},arena,{EXAMPLE}")["arms"]
     assert (failed["verdict"], failed["ratio"], baseline["verdict"]) == ("failed", None, "baseline")
@@ -58,6 +60,7 @@ def test_the_others_are_compared_when_an_arm_fails(model, fault, fate):
     assert len(other["seconds"]) == 2
 
 
+@pytest.mark.slow
 def test_an_arm_that_hangs_times_out(model):
     hanging, other = ab("-r", 1, "-m", model, "--allocator", f"{ODD}:fault=hanging,arena", "--timeout", 8)["arms"]
     assert (hanging["verdict"], hanging["token_s"], other["verdict"]) == ("failed", None, "baseline")

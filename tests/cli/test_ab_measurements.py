@@ -54,6 +54,7 @@ def serve(model, *flags):
     return ab(model, "--workload", "serve", "--requests", 16, *flags)
 
 
+@pytest.mark.slow
 def test_every_arm_gets_the_same_traffic_and_the_seed_changes_it(model, tmp_path):
     slow = f"{ODD}:stall_us=300:every=50"
     arms = serve(model, "--arm", "", "--arm", f"--allocator {slow}", "--arm", "--draft lookup -np 2")["arms"]
@@ -68,6 +69,7 @@ def test_every_arm_gets_the_same_traffic_and_the_seed_changes_it(model, tmp_path
     assert serve(model, "--allocator", "arena", "-s", 1)["arms"][0]["calls"] != arms[0]["calls"]
 
 
+@pytest.mark.slow
 def test_the_traffic_outgrows_its_cache_and_its_trace_replays(model, tmp_path):
     trace = tmp_path / "trace"
     short = serve(model, "--allocator", "arena", "--requests", 24, "--alloc-trace", trace)["arms"][0]

@@ -103,6 +103,7 @@ def test_an_arena_in_fragments_starts_afresh_at_the_limit(tmp_path):
 
 
 @pytest.mark.parametrize("allocator", built_in_allocators())
+@pytest.mark.slow
 def test_the_context_gives_way_to_the_limit_and_can_then_be_filled(model, allocator):
     flags = ("-m", model, "--kv", "f32", "-ub", 16, "--memory-limit", "7MiB", "--allocator", allocator)
     memory = tarn_json("info", *flags)["memory"]

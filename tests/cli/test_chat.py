@@ -71,6 +71,7 @@ def test_a_snapshot_saves_the_prefill_and_a_bad_one_is_passed_over(model, synth,
 
 
 @pytest.mark.parametrize("shape", ["micro-gemma3", "micro-mistral", "micro-gemma4", "micro-qwen35"])
+@pytest.mark.slow
 def test_windows_and_states_resume_and_go_back_without_a_whole_prefill(synth, tmp_path, shape):
     model, session = synth(shape, "q4_0"), ("--session", tmp_path / "chat.json")
     entries = [*MESSAGES[:6], "/retry", "/undo", MESSAGES[6]]

@@ -74,7 +74,7 @@ def test_a_failed_switch_costs_only_itself(small, heavy, tmp_path, session, faul
         "--memory-limit": heavy,
     }[fault]
     flags = ("-c", 400, "-ub", 16)
-    limit = tarn_json("info", "-m", small, *flags)["memory"]["total_bytes"] + (1 << 18)
+    limit = tarn_json("info", "-m", small, *flags)["fit"]["needed_bytes"] + (1 << 18)
     entries = [LONG_MESSAGE, f"/model {other}", "/continue", "Two"]
     result, log = chat_and_log(small, entries, *flags, "--memory-limit", limit, *session, status=1)
     assert fault in log

@@ -14,6 +14,7 @@ def convert(source, output, mix="q4_k_m", *flags):
 
 
 @pytest.mark.parametrize("mix", ["f16", "bf16", "q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0"])
+@pytest.mark.slow
 def test_a_converted_file_is_what_weights_gives_at_load(synth, tmp_path, mix):
     source, output = synth("tiny-qwen3", "f32"), tmp_path / "out.gguf"
     report = tarn_json("convert", "-m", source, "--weights", mix, "-o", output, "-t", 3)

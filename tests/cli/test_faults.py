@@ -163,6 +163,7 @@ def handles(process, number):
 
 
 @pytest.mark.parametrize("job", ["run", "chat", "batch", "convert", "ab"])
+@pytest.mark.slow
 def test_a_signal_at_any_moment_leaves_whole_files(jobs, tmp_path, job):
     rng, out = random.Random(1), tmp_path / "out"
     command = [TARN, *map(str, jobs[job])]

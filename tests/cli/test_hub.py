@@ -229,6 +229,7 @@ def ranges_asked_for(hub):
 
 
 @pytest.mark.parametrize("fault", [(429, {"Retry-After": 0}), (500, {}), *BREAKS], ids=str)
+@pytest.mark.slow
 def test_each_request_is_retried(hub, user, ggufs, fault):
     parts = ["/tree/", "/storage/"] if fault == "stall" else REQUESTS  # a stall takes a second to notice
     hub.faults = {part: [fault] for part in parts}

@@ -38,6 +38,7 @@ def load(flags):
         ("micro-gemma3", "q4_0", "-c 32768 -np 4 --kv f32", 0.5, "shorter_context", ["-c", "--memory-limit"]),
     ],
 )
+@pytest.mark.slow
 def test_the_verdict_is_what_loading_does_and_all_advice_works(synth, shape, mix, flags, share, verdict, advised):
     job = [synth(shape, mix), "-t", 1, *flags.split()]
     job += ["--memory-limit", int(share * fit_of(*job)["needed_bytes"])]

@@ -227,6 +227,7 @@ NUMBERS = {"anyOf": [{"enum": [1, 10]}, {"type": "null"}]}
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_propertys_confidence_is_its_values_share_however_that_is_spelled(tmp_path, values, chances, expected):
     model = write_bigram_model(tmp_path / "m.gguf", {None: {'{"k":': 1}} | chances)
     schema = json.dumps({"properties": {"k": values}, "required": ["k"]})

@@ -34,6 +34,7 @@ def test_a_recurrent_model_needs_no_c_to_use_its_memory(synth):
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("shape", ["micro-qwen35", "micro-qwen35-mtp", "micro-gemma3", "micro-llama"])
+@pytest.mark.slow
 def test_a_larger_context_never_fits_fewer_tokens_and_what_fits_runs(synth, shape, seed):
     rng, model = random.Random(f"{shape} {seed}"), synth(shape)
     common = ["--kv", "f32", "-np", rng.choice([1, 2, 5, 16] if seed else [16])]

@@ -65,6 +65,7 @@ CLASHES = [
 
 
 @pytest.mark.parametrize(("command", "victim"), CLASHES)
+@pytest.mark.slow
 def test_an_output_is_refused_under_any_name(files, command, victim):
     Path("link").symlink_to(victim)
     names = [victim, f"folder/../{victim}", files / "link"]
