@@ -3,11 +3,16 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <boost/locale/utf.hpp>
+#include <iterator>
 #include <utility>
 
 namespace tarn {
 namespace {
 
+using Utf8 = boost::locale::utf::utf_traits<char>;
+
+constexpr char32_t kReplacementCodePoint = 0xFFFD;
 constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
 
 bool begins_character(char byte) { return (byte & 0xC0) != 0x80; }
@@ -50,6 +55,26 @@ Index count_characters(std::string_view text) { return std::ranges::count_if(tex
 size_t character_start(std::string_view text, size_t at) {
   while (at > 0 && at < text.size() && !begins_character(text[at])) --at;
   return at;
+}
+
+char32_t take_code_point(std::string_view& text) {
+  const Character first = first_character(text);
+  const char* bytes = text.data();
+  text.remove_prefix(first.length);
+  return first.state == Character::kWhole ? Utf8::decode_valid(bytes) : kReplacementCodePoint;
+}
+
+std::u32string decode_utf8(std::string_view text) {
+  std::u32string code_points;
+  while (!text.empty()) code_points += take_code_point(text);
+  return code_points;
+}
+
+std::string encode_utf8(char32_t code_point) {
+  if (!boost::locale::utf::is_valid_codepoint(code_point)) return std::string(kReplacement);
+  std::string bytes;
+  Utf8::encode(code_point, std::back_inserter(bytes));
+  return bytes;
 }
 
 std::string Utf8Stream::push(std::string_view bytes) {

@@ -14,6 +14,13 @@ size_t valid_utf8_prefix(std::string_view bytes);
 Index count_characters(std::string_view text);
 size_t character_start(std::string_view text, size_t at);
 
+// Removes the first character of a text that has one. An ill-formed character counts as U+FFFD.
+char32_t take_code_point(std::string_view& text);
+std::u32string decode_utf8(std::string_view text);
+
+// A surrogate, or a value beyond Unicode's range, becomes U+FFFD.
+std::string encode_utf8(char32_t code_point);
+
 // Turns bytes that arrive in pieces into valid UTF-8. An unfinished character is held back; an ill-formed one
 // becomes U+FFFD.
 class Utf8Stream {

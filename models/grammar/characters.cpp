@@ -56,14 +56,6 @@ bool has_character(const Characters& characters, char32_t character) {
   return range != characters.end() && range->first <= character;
 }
 
-char32_t take_code_point(std::string_view& text) {
-  utf8proc_int32_t character = 0;
-  const auto size =
-      utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &character);
-  text.remove_prefix(size > 0 ? size : 1);
-  return size > 0 ? character : 0xFFFD;
-}
-
 CharacterClass CharacterClass::shorthand(char letter) {
   if (letter == 's') {
     const Characters spaces = {{'\t', '\r'}, {' ', ' '}};

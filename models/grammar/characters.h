@@ -17,9 +17,6 @@ Characters united(Characters a, const Characters& b);
 Characters all_but(const Characters& characters);
 bool has_character(const Characters& characters, char32_t character);
 
-// Removes the first character of a text that has one. A byte that is not UTF-8 counts as U+FFFD.
-char32_t take_code_point(std::string_view& text);
-
 // A character class of a regular expression. Dialects (ECMA-262, Python's re) disagree on classes such as \w, so it has
 // an under-approximation, which matches in all of them, and an over-approximation, which matches in some.
 struct CharacterClass {

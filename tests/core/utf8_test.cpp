@@ -15,6 +15,18 @@ TEST_CASE("ill-formed UTF-8 is replaced as Unicode recommends") {
   CHECK(to_valid_utf8("z\xE2\x82") == "z�");
 }
 
+TEST_CASE("code points are decoded and encoded as the compiler does it") {
+  const std::string_view text = "\x7F\u0080\u07FF\u0800\uD7FF\uE000\uFFFF\U00010000\U0010FFFF";
+  const std::u32string_view code_points = U"\x7F\u0080\u07FF\u0800\uD7FF\uE000\uFFFF\U00010000\U0010FFFF";
+  CHECK((decode_utf8(text) == code_points));
+  std::string encoded;
+  for (const char32_t code_point : code_points) encoded += encode_utf8(code_point);
+  CHECK(encoded == text);
+
+  CHECK((decode_utf8("\xC0\xAF\xF0\x9F\x98z\xE2\x82") == U"���z�"));
+  for (const char32_t invalid : {0xD800U, 0xDFFFU, 0x110000U}) CHECK(encode_utf8(invalid) == "�");
+}
+
 TEST_CASE("a stream gives the same valid text however its bytes are cut") {
   std::mt19937 random(1);
   for (int trial = 0; trial < 500; ++trial) {

@@ -6,6 +6,8 @@
 #include <array>
 #include <utility>
 
+#include "core/utf8.h"
+
 namespace tarn::markdown {
 namespace {
 
@@ -26,26 +28,10 @@ std::string sgr(Style style, bool has_colors) {
 
 }  // namespace
 
-std::u32string decode_utf8(std::string_view text) {
-  std::u32string code_points;
-  while (!text.empty()) {
-    utf8proc_int32_t code_point = 0;
-    text.remove_prefix(
-        utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code_point));
-    code_points += static_cast<char32_t>(code_point);
-  }
-  return code_points;
-}
-
 StyledText styled(std::string_view text, Style style) {
   StyledText result;
   for (const char32_t code_point : decode_utf8(text)) result.push_back({code_point, style});
   return result;
-}
-
-std::string encode_utf8(char32_t code_point) {
-  std::array<utf8proc_uint8_t, 4> bytes;
-  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(code_point, bytes.data())};
 }
 
 void append(StyledText& text, const StyledText& more) { text.insert(text.end(), more.begin(), more.end()); }

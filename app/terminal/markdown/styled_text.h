@@ -20,12 +20,7 @@ struct StyledChar {
 
 using StyledText = std::vector<StyledChar>;
 
-// These take valid UTF-8.
-std::u32string decode_utf8(std::string_view text);
 StyledText styled(std::string_view text, Style style = kPlain);
-
-std::string encode_utf8(char32_t code_point);
-
 void append(StyledText& text, const StyledText& more);
 StyledText repeated(char32_t code_point, Index count, Style style = kPlain);
 StyledText with_style(StyledText text, Style style);

@@ -1,7 +1,5 @@
 #include "models/grammar/json/json_string.h"
 
-#include <utf8proc.h>
-
 #include <array>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -9,6 +7,7 @@
 
 #include "core/function_ref.h"
 #include "core/strings.h"
+#include "core/utf8.h"
 
 namespace tarn::grammar {
 namespace {
@@ -19,10 +18,8 @@ constexpr auto kPlainRanges = std::to_array<std::pair<char32_t, char32_t>>(
 
 // Splits a range of one length until each byte of it runs through a range of its own.
 void add_utf8(Grammar& grammar, Rule choice, char32_t first, char32_t last) {
-  std::array<utf8proc_uint8_t, 4> low{};
-  std::array<utf8proc_uint8_t, 4> high{};
-  const Index size = utf8proc_encode_char(static_cast<int>(first), low.data());
-  utf8proc_encode_char(static_cast<int>(last), high.data());
+  const std::string low = encode_utf8(first), high = encode_utf8(last);
+  const Index size = std::ssize(low);
   for (Index tail = 1; tail < size; ++tail) {
     const char32_t bits = (1 << 6 * tail) - 1;
     if ((first | bits) == (last | bits) || ((first & bits) == 0 && (last & bits) == bits)) continue;
@@ -31,7 +28,8 @@ void add_utf8(Grammar& grammar, Rule choice, char32_t first, char32_t last) {
     return add_utf8(grammar, choice, middle + 1, last);
   }
   std::vector<Rule> bytes(size);
-  for (Index i = 0; i < size; ++i) bytes[i] = grammar.byte_between(low[i], high[i]);
+  for (Index i = 0; i < size; ++i)
+    bytes[i] = grammar.byte_between(static_cast<unsigned char>(low[i]), static_cast<unsigned char>(high[i]));
   grammar.add_alternative(choice, grammar.sequence(std::move(bytes)));
 }
 

@@ -87,7 +87,7 @@ Rendering Template::render(const Inputs& inputs) const {
   for (TextView rest = text; !rest.empty();) {
     const char32_t mark = mark_of(rest.front());
     const size_t size = std::ranges::find_if(rest, [&](char32_t c) { return mark_of(c) != mark; }) - rest.begin();
-    for (const char32_t c : rest.substr(0, size)) append_utf8(rendering.text, c);
+    rendering.text += to_utf8(rest.substr(0, size));
     rendering.is_quoted.resize(rendering.text.size(), mark != 0);
     rest.remove_prefix(size);
   }

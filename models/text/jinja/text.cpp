@@ -46,25 +46,14 @@ Text from_utf8(std::string_view bytes, char32_t mark) {
   check_characters(size);
   Text text;
   text.reserve(size);
-  for (int32_t c = 0; !bytes.empty(); text += static_cast<char32_t>(c | mark)) {
-    const auto* first = reinterpret_cast<const uint8_t*>(bytes.data());
-    c = *first;
-    bytes.remove_prefix(c < 0x80 ? 1 : utf8proc_iterate(first, std::ssize(bytes), &c));
-  }
+  while (!bytes.empty()) text += take_code_point(bytes) | mark;
   return text;
-}
-
-void append_utf8(std::string& bytes, char32_t c) {
-  if (code_of(c) < 0x80) return bytes.push_back(static_cast<char>(code_of(c)));
-  std::array<uint8_t, 4> encoded{};
-  const auto size = utf8proc_encode_char(utf8proc_codepoint_valid(point(c)) ? point(c) : 0xFFFD, encoded.data());
-  bytes.append(reinterpret_cast<const char*>(encoded.data()), size);
 }
 
 std::string to_utf8(TextView text) {
   std::string bytes;
   bytes.reserve(text.size());
-  for (const char32_t c : text) append_utf8(bytes, c);
+  for (const char32_t c : text) bytes += encode_utf8(code_of(c));
   return bytes;
 }
 

@@ -38,7 +38,6 @@ constexpr size_t kNowhere = TextView::npos;
 enum Side { kLeft = 1, kRight = 2, kBoth = kLeft | kRight };
 
 Text from_utf8(std::string_view bytes, char32_t mark = 0);
-void append_utf8(std::string& bytes, char32_t c);
 std::string to_utf8(TextView text);
 std::string quote(TextView text);  // short, on one line, for an error
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/basics.h"
+#include "core/utf8.h"
 
 namespace tarn {
 namespace {
@@ -18,9 +19,8 @@ std::string normalize_part(std::string_view text) {
 
   constexpr auto kOptions = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE);
   std::vector<utf8proc_int32_t> points;
-  for (Index at = 0; at < std::ssize(text);) {
-    utf8proc_int32_t point = 0;
-    at += utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(&text[at]), std::ssize(text) - at, &point);
+  while (!text.empty()) {
+    const auto point = static_cast<utf8proc_int32_t>(take_code_point(text));
     std::array<utf8proc_int32_t, 8> parts{};  // the longest canonical decomposition has four
     const Index count = utf8proc_decompose_char(point, parts.data(), parts.size(), kOptions, nullptr);
     points.insert(points.end(), parts.begin(), parts.begin() + count);

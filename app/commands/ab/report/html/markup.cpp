@@ -26,19 +26,16 @@ std::string without_folders(const Arm& arm) {
 }  // namespace
 
 std::string escaped(std::string_view text) {
-  const std::string valid = escape_controls(text);
   std::string result;
-  for (std::string_view rest = valid; !rest.empty();) {
-    utf8proc_int32_t code = 0;
-    const auto size = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(rest.data()), std::ssize(rest), &code);
+  for (const char32_t code_point : decode_utf8(escape_controls(text))) {
+    const auto code = static_cast<utf8proc_int32_t>(code_point);
     if (contains(std::string_view("&<>\""), code)) {
       result += fmt::format("&#{};", code);
     } else if (utf8proc_category(code) == UTF8PROC_CATEGORY_CF) {
       result += code > 0xFFFF ? fmt::format("\\U{:08x}", code) : fmt::format("\\u{:04x}", code);
     } else {
-      result += rest.substr(0, size);
+      result += encode_utf8(code_point);
     }
-    rest.remove_prefix(size);
   }
   return result;
 }
