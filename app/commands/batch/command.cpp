@@ -48,6 +48,9 @@ class BatchCommand final : public cli::EngineCommand {
     labels_.define(flags);
     engine_flags().parallel = 16;
     define_engine(flags);
+    flags.explain(fmt::format("Defaults that differ from other commands':\n  {:<30}{}\n  {:<30}{}\n",
+                              "-n, --n-predict N", kDefaultNewTokens, "-s, --seed N",
+                              "0; each request's seed is derived from it and its custom_id"));
   }
 
   void define_job(const cli::Flags& flags) {

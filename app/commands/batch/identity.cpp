@@ -12,7 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Index kDefaultNewTokens = 2048;
 constexpr std::string_view kBos = "bos";  // in the checksum of a job whose chats get a BOS from tarn
 
 // Empty for a model whose requests must all be raw.

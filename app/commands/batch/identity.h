@@ -7,6 +7,8 @@
 
 namespace tarn::batch {
 
+inline constexpr Index kDefaultNewTokens = 2048;
+
 // A job's flags, as far as they shape its answers.
 struct Job {
   const Model& model;
