@@ -42,8 +42,8 @@ void replace_process(std::vector<std::string> arguments, const std::string& prog
 }
 
 void kill_process_tree(pid_t root) {
-  kill(root,
-       SIGSTOP);  // so that it starts no more children, and reaps none whose id could then pass to another process
+  // Once stopped, it starts no more children, and reaps none whose id could then pass to another process.
+  kill(root, SIGSTOP);
   for (const pid_t child : child_processes(root)) kill_process_tree(child);
   kill(root, SIGKILL);
 }
