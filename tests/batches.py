@@ -31,6 +31,13 @@ def batch(model, requests, *flags, status=0):
     return read_lines(result.stdout)
 
 
+def with_flags(command, *flags):
+    """A command's name and its pairs of flag and value, with `flags` added. They replace the pairs that they repeat."""
+    name, *words = command
+    kept = [word for pair in zip(words[::2], words[1::2], strict=True) if pair[0] not in flags for word in pair]
+    return (name, *kept, *flags)
+
+
 def mixed_requests(count, longest=60):
     """Of many kinds and lengths, with prefixes in common."""
     rng = random.Random(count)

@@ -31,8 +31,8 @@ def tarn_json(*arguments, **options):
 
 
 def error_of(result, status=1):
-    """The one line that a failure prints. Many tests override a job's flag by repeating it, which gets a warning."""
-    lines = [line for line in result.stderr.decode().splitlines() if not line.endswith("only its last value is used")]
+    """The one line that a failure prints."""
+    lines = result.stderr.decode().splitlines()
     assert (result.returncode, result.stdout, len(lines)) == (status, b"", 1), result.stderr
     assert lines[0].startswith("tarn: error: ")
     return lines[0]

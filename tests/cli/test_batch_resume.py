@@ -10,7 +10,7 @@ import subprocess
 import time
 
 import pytest
-from batches import batch, body, choices_by_id, mixed_requests, read_lines, write_lines
+from batches import batch, body, choices_by_id, mixed_requests, read_lines, with_flags, write_lines
 from driver import ROOT, TARN, error_of, tarn, tarn_json
 from scripted import write_model
 from terminal import Terminal
@@ -23,7 +23,7 @@ class Job:
         self.command = ("batch", "-m", model, "-i", self.source, "-o", self.out)
 
     def run(self, *flags, **options):
-        return tarn(*self.command, *flags, **options)
+        return tarn(*with_flags(self.command, *flags), **options)
 
     def start(self, *flags, **options):
         return subprocess.Popen([TARN, *self.command, *map(str, flags)], stderr=subprocess.PIPE, **options)
@@ -266,7 +266,7 @@ def test_merging_restores_the_order_and_names_what_is_missing(job, tmp_path):
         tarn(*merge, parts[0], parts[2])
     )
     assert json.loads(tarn(*merge, *parts[:2], "--json").stdout)["missing"] == ["r2", "r5", "r8", "r11"]
-    assert "one of the shards" in error_of(tarn(*merge, *parts, "-o", parts[0], "--overwrite"))
+    assert "one of the shards" in error_of(tarn(*with_flags(merge, "-o", parts[0], "--overwrite"), *parts))
     assert not job.out.exists()
     assert tarn_json(*merge, *parts[::-1]) == {"requests": 12, "failed": 0, "missing": []}
     assert job.answers() == expected

@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from batches import read_lines
+from batches import read_lines, with_flags
 from driver import ROOT, TARN, error_of, tarn, tarn_json
 from tables import read_records, read_table, write_table
 
@@ -19,7 +19,7 @@ class TableJob:
         self.command = ("batch", "-m", model, "-i", self.source, "-p", "Say: {text}", "-o", self.out, "-n", "6")
 
     def run(self, *flags):
-        return tarn(*self.command, *flags)
+        return tarn(*with_flags(self.command, *flags))
 
     def resumed(self, *flags):
         return tarn_json(*self.command, *flags)["resumed"]
