@@ -37,15 +37,18 @@ void wait_at(int where) {
   self.scheduler = std::move(self.scheduler).resume();
 }
 
+// Each grid sets a body, so the loop never ends. If the compiler could tell that, AddressSanitizer would get a call
+// that does not return, on a stack that it does not know, and print a warning.
+context::fiber run_thread(context::fiber&& scheduler) {
+  running->scheduler = std::move(scheduler);
+  for (; body != nullptr; wait_at(kAtEnd)) (*body)();
+  return std::move(running->scheduler);
+}
+
 Thread& thread_at(unsigned index) {
   static auto& threads = *new std::deque<Thread>;  // they never end
-  while (threads.size() <= index) {
-    threads.emplace_back().itself = {std::allocator_arg, context::protected_fixedsize_stack(1 << 18),
-                                     [](context::fiber&& scheduler) -> context::fiber {
-                                       running->scheduler = std::move(scheduler);
-                                       for (;; wait_at(kAtEnd)) (*body)();
-                                     }};
-  }
+  while (threads.size() <= index)
+    threads.emplace_back().itself = {std::allocator_arg, context::protected_fixedsize_stack(1 << 18), &run_thread};
   return threads[index];
 }
 
