@@ -41,7 +41,8 @@ std::string shown(std::string_view text, Index columns = 80) { return screen_of(
 
 std::string random_answer(std::mt19937& random) {
   static const std::vector<std::string_view> pieces = split(
-      "word; ; ; ;\n;\n;\n\n;*;**;_;`;~~;[;](u);\\;# ;- ;12. ;> ;    ;\t;\n```c\n;\n```md\n;\n$$\n;\n```\n;---;\n| a | "
+      "word; ; ; ;\n;\n;\n\n;*;**;_;`;~~;[;](u);](;);\\;# ;- ;12. ;> ;    "
+      ";\t;\n```c\n;\n```md\n;\n$$\n;\n```\n;---;\n| a | "
       "b |\n;|;"
       "\n| a |\n|-:|\n| "
       ";<br>;漢字;。;👩‍🔬;❤️;é;unbreakable-for-a-narrow-window;\r\n;\x1B[2J;\x1B]0\a;\xC2\x9B;\xE6;\b",
@@ -122,6 +123,17 @@ TEST_CASE("formulas, drawings and code that has no fence stay as they are") {
   CHECK(shown("$$\n- a\n$$\n- b\n$$\n\n- c") == "$$\n- a\n$$\n• b\n$$\n\n• c\n");
   CHECK(shown(R"(**yes**/**no** (_a_) [b](u "title"))") == "yes/no (a) b (u \"title\")\n");
   CHECK(shown("| a |\n|-|\n| `b\\|c` \\| |") == "a\n─────\nb|c |\n");
+}
+
+TEST_CASE("a delimiter in a link's destination pairs with none outside it") {
+  CHECK(shown("[a](wiki/A_b) and [c](/~d/e_(f))") == "a (wiki/A_b) and c (/~d/e_(f))\n");
+  CHECK(shown("*a [b](u?q=*) c*") == "a b (u?q=*) c\n");
+  CHECK(shown("*a [b](*c) d*") == "a b (*c) d\n");
+  CHECK(shown("| a |\n|-|\n| [b](~~c) d~~ |").ends_with("\nb (~~c) d~~\n"));
+
+  // After parentheses of its own, md4c does see the delimiter, and leaves a span that it never entered, or the reverse.
+  CHECK(shown("| a |\n|-|\n| [b](u()-*c) d* e |").find("b (u()-*c) d") != std::string::npos);
+  CHECK(shown("| a |\n|-|\n| [*a ![b](u()c*) d](v) |").ends_with("a b (u()c*) d (v)\n"));
 }
 
 TEST_CASE("a block of Markdown may have code blocks inside") {

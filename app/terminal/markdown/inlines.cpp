@@ -6,25 +6,27 @@
 #include <cctype>
 #include <exception>
 #include <new>
+#include <optional>
 
 #include "core/strings.h"
 
 namespace tarn::markdown {
 namespace {
 
-// A delimiter that is meant as text is hidden from md4c as a control character, which the text cannot have.
+// A delimiter that is meant as text is hidden from md4c as a byte that UTF-8 does not use. A control character
+// would not do, since a link's destination may not have one.
 constexpr std::string_view kDelimiters = "*_~\\[";
-constexpr std::string_view kHiddenDelimiters = "\x01\x02\x03\x04\x05";
+constexpr std::string_view kHiddenDelimiters = "\xF8\xF9\xFA\xFB\xFC";
 
 // CommonMark lets no emphasis close between punctuation and a letter, as Chinese often has it: "**注意：**这". This
 // stands in for a letter before the delimiter.
-constexpr char kFiller = '\x06';
+constexpr char kFiller = '\xFD';
 
 // A backslash before anything else is likely to be LaTeX's or a path's.
 constexpr std::string_view kEscapable = "*_~`#";
 
 // Stands in for "\|" in a table, where that is a pipe even inside a code span.
-constexpr char kEscapedPipe = '\x07';
+constexpr char kEscapedPipe = '\xFE';
 
 bool is_ascii_alnum(char32_t c) { return c < 0x80 && std::isalnum(static_cast<int>(c)) != 0; }
 
@@ -46,6 +48,11 @@ bool is_subscript_or_name(char before, char after) {
   return before != ' ' && before != '(' && before != '*' && (is_ascii_alnum(after) || after == '{' || after == '\\');
 }
 
+// As in [all](find?q=*). md4c 0.4.8 would pair this delimiter with one outside the link, and drop that.
+bool is_in_link_destination(std::string_view text, size_t at) {
+  return text.substr(0, text.find_last_of("()", at) + 1).ends_with("](");
+}
+
 std::string hide_literal_delimiters(const std::string& text) {
   std::string result;
   size_t open_asterisks = 0, end = 0;
@@ -63,6 +70,8 @@ std::string hide_literal_delimiters(const std::string& text) {
       is_literal = false;  // md4c removes the escape
     } else if (delimiter == '[') {
       is_literal = is_ascii_alnum(before) || before == ']';  // as in handlers[name](event)
+    } else if (is_in_link_destination(text, start)) {
+      is_literal = true;
     } else if (delimiter == '~') {
       is_literal = count == 1;
     } else if (delimiter == '_') {
@@ -140,23 +149,30 @@ class Parser {
   }
 
   void enter_span(MD_SPANTYPE type, const void* detail) {
-    Span span = {.style = spans_.back().style};
+    Span span = {.type = type, .style = spans_.back().style};
     if (type == MD_SPAN_EM) span.style |= kItalic;
     if (type == MD_SPAN_STRONG) span.style |= kBold;
     if (type == MD_SPAN_DEL) span.style |= kStrikethrough;
     if (type == MD_SPAN_CODE) span.style |= kCode;
     if (type == MD_SPAN_A) {
       const auto* link = static_cast<const MD_SPAN_A_DETAIL*>(detail);
-      span = {span.style | kUnderline, link_destination(link->href, link->title)};
+      span = {type, span.style | kUnderline, link_destination(link->href, link->title)};
     } else if (type == MD_SPAN_IMG) {
       const auto* image = static_cast<const MD_SPAN_IMG_DETAIL*>(detail);
-      span = {span.style | kUnderline, link_destination(image->src, image->title)};
+      span = {type, span.style | kUnderline, link_destination(image->src, image->title)};
     }
     spans_.push_back(std::move(span));
   }
 
+  // md4c 0.4.8 reports only one end of a span whose other end is in a link's destination or title.
+  void leave_span(MD_SPANTYPE type, const void* /*detail*/) {
+    if (std::ranges::none_of(spans_, [&](const Span& span) { return span.type == type; })) return;
+    while (spans_.back().type != type) close_span();
+    close_span();
+  }
+
   // A link shows where it leads, so that its text cannot mislead.
-  void leave_span(MD_SPANTYPE /*type*/, const void* /*detail*/) {
+  void close_span() {
     const Span span = std::move(spans_.back());
     spans_.pop_back();
     if (!span.destination.empty() && span.destination != span.text) add_text(" (" + span.destination + ")");
@@ -169,11 +185,12 @@ class Parser {
   }
 
   struct Span {
+    std::optional<MD_SPANTYPE> type;  // none for the text outside all spans
     Style style;
     std::string destination = {};
     std::string text = {};
   };
-  std::vector<Span> spans_ = {{kPlain}};
+  std::vector<Span> spans_ = {{std::nullopt, kPlain}};
 };
 
 std::string row_of(std::string_view cell, Index count) {
