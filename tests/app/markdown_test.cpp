@@ -125,6 +125,19 @@ TEST_CASE("formulas, drawings and code that has no fence stay as they are") {
   CHECK(shown("| a |\n|-|\n| `b\\|c` \\| |") == "a\n─────\nb|c |\n");
 }
 
+TEST_CASE("a formula's brackets and parentheses make no link") {
+  for (const std::string text : {R"($\mathcal{F}[f](\omega)$)", R"($\mathcal{L}[f](s)$)", R"($\mathbb{E}_{x}[f](x_i)$)",
+                                 "$[T](v)$", R"($a = [T](\vec{v})$)", R"(\[a\](b))"}) {
+    CHECK(shown(text) == text + "\n");
+  }
+}
+
+TEST_CASE("emphasis works after what only begins like a link's destination") {
+  CHECK(shown("**Use `](` here** and *this* (too)") == "Use ]( here and this (too)\n");
+  CHECK(shown("**a[i](x** y") == "a[i](x y\n");
+  CHECK(shown("| a | b |\n|-|-|\n| `](` | **c** |").ends_with("]( │ c\n"));
+}
+
 TEST_CASE("a delimiter in a link's destination pairs with none outside it") {
   CHECK(shown("[a](wiki/A_b) and [c](/~d/e_(f))") == "a (wiki/A_b) and c (/~d/e_(f))\n");
   CHECK(shown("*a [b](u?q=*) c*") == "a b (u?q=*) c\n");
@@ -134,6 +147,11 @@ TEST_CASE("a delimiter in a link's destination pairs with none outside it") {
   // After parentheses of its own, md4c does see the delimiter, and leaves a span that it never entered, or the reverse.
   CHECK(shown("| a |\n|-|\n| [b](u()-*c) d* e |").find("b (u()-*c) d") != std::string::npos);
   CHECK(shown("| a |\n|-|\n| [*a ![b](u()c*) d](v) |").ends_with("a b (u()c*) d (v)\n"));
+  const auto last_cell = [](const std::string& first) {
+    const std::string bytes = rendered("| a | b |\n|-|-|\n| " + first + " | next |", {80, 24});
+    return bytes.substr(bytes.rfind("│"));
+  };
+  CHECK(last_cell("*a [b](u()c*) d") == last_cell("*a*"));
 }
 
 TEST_CASE("a block of Markdown may have code blocks inside") {

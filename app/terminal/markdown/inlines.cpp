@@ -13,10 +13,10 @@
 namespace tarn::markdown {
 namespace {
 
-// A delimiter that is meant as text is hidden from md4c as a byte that UTF-8 does not use. A control character
-// would not do, since a link's destination may not have one.
+// A delimiter that is meant as text is hidden from md4c as a byte that the text cannot have. The backslash becomes a
+// control character, which no link's destination may have, so that [T](\vec{v}) stays a formula.
 constexpr std::string_view kDelimiters = "*_~\\[";
-constexpr std::string_view kHiddenDelimiters = "\xF8\xF9\xFA\xFB\xFC";
+constexpr std::string_view kHiddenDelimiters = "\xF8\xF9\xFA\x01\xFC";
 
 // CommonMark lets no emphasis close between punctuation and a letter, as Chinese often has it: "**注意：**这". This
 // stands in for a letter before the delimiter.
@@ -48,9 +48,12 @@ bool is_subscript_or_name(char before, char after) {
   return before != ' ' && before != '(' && before != '*' && (is_ascii_alnum(after) || after == '{' || after == '\\');
 }
 
+// As in handlers[name](event), \mathcal{L}[f](s) and $[T](v)$.
+bool is_index_or_formula(char before) { return is_ascii_alnum(before) || contains("]}$\\", before); }
+
 // As in [all](find?q=*). md4c 0.4.8 would pair this delimiter with one outside the link, and drop that.
 bool is_in_link_destination(std::string_view text, size_t at) {
-  return text.substr(0, text.find_last_of("()", at) + 1).ends_with("](");
+  return text.substr(0, text.find_last_of("()`", at) + 1).ends_with("](") && contains(text.substr(at), ')');
 }
 
 std::string hide_literal_delimiters(const std::string& text) {
@@ -69,7 +72,7 @@ std::string hide_literal_delimiters(const std::string& text) {
     } else if (result.ends_with('\\')) {
       is_literal = false;  // md4c removes the escape
     } else if (delimiter == '[') {
-      is_literal = is_ascii_alnum(before) || before == ']';  // as in handlers[name](event)
+      is_literal = is_index_or_formula(before);
     } else if (is_in_link_destination(text, start)) {
       is_literal = true;
     } else if (delimiter == '~') {
@@ -144,6 +147,7 @@ class Parser {
   }
 
   void enter_block(MD_BLOCKTYPE type, const void* /*detail*/) {
+    spans_.erase(spans_.begin() + 1, spans_.end());  // any that md4c never left: see leave_span
     if (type == MD_BLOCK_P || type == MD_BLOCK_TD) texts.emplace_back();
     has_table |= type == MD_BLOCK_TABLE;
   }
